@@ -1,0 +1,66 @@
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+DAEMON := roles/scaler/files/daemon
+VENV := .venv/ready
+.NOTPARALLEL:
+
+.PHONY: help setup system check lint types unit unit-py39 packaging sanity test test-scaler demo lab-up lab-down pins
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
+
+setup: $(VENV) ## Make .venv, with ansible-playbook and scaler in it. Needs no root
+
+$(VENV): requirements/dev.txt
+	@scripts/setup-venv && touch $@
+
+.venv-py39/ready: requirements/daemon-tests.txt | $(VENV)
+	@scripts/setup-venv --oldest && touch $@
+
+system:
+	@scripts/setup-system
+
+check: lint types unit ## Lint, types and unit tests. No containers
+
+lint: $(VENV)
+	ruff check .
+	ruff format --check .
+	ansible-lint --offline
+
+types: $(VENV)
+	mypy
+
+unit: $(VENV)
+	pytest -q
+
+unit-py39: .venv-py39/ready
+	.venv-py39/bin/pytest -q tests/unit/daemon
+
+packaging: .venv-py39/ready
+	pytest -q tests/packaging
+
+sanity: $(VENV)
+	scripts/sanity
+
+test: system check unit-py39 packaging sanity test-scaler ## Everything, molecule included. Needs root
+
+test-scaler: system $(VENV) ## The scaler on real Slurm 24.11 and 22.05
+	LAB_SLURM=24.11 molecule test -s scaler
+	LAB_SLURM=22.05 molecule test -s scaler
+
+demo: system $(VENV) ## Start a lab, run site.yml on it, show the outcome, clean up
+	@python -m lab demo
+
+lab-up: system $(VENV) ## Start a lab for: ansible-playbook -i inventories/lab site.yml
+	@python -m lab up
+
+lab-down: $(VENV) ## Take that lab down
+	@python -m lab down
+
+PIN := uv pip compile --quiet --universal --generate-hashes --no-header --no-annotate $(PIN_OPTIONS)
+pins: $(VENV) ## Write the pinned requirements again; PIN_OPTIONS=--upgrade takes newer versions
+	$(PIN) --python-version 3.9 $(DAEMON)/pyproject.toml requirements/installer.in -o $(DAEMON)/requirements.txt
+	$(PIN) --python-version 3.9 -c $(DAEMON)/requirements.txt $(DAEMON)/pyproject.toml requirements/daemon-tests.in \
+		-o requirements/daemon-tests.txt
+	$(PIN) --python-version 3.11 -c $(DAEMON)/requirements.txt $(DAEMON)/pyproject.toml requirements/dev.in \
+		-o requirements/dev.txt

@@ -1,0 +1,10 @@
+---
+ancestor: null
+releases:
+  0.1.0:
+    release_date: "2026-12-31"
+    changes:
+      major_changes:
+        - >-
+          scaler - bursts a Slurm partition into a Huawei Cloud scaling group. It reads the Java scaler's
+          scalerConfig.yaml unchanged; docs/scaler.md has the steps for coming from the jar.
