@@ -1,0 +1,1 @@
+"""Grows and shrinks a Slurm partition with a Huawei Cloud scaling group."""

@@ -1,0 +1,192 @@
+"""The `scaler` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from . import checks, config_file, display, exclusion, logs
+from .clock import SystemClock
+from .cloud.connection import CloudError
+from .cloud.model import Cloud
+from .daemon import Daemon
+from .errors import ConfigError, ScalerError
+from .planning import planner
+from .planning.snapshot import Pool
+from .release import release
+from .slurm.commands import SlurmCommands
+from .state import FileStore
+from .status import Status
+
+log = logging.getLogger(__name__)
+
+DEFAULT_CONFIG = "/data/scalerConfig.yaml"
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: dict[str, Any]
+    lines: Iterable[str]
+    ok: bool = True
+
+
+class Site:
+    """The real services, each reached only when a command first needs it."""
+
+    def __init__(self, config_path: Path, trusted_only: bool) -> None:
+        self.config_path = config_path
+        self.settings = config_file.load(config_path, trusted_only)
+        self.state_dir = Path(self.settings.daemon.state_dir)
+        self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf)
+        self.clock = SystemClock()
+        self.host = socket.gethostname().partition(".")[0]
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        from .cloud.huawei import HuaweiCloud  # the SDKs take most of a second to import
+
+        return HuaweiCloud(self.settings)
+
+    def daemon(self) -> Daemon:
+        return Daemon(self.settings, self.slurm, self.cloud, self.clock, FileStore(self.state_dir), self.host)
+
+    def status(self) -> Status:
+        return Status.read(self.state_dir).model_copy(update={"running": exclusion.is_running(self.state_dir)})
+
+
+def check_config(site: Site) -> Answer:
+    """Validate the file. Talks to nothing."""
+    settings = site.settings.model_dump(mode="json", by_alias=True)  # with secrets masked
+    return Answer({"settings": settings}, [f"{site.config_path} is valid"])
+
+
+def demand(site: Site) -> Answer:
+    """Show how many more nodes the queue could use, and why each waiting job counts or not. Reads Slurm only."""
+    pool = Pool.from_settings(site.settings.slurm)
+    cluster = site.slurm.read()
+    features = site.slurm.partition_features(cluster.config, pool.partition)
+    result = planner.demand_from_slurm(cluster, pool, features, site.clock.now())
+    data = {"nodes_needed": result.nodes_needed, "jobs": [asdict(verdict) for verdict in result.verdicts]}
+    return Answer(data, display.demand(result))
+
+
+def plan(site: Site) -> Answer:
+    """Show what one round would do, and change nothing."""
+    daemon = site.daemon()
+    result = planner.plan(daemon.observer.look(daemon.memory), daemon.pool, daemon.memory)
+    data = {
+        "nodes_needed": result.demand.nodes_needed,
+        "workload": result.workload,
+        "actions": [{"action": str(action), "reason": action.reason} for action in result.actions],
+        "warnings": result.warnings,
+    }
+    return Answer(data, display.plan(result))
+
+
+def status(site: Site) -> Answer:
+    """Show the running daemon's nodes, warnings and last decisions."""
+    result = site.status()
+    return Answer(result.model_dump(mode="json"), display.status(result), ok=result.running)
+
+
+def preflight(site: Site) -> Answer:
+    """Check that the keys, the group and Slurm's settings let a scaler work here."""
+    return _findings(list(checks.preflight(site.settings, site.slurm, site.cloud, site.clock, site.host)))
+
+
+def verify(site: Site) -> Answer:
+    """Check all that preflight does, and that the daemon is doing its work."""
+    findings = list(checks.preflight(site.settings, site.slurm, site.cloud, site.clock, site.host))
+    try:
+        findings += checks.outcome(site.settings, site.slurm, site.status(), site.clock.now())
+    except ScalerError as error:
+        findings.append(checks.Finding("daemon", False, str(error)))
+    return _findings(findings)
+
+
+def hand_back(site: Site) -> Answer:
+    """With the daemon stopped, take away its placeholders, drains, labels and protection. Removes no server."""
+    with exclusion.sole_scaler(site.state_dir):
+        daemon = site.daemon()
+        done = list(release(site.slurm, site.cloud, site.clock, daemon.observer, daemon.pool, daemon.memory))
+    return Answer({"done": done}, done or ["nothing of ours was left"])
+
+
+def run(site: Site) -> Answer:
+    """Run the daemon."""
+    if pid := exclusion.running_jar():
+        raise ScalerError(f"the Java scaler runs as process {pid}; stop it first")
+    with exclusion.sole_scaler(site.state_dir):
+        logs.to_file(Path(site.settings.daemon.log_dir or site.config_path.parent))
+        daemon = site.daemon()
+        daemon.status.pid = os.getpid()
+        log.info("started for group %s and partition %s", site.settings.as_.group, daemon.pool.partition)
+        # Stopping between any two calls is safe, so there is nothing to finish first.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            daemon.run(lambda current: current.write(site.state_dir))
+        except KeyboardInterrupt:
+            log.info("stopped")
+        except Exception:
+            log.exception("stopped by a fault of its own")
+            return Answer({}, [], ok=False)
+    return Answer({}, [])
+
+
+def _findings(findings: Sequence[checks.Finding]) -> Answer:
+    data = {"findings": [asdict(finding) for finding in findings]}
+    return Answer(data, display.findings(findings), ok=all(finding.ok for finding in findings))
+
+
+COMMANDS: dict[str, Callable[[Site], Answer]] = {
+    "check-config": check_config,
+    "demand": demand,
+    "plan": plan,
+    "status": status,
+    "preflight": preflight,
+    "verify": verify,
+    "release": hand_back,
+    "run": run,
+}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="scaler", description="Burst Slurm into a Huawei Cloud scaling group.")
+    parser.set_defaults(json=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    default_config = os.environ.get("SCALER_CONFIG", DEFAULT_CONFIG)
+    for name, function in COMMANDS.items():
+        command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+        command.add_argument("--config", type=Path, default=default_config, metavar="FILE", help="default: %(default)s")
+        if function is not run:
+            command.add_argument("--json", action="store_true", help="answer in JSON")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    logs.to_console()
+    try:
+        command = COMMANDS[arguments.command]
+        answer = command(Site(arguments.config.absolute(), trusted_only=command is not check_config))
+    except (ScalerError, CloudError, OSError) as error:
+        errors = error.faults if isinstance(error, ConfigError) else [str(error)]
+        if arguments.json:
+            print(json.dumps({"ok": False, "errors": errors}, indent=2))
+        else:
+            print(*(f"scaler: {line}" for line in errors), sep="\n", file=sys.stderr)
+        return 1
+    lines = [json.dumps({"ok": answer.ok, **answer.data}, indent=2)] if arguments.json else answer.lines
+    for line in lines:
+        print(line)
+    return 0 if answer.ok else 1

@@ -1,0 +1,179 @@
+"""The real cloud: Auto Scaling, ECS and Cloud Eye."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from ..config import Settings
+from .connection import Access, CloudError, Service, importing_sdk
+from .model import Flavor, Group, Instance, Server
+
+with importing_sdk():
+    import huaweicloudsdkas.v1 as scaling
+    import huaweicloudsdkces.v1 as ces
+    import huaweicloudsdkecs.v2 as ecs
+
+_DESIRED_UNCHANGED = "AS.2028"
+_PAGE = 100
+
+
+class HuaweiCloud:
+    def __init__(self, settings: Settings) -> None:
+        user = settings.user
+        access = Access(
+            user.ak.get_secret_value(), user.sk.get_secret_value(), user.project, user.proxy_url, user.ca_file
+        )
+        self._scaling = Service(scaling.AsClient, settings.as_.endpoint, access)
+        self._ecs = Service(ecs.EcsClient, settings.ecs_endpoint, access)
+        self._ces = Service(ces.CesClient, settings.metric_endpoint, access)
+        self._group_id = settings.as_.group
+        self._metric = settings.metric
+
+    def group(self) -> Group:
+        answer = self._scaling.call("show_scaling_group", scaling.ShowScalingGroupRequest(self._group_id))
+        with _understanding("the group"):
+            group = answer["scaling_group"]
+            return Group(
+                id=self._group_id,
+                minimum=int(group["min_instance_number"]),
+                maximum=int(group["max_instance_number"]),
+                desired=int(group["desire_instance_number"]),
+                status=group["scaling_group_status"],
+                scaling=_is_true(group["is_scaling"]),
+                configuration_id=group.get("scaling_configuration_id") or "",
+                configuration_name=group.get("scaling_configuration_name") or "",
+                detail=group.get("detail") or "",
+            )
+
+    def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
+        request = scaling.ListScalingInstancesRequest(self._group_id, start_number=start, limit=limit)
+        answer = self._scaling.call("list_scaling_instances", request)
+        with _understanding("the group's instances"):
+            return int(answer["total_number"]), [_instance(row) for row in answer.get("scaling_group_instances") or ()]
+
+    def servers(self, ids: Sequence[str]) -> dict[str, Server | None]:
+        request = ecs.ListServersDetailsRequest(server_id=",".join(ids), limit=len(ids), offset=1)
+        answer = self._ecs.call("list_servers_details", request)
+        with _understanding("the servers"):
+            found = {row["id"]: _server(row) for row in answer["servers"] if row.get("status")}
+        # An unknown ID comes back as a stub, but so might one that ECS has trouble with. Only a 404 is proof.
+        for server_id in ids:
+            if server_id not in found:
+                found.update(self._one_server(server_id))
+        return found
+
+    def _one_server(self, server_id: str) -> dict[str, Server | None]:
+        try:
+            answer = self._ecs.call("show_server", ecs.ShowServerRequest(server_id))
+        except CloudError as error:
+            # The gateway's own 404 is about the path, not the server.
+            if error.status == 404 and (error.code or "").lower().startswith("ecs."):
+                return {server_id: None}
+            return {}
+        with _understanding("a server"):
+            return {server_id: _server(answer["server"])}
+
+    def flavor(self, configuration_id: str) -> Flavor | None:
+        answer = self._scaling.call("show_scaling_config", scaling.ShowScalingConfigRequest(configuration_id))
+        with _understanding("the group's flavour"):
+            names = (answer["scaling_configuration"]["instance_config"].get("flavorRef") or "").split(",")
+            flavors = [
+                row
+                for name in filter(None, map(str.strip, names))
+                for row in self._ecs.call("list_flavors", ecs.ListFlavorsRequest(flavor_id=name))["flavors"]
+                if row["id"] == name
+            ]
+            if not flavors:
+                return None
+            return Flavor(min(int(row["vcpus"]) for row in flavors), min(int(row["ram"]) for row in flavors))
+
+    def enabled_policies(self) -> list[str]:
+        policies: list[dict[str, Any]] = []
+        while True:
+            request = scaling.ListScalingPoliciesRequest(self._group_id, start_number=len(policies), limit=_PAGE)
+            answer = self._scaling.call("list_scaling_policies", request)
+            with _understanding("the group's policies"):
+                page = answer.get("scaling_policies") or []
+                policies += page
+                if len(policies) >= int(answer["total_number"]) or not page:
+                    return [row["scaling_policy_name"] for row in policies if row["policy_status"] != "PAUSED"]
+
+    def set_desired(self, number: int) -> None:
+        body = scaling.UpdateScalingGroupOption(desire_instance_number=number)
+        try:
+            self._scaling.call("update_scaling_group", scaling.UpdateScalingGroupRequest(self._group_id, body))
+        except CloudError as error:
+            if error.code != _DESIRED_UNCHANGED:
+                raise
+
+    def set_protection(self, ids: Sequence[str], protected: bool) -> None:
+        if protected:
+            body = scaling.BatchProtectInstancesOption(instances_id=list(ids), action="PROTECT")
+            request = scaling.BatchProtectScalingInstancesRequest(self._group_id, body)
+            self._scaling.call("batch_protect_scaling_instances", request)
+        else:
+            body = scaling.BatchUnprotectInstancesOption(instances_id=list(ids), action="UNPROTECT")
+            request = scaling.BatchUnprotectScalingInstancesRequest(self._group_id, body)
+            self._scaling.call("batch_unprotect_scaling_instances", request)
+
+    def remove(self, ids: Sequence[str]) -> None:
+        # Without instance_delete the servers would leave the group and go on being billed.
+        body = scaling.BatchRemoveInstancesOption(instances_id=list(ids), instance_delete="yes", action="REMOVE")
+        request = scaling.BatchRemoveScalingInstancesRequest(self._group_id, body)
+        self._scaling.call("batch_remove_scaling_instances", request)
+
+    def report_workload(self, value: int, at: float) -> None:
+        metric = self._metric
+        dimension = ces.MetricsDimension(name=metric.dimension_name, value=metric.dimension_id or self._group_id)
+        point = ces.CreateMetricDataRequestBody(
+            metric=ces.MetricInfo(namespace=metric.namespace, metric_name=metric.name, dimensions=[dimension]),
+            ttl=metric.report_ttl,
+            collect_time=int(at * 1000),
+            value=value,
+            type="int",
+        )
+        self._ces.call("create_metric_data", ces.CreateMetricDataRequest([point]))
+
+
+@contextmanager
+def _understanding(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise CloudError(f"cannot understand the answer about {subject}: {error!r}") from None
+
+
+def _is_true(value: object) -> bool:
+    return str(value).lower() == "true"
+
+
+def _instance(row: dict[str, Any]) -> Instance:
+    joined = row.get("create_time")
+    configuration_id = row.get("scaling_configuration_id") or ""
+    in_service = row["life_cycle_state"] == "INSERVICE"
+    return Instance(
+        id=row.get("instance_id") or None,
+        name=row.get("instance_name") or "",
+        life_cycle=row["life_cycle_state"],
+        joined_at=datetime.fromisoformat(joined.replace("Z", "+00:00")).timestamp() if joined else None,
+        protected=_is_true(row.get("protect_from_scaling_down")),
+        configuration_id=configuration_id,
+        # MANNUAL_ADD is the service's spelling.
+        added_by_hand=row.get("scaling_configuration_name") == "MANNUAL_ADD" or (in_service and not configuration_id),
+    )
+
+
+def _server(row: dict[str, Any]) -> Server | None:
+    if row["status"] in ("DELETED", "SOFT_DELETED"):
+        return None
+    addresses = (address for network in (row.get("addresses") or {}).values() for address in network)
+    return Server(
+        id=row["id"],
+        name=row.get("name") or "",
+        hostname=row.get("OS-EXT-SRV-ATTR:hostname") or "",
+        addresses=frozenset(address["addr"] for address in addresses),
+        prepaid=(row.get("metadata") or {}).get("charging_mode") == "1",
+    )

@@ -1,0 +1,95 @@
+"""What the scaler knows of a scaling group. Times are seconds since the epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+PROTECT_BATCH = 10
+
+
+@dataclass(frozen=True)
+class Group:
+    id: str
+    minimum: int
+    maximum: int
+    desired: int
+    status: str = "INSERVICE"
+    scaling: bool = False  # an activity is under way, during which the group refuses removals
+    configuration_id: str = ""
+    configuration_name: str = ""
+    detail: str = ""
+
+    @property
+    def enabled(self) -> bool:
+        return self.status == "INSERVICE"
+
+
+@dataclass(frozen=True)
+class Instance:
+    id: str | None  # an instance that is joining may not have one yet
+    name: str
+    life_cycle: str = "INSERVICE"
+    joined_at: float | None = None
+    protected: bool = False
+    configuration_id: str = ""
+    added_by_hand: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.id or self.name
+
+
+@dataclass(frozen=True)
+class Server:
+    id: str
+    name: str
+    hostname: str = ""
+    addresses: frozenset[str] = frozenset()
+    prepaid: bool = False
+
+
+@dataclass(frozen=True)
+class Flavor:
+    cpus: int
+    memory: int
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """One look at the cloud."""
+
+    group: Group
+    instances: Sequence[Instance] = ()
+    servers: Mapping[str, Server | None] = field(default_factory=dict)  # None: known to be gone
+    flavor: Flavor | None = None
+
+    def is_gone(self, server_id: str | None) -> bool:
+        return self.servers.get(server_id or "", "unknown") is None
+
+
+class Cloud(Protocol):
+    """One method for each call to the service. Each raises CloudError when the call fails."""
+
+    def group(self) -> Group: ...
+
+    def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
+        """The size of the whole group, and the rows from `start` on."""
+
+    def servers(self, ids: Sequence[str]) -> dict[str, Server | None]:
+        """None for a server that is known to be gone. One that nothing is known of is left out."""
+
+    def flavor(self, configuration_id: str) -> Flavor | None:
+        """The smallest that the configuration may launch."""
+
+    def enabled_policies(self) -> list[str]: ...
+
+    def set_desired(self, number: int) -> None: ...
+
+    def set_protection(self, ids: Sequence[str], protected: bool) -> None: ...
+
+    def remove(self, ids: Sequence[str]) -> None:
+        """Takes the instances out of the group and deletes their servers."""
+
+    def report_workload(self, value: int, at: float) -> None: ...

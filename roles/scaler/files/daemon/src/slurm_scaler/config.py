@@ -1,0 +1,209 @@
+"""The settings of scalerConfig.yaml: the one schema, for the daemon and for the role."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Annotated, Any, Optional
+from urllib.parse import quote, urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+
+from . import hostlist
+
+MAX_STABLE_NODES = 100_000
+
+
+def _matching(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(f"must be {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _key(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", value.get_secret_value()):
+        raise ValueError("must be the key alone, without spaces or characters outside ASCII")
+    return value
+
+
+def _address(value: str) -> str:
+    match = re.fullmatch(r"(https?://)?([\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d{1,5}))?/?", value, re.ASCII)
+    if not match or int(match[3] or 0) > 65535:
+        raise ValueError("must be a host name, with http:// or https:// and a port if needed, and nothing else")
+    return value.rstrip("/")
+
+
+def _endpoint(value: str) -> str:
+    return _address(value if "://" in value else f"https://{value}")
+
+
+def _namespace(value: str) -> str:
+    if len(value) > 32 or value.startswith(("SYS.", "AGT.", "SRE.")) or value == "SERVICE.BMS":
+        raise ValueError("must have at most 32 characters, and not be one of Cloud Eye's own (SYS, AGT, SRE)")
+    return value
+
+
+def _comma_list(value: Any) -> Any:
+    return ",".join(value) if isinstance(value, list) else value
+
+
+def _node_list(value: str) -> str:
+    expression = re.sub(r"\s*,[\s,]*", ",", value).strip(",")
+    if not re.fullmatch(r"[\w.,\[\]-]*", expression, re.ASCII):
+        raise ValueError("must be node names or Slurm ranges, separated by ASCII commas")
+    # Counted before it is expanded, so that a slip such as [1-99999999999] is refused at once.
+    count = sum(
+        math.prod(_range_size(ranges) for ranges in re.findall(r"\[([^\]]*)\]", item))
+        for item in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", expression)
+    )
+    if count > MAX_STABLE_NODES:
+        raise ValueError(f"names more than {MAX_STABLE_NODES} nodes")
+    hostlist.expand(expression)
+    return expression
+
+
+def _range_size(ranges: str) -> int:
+    return sum(abs(int(last or first) - int(first)) + 1 for first, last in re.findall(r"(\d+)(?:-(\d+))?", ranges))
+
+
+Endpoint = Annotated[str, AfterValidator(_endpoint)]
+Key = Annotated[SecretStr, AfterValidator(_key)]
+Identifier = Annotated[str, _matching(r"[\w-]{1,64}", "an ID of letters, digits and hyphens")]
+SlurmName = Annotated[str, _matching(r"[\w.+-]+", "one name, without spaces or commas")]
+AbsolutePath = Annotated[str, _matching(r"/[^\x00-\x1f]*", "an absolute path")]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+
+class User(Section):
+    ak: Key
+    sk: Key
+    project: Identifier
+    proxy_address: Optional[Annotated[str, AfterValidator(_address)]] = None
+    proxy_port: Optional[int] = Field(default=None, ge=1, le=65535)
+    proxy_username: Optional[str] = None
+    proxy_password: Optional[SecretStr] = None
+    ca_file: Optional[AbsolutePath] = None
+
+    @model_validator(mode="after")
+    def _proxy_is_whole(self) -> User:
+        if self.proxy_address is None:
+            return self
+        port_in_address = urlsplit("//" + self.proxy_address.rpartition("://")[2]).port
+        if (port_in_address is None) == (self.proxy_port is None):
+            raise ValueError("give the proxy's port once, in proxy-port or in proxy-address")
+        if self.proxy_password is not None and self.proxy_username is None:
+            raise ValueError("proxy-password needs a proxy-username")
+        return self
+
+    @property
+    def proxy_url(self) -> str | None:
+        if self.proxy_address is None:
+            return None
+        scheme, _separator, host = self.proxy_address.rpartition("://")
+        login = ""
+        if self.proxy_username is not None:
+            password = self.proxy_password.get_secret_value() if self.proxy_password else ""
+            login = f"{quote(self.proxy_username, safe='')}:{quote(password, safe='')}@"
+        port = f":{self.proxy_port}" if self.proxy_port else ""
+        return f"{scheme or 'http'}://{login}{host}{port}"
+
+
+class AutoScaling(Section):
+    endpoint: Endpoint
+    group: Identifier
+    list_instance_limit: int = Field(default=100, ge=1, le=100)
+    delete_instance_limit: int = Field(default=50, ge=1, le=50)
+
+
+class Ecs(Section):
+    endpoint: Optional[Endpoint] = None
+
+
+class Metric(Section):
+    namespace: Annotated[
+        str, _matching(r"[A-Za-z]\w*\.[A-Za-z]\w*", "service.item, as in HPC.SLURM"), AfterValidator(_namespace)
+    ] = "HPC.SLURM"
+    name: Annotated[str, _matching(r"[A-Za-z][\w-]{0,95}", "a letter, then up to 95 of A-Z a-z 0-9 _ -")] = "workload"
+    dimension_name: Annotated[str, _matching(r"[A-Za-z][\w-]{0,31}", "a letter, then up to 31 of A-Z a-z 0-9 _ -")] = (
+        "hpcslurm01"
+    )
+    dimension_id: Optional[Annotated[str, Field(max_length=256)]] = None
+    report_ttl: int = Field(default=172800, ge=1, le=604800)
+    endpoint: Optional[Endpoint] = None
+
+
+class Task(Section):
+    """The least time between two runs of each duty. Zero means every round."""
+
+    health_audit_period: Seconds = 0
+    metric_report_period: Seconds = 30
+    scale_in_period: Seconds = 0
+    delete_instance_period: Seconds = 0
+    discover_instance_period: Seconds = 0
+    diff_instance_and_node_period: Seconds = 0
+
+
+class Slurm(Section):
+    stable_nodes: Annotated[str, BeforeValidator(_comma_list), AfterValidator(_node_list)] = ""
+    stable_partition: Optional[SlurmName] = None
+    variable_partition: SlurmName
+    scale_in_time: Seconds = 300
+    job_wait_time: Seconds = 0
+    register_timeout_minutes: Positive = 10
+    down_timeout_minutes: Positive = 10
+    cpu: int = Field(ge=1, le=65533)
+    memory: Optional[Positive] = None
+    features: Annotated[
+        str, BeforeValidator(_comma_list), _matching(r"[\w.=-]+( *, *[\w.=-]+)*", "names separated by commas")
+    ] = ""
+    bin_dir: Optional[AbsolutePath] = None
+    conf: Optional[AbsolutePath] = None
+
+    @property
+    def stable(self) -> frozenset[str]:
+        return hostlist.expand(self.stable_nodes)
+
+    @property
+    def feature_set(self) -> frozenset[str]:
+        return frozenset(self.features.replace(",", " ").split())
+
+
+class Daemon(Section):
+    round_period: float = Field(default=5, ge=0.2, le=60)
+    state_dir: AbsolutePath = "/var/lib/slurm-scaler"
+    log_dir: Optional[AbsolutePath] = None
+
+
+class Settings(Section):
+    user: User
+    as_: AutoScaling
+    ecs: Ecs = Ecs()
+    metric: Metric = Metric()
+    task: Task = Task()
+    slurm: Slurm
+    daemon: Daemon = Daemon()
+
+    @property
+    def ecs_endpoint(self) -> str:
+        return self.ecs.endpoint or self._beside_auto_scaling("ecs")
+
+    @property
+    def metric_endpoint(self) -> str:
+        return self.metric.endpoint or self._beside_auto_scaling("ces")
+
+    def _beside_auto_scaling(self, service: str) -> str:
+        """An address that does not start with `as.` is taken for one gateway to all three services."""
+        return self.as_.endpoint.replace("://as.", f"://{service}.", 1)

@@ -1,0 +1,134 @@
+"""From the bytes of a scalerConfig.yaml to settings, or to one sentence for each fault.
+
+No message quotes the file's text or a value of the `user` section, since either may hold a key.
+"""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from .config import Section, Settings
+from .errors import ConfigError
+
+MAX_BYTES = 256 * 1024
+_NULL = "tag:yaml.org,2002:null"
+
+
+def load(path: Path, trusted_only: bool = True) -> Settings:
+    try:
+        with path.open("rb") as file:
+            # The file chooses which programs are run, and /data is often open to every user.
+            if trusted_only and os.fstat(file.fileno()).st_uid not in (0, os.geteuid()):
+                raise ConfigError([f"{path} belongs to another user; if you trust it, chown it to root"])
+            return parse(file.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise ConfigError([f"cannot read {path}: {error.strerror}"]) from None
+
+
+def parse(content: bytes) -> Settings:
+    if len(content) > MAX_BYTES:
+        raise ConfigError([f"the file is larger than {MAX_BYTES // 1024} KiB; is it the right one?"])
+    sections, faults = _read_sections(_compose(content))
+    try:
+        settings = Settings.model_validate(sections)
+    except ValidationError as error:
+        faults += [_describe(detail) for detail in error.errors()]
+    if faults:
+        raise ConfigError(faults + _full_width_colons(content))
+    return settings
+
+
+def _compose(content: bytes) -> yaml.Node | None:
+    # The node tree keeps `0123` and `no` as the text they are, shows duplicate keys, and expands no alias.
+    try:
+        root: yaml.Node | None = yaml.compose(content, Loader=yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = re.sub(r"""(['"])(?!\\t\1|<\w+>\1|:\1).*\1""", "...", error.problem or "")
+        raise ConfigError([f"line {line} is not valid YAML: {problem}", *_full_width_colons(content)]) from None
+    except yaml.YAMLError:
+        raise ConfigError(["the file is not UTF-8 text; save it with that encoding"]) from None
+    except RecursionError:
+        raise ConfigError(["the file is nested too deeply; it should have sections and keys only"]) from None
+    return root
+
+
+def _full_width_colons(content: bytes) -> list[str]:
+    pattern = re.compile(rb"\s*[\w-]+\s*" + "\N{FULLWIDTH COLON}".encode())
+    return [
+        f"line {number} has a full-width colon after its key; type ': ' instead"
+        for number, line in enumerate(content.splitlines(), 1)
+        if pattern.match(line)
+    ]
+
+
+def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Every value that is not blank, as text, and the faults of form."""
+    models = _keys(Settings)
+    sections: dict[str, dict[str, Any]] = {name: {} for name in models}
+    faults: list[str] = []
+    for section, body in _entries(root, "", list(models), faults):
+        for key, node in _entries(body, f"{section}.", list(_keys(models[section])), faults):
+            if isinstance(node, yaml.ScalarNode):
+                if not _is_blank(node):
+                    sections[section][key] = node.value
+            elif isinstance(node, yaml.SequenceNode) and all(isinstance(n, yaml.ScalarNode) for n in node.value):
+                if sum(len(item.value) for item in node.value) > MAX_BYTES:
+                    faults.append(f"{section}.{key} is larger than {MAX_BYTES // 1024} KiB once its aliases are read")
+                elif node.value:
+                    sections[section][key] = [item.value for item in node.value]
+            else:
+                faults.append(f"{section}.{key} must be a plain value")
+    return sections, faults
+
+
+def _entries(
+    node: yaml.Node | None, prefix: str, known: list[str], faults: list[str]
+) -> Iterator[tuple[str, yaml.Node]]:
+    if node is None or _is_blank(node):
+        return
+    if not isinstance(node, yaml.MappingNode):
+        faults.append(f"{prefix.rstrip('.') or 'the file'} must hold keys such as '{known[0]}: ...'")
+        return
+    seen: set[str] = set()
+    for key_node, value in node.value:
+        key = key_node.value if isinstance(key_node, yaml.ScalarNode) else ""
+        line = key_node.start_mark.line + 1
+        if key in seen:
+            faults.append(f"{prefix}{key} is given twice; remove one (the second is on line {line})")
+        elif key in known:
+            seen.add(key)
+            yield key, value
+        elif re.fullmatch(r"[A-Za-z_.-]{1,32}", key):
+            nearest = difflib.get_close_matches(key.lower(), known, n=1)
+            mend = f"did you mean {prefix}{nearest[0]}?" if nearest else f"the keys here are {', '.join(known)}"
+            faults.append(f"{prefix}{key} is not a setting; {mend}")
+        else:
+            faults.append(f"line {line} does not start with a known key, a colon and a space")
+
+
+def _is_blank(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and (node.tag == _NULL or not node.value.strip())
+
+
+def _keys(model: type[Section]) -> dict[str, Any]:
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+
+def _describe(detail: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in detail["loc"][:2])
+    if detail["type"] == "missing":
+        return f"{key} is blank or missing; it is required"
+    problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if detail["loc"][0] == "user":
+        return f"{key}: {problem}"
+    return f"{key} is {str(detail['input'])[:80]!r}: {problem}"

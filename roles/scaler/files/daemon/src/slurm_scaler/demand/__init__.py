@@ -1,0 +1,1 @@
+"""How many further nodes the queue could use."""

@@ -1,0 +1,55 @@
+"""Why a waiting job would not start even if nodes were there."""
+
+from __future__ import annotations
+
+from ..slurm.model import Partition, WaitingJob
+
+# Slurm has some 200 reasons and adds more, so the ones that nodes can cure are listed, not the others.
+# The two partition reasons also show when a partition is merely short of nodes; its real limits are checked below.
+_LACKS_NODES = (
+    "None",
+    "Priority",
+    "Resources",
+    "NodeDown",
+    "Nodes required for job",
+    "ReqNodeNotAvail",
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "BeginTime",
+    "SchedDefer",
+    "WaitingForScheduling",
+)
+
+# Slurm defers a requeued job by two minutes, about the time that a node takes to boot.
+_REQUEUE_DELAY_SECONDS = 150
+
+
+def obstacle(job: WaitingJob, now: float) -> str | None:
+    # The job's own fields come first, since its reason is wrong until Slurm's next pass.
+    if job.priority == 0:
+        return f"it is held ({job.reason})"
+    if job.dependency:
+        return f"it waits on a dependency ({job.dependency})"
+    if job.eligible_at is None:
+        return f"it is not eligible yet ({job.reason})"
+    if job.eligible_at > now + (_REQUEUE_DELAY_SECONDS if job.requeued else 1):
+        return "it is deferred to a later start time"
+    if job.reservation:
+        return f"it is tied to the nodes of reservation {job.reservation}"
+    if not job.reason.startswith(_LACKS_NODES) or "Reserved for maintenance" in job.reason:
+        return f"more nodes would not help ({job.reason})"
+    if job.gres:
+        return f"it asks for {job.gres}, and the scaler counts CPUs and memory only"
+    return None
+
+
+def partition_obstacle(job: WaitingJob, partition: Partition) -> str | None:
+    if not partition.schedules:
+        return f"partition {partition.name} is closed"
+    if partition.max_nodes is not None and job.request.min_nodes > partition.max_nodes:
+        return f"partition {partition.name} allows a job {partition.max_nodes} nodes at most"
+    if job.request.max_nodes is not None and job.request.max_nodes < partition.min_nodes:
+        return f"partition {partition.name} takes jobs of {partition.min_nodes} nodes or more"
+    if partition.max_time is not None and (job.time_limit or 0) > partition.max_time:
+        return f"its time limit is over that of partition {partition.name}"
+    return None

@@ -1,0 +1,150 @@
+"""Places jobs on nodes as Slurm would, and opens a new node only where the others have no room."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from ..slurm.model import Config, Partition, Request, Shape
+from . import constraints
+
+
+@dataclass(eq=False)
+class Room:
+    """What is still free on one node. A node that has yet to register has no name."""
+
+    name: str | None
+    shape: Shape
+    partitions: frozenset[str]
+    cpus: int
+    memory: int
+    new: bool = False
+
+    @classmethod
+    def empty(cls, name: str | None, shape: Shape, partitions: frozenset[str], new: bool = False) -> Room:
+        return cls(name, shape, partitions, shape.cpus, shape.memory, new)
+
+
+@dataclass
+class Placement:
+    rooms: list[Room] = field(default_factory=list)
+    opened: int = 0
+
+
+class Packer:
+    """First fit, in the order in which the rooms are given."""
+
+    def __init__(self, config: Config, rooms: Iterable[Room], new_node: Room) -> None:
+        self._config = config
+        self._rooms = [room for room in rooms if room.cpus > 0]
+        self._by_name = {room.name: room for room in self._rooms if room.name}
+        self._new_node = new_node
+        # Rooms only shrink, so one that was useless to a request stays so, and need not be looked at again.
+        self._first_open = 0
+        self._first_useful: dict[tuple[Request, str, bool], int] = {}
+
+    def new_nodes_alone(self, request: Request, partition: Partition) -> int | None:
+        """How many new nodes would run the job with no help from others, or None if no number would."""
+        per_node = self._tasks_that_fit(request, partition, self._new_node)
+        count = max(math.ceil(request.tasks / per_node), request.min_nodes) if per_node else None
+        return count if count and count <= _node_limit(request, partition) else None
+
+    def place(self, request: Request, partition: Partition, may_open: bool) -> Placement | None:
+        """Takes room for the whole job, or takes nothing and returns None."""
+        per_new_node = self._tasks_that_fit(request, partition, self._new_node) if may_open else 0
+        chosen = self._choose(request, partition, per_new_node)
+        if chosen is None:
+            return None
+        missing_tasks = max(request.tasks - sum(chosen.values()), 0)
+        to_open = max(request.min_nodes - len(chosen), math.ceil(missing_tasks / max(per_new_node, 1)))
+        if (to_open and not per_new_node) or len(chosen) + to_open > _node_limit(request, partition):
+            return None
+        opened = [replace(self._new_node) for _index in range(to_open)]
+        self._rooms += opened
+        chosen.update(dict.fromkeys(opened, per_new_node))
+
+        unplaced = request.tasks
+        for position, (room, capacity) in enumerate(chosen.items(), 1):
+            tasks = min(capacity, unplaced - (len(chosen) - position))  # each later node keeps one task
+            self._take(request, room, tasks)
+            unplaced -= tasks
+        return Placement(list(chosen), to_open)
+
+    def close(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name in self._by_name:
+                self._by_name[name].cpus = 0
+
+    def _choose(self, request: Request, partition: Partition, per_new_node: int) -> dict[Room, int] | None:
+        """Rooms that exist, with the tasks that each could take, such that new nodes can still do the rest."""
+        chosen: dict[Room, int] = {}
+        for name in sorted(request.required_nodes):
+            room = self._by_name.get(name)
+            capacity = self._tasks_that_fit(request, partition, room) if room else 0
+            if room is None or not capacity:
+                return None
+            chosen[room] = capacity
+
+        limit = _node_limit(request, partition)
+
+        def least_useful(tasks: int, nodes: int) -> int:
+            if not per_new_node:
+                return max(tasks, 1) if nodes == 1 else 1
+            return max(min(tasks - (nodes - 1) * per_new_node, per_new_node), 1)
+
+        while self._first_open < len(self._rooms) and not self._rooms[self._first_open].cpus:
+            self._first_open += 1
+        key = (request, partition.name, bool(per_new_node))
+        index = first_useful = max(self._first_useful.get(key, 0), self._first_open)
+        unplaced = request.tasks - sum(chosen.values())
+        while index < len(self._rooms) and len(chosen) < limit and (unplaced > 0 or len(chosen) < request.min_nodes):
+            room = self._rooms[index]
+            capacity = self._tasks_that_fit(request, partition, room)
+            if capacity >= least_useful(unplaced, limit - len(chosen)) and room not in chosen:
+                chosen[room] = capacity
+                unplaced -= capacity
+            elif index == first_useful and not chosen:
+                first_useful += 1
+            index += 1
+        self._first_useful[key] = first_useful
+        return chosen
+
+    def _tasks_that_fit(self, request: Request, partition: Partition, room: Room) -> int:
+        if not room.cpus or partition.name not in room.partitions or room.name in request.excluded_nodes:
+            return 0
+        if request.constraint and not constraints.satisfied(request.constraint, room.shape.features):
+            return 0
+        cpus = room.cpus
+        if self._config.allocates_memory:
+            if request.memory_per_cpu:
+                cpus = min(cpus, room.memory // request.memory_per_cpu)
+            elif room.memory < (request.memory_per_node or room.shape.memory):
+                return 0
+        elif request.memory_per_node > room.shape.memory:
+            return 0
+        if request.exclusive and cpus < room.shape.cpus:
+            return 0
+        if partition.max_cpus_per_node is not None:
+            cpus = min(cpus, partition.max_cpus_per_node - (room.shape.cpus - room.cpus))
+        cpus -= cpus % self._cpus_per_unit(room)
+        if cpus < max(request.min_cpus_per_node, 1):
+            return 0
+        return min(cpus // request.cpus_per_task, request.tasks_per_node or request.tasks)
+
+    def _take(self, request: Request, room: Room, tasks: int) -> None:
+        unit = self._cpus_per_unit(room)
+        cpus = math.ceil(max(tasks * request.cpus_per_task, request.min_cpus_per_node) / unit) * unit
+        room.cpus = 0 if request.exclusive else room.cpus - cpus
+        if self._config.allocates_memory:
+            room.memory -= request.memory_per_cpu * cpus or request.memory_per_node or room.shape.memory
+            if room.memory <= 0:
+                room.cpus = 0
+
+    def _cpus_per_unit(self, room: Room) -> int:
+        """Under CR_Core a job gets whole cores, so on a node with two threads each, one CPU costs two."""
+        return room.shape.cpus_per_core if self._config.allocates_cores else 1
+
+
+def _node_limit(request: Request, partition: Partition) -> int:
+    return min(request.tasks, request.max_nodes or request.tasks, partition.max_nodes or request.tasks)

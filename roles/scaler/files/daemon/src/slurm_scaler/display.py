@@ -1,0 +1,56 @@
+"""The commands' answers, for people."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+from .checks import Finding
+from .demand.estimate import Demand
+from .planning.planner import Plan
+from .status import Status
+
+
+def demand(result: Demand) -> Iterator[str]:
+    yield f"Nodes needed: {result.nodes_needed}"
+    rows = [(verdict.job, "yes" if verdict.counts else "no", verdict.reason) for verdict in result.verdicts]
+    yield from _table(("JOB", "COUNTS", "WHY"), rows)
+
+
+def plan(result: Plan) -> Iterator[str]:
+    yield from (f"Would {action}: {action.reason}" for action in result.actions)
+    yield from (f"Warning: {warning}" for warning in result.warnings)
+
+
+def status(result: Status) -> Iterator[str]:
+    yield f"Running as process {result.pid}" if result.running else "NOT RUNNING; this is what it last saw"
+    yield from (f"Error: {error}" for error in result.errors)
+    if picture := result.picture:
+        yield (
+            f"At {_clock_time(picture.at)}: group {picture.group_status}, {len(picture.members)} instances, "
+            f"desired {picture.desired}, limits {picture.minimum} to {picture.maximum}"
+        )
+        yield f"Workload {picture.workload}; {picture.nodes_needed} more nodes needed, of {picture.node_shape}"
+        yield from (f"Warning: {warning}" for warning in picture.warnings)
+        rows = [(m.node or "-", m.instance_id or "-", m.standing, m.detail) for m in picture.members]
+        yield from _table(("NODE", "INSTANCE", "STANDING", "DETAIL"), rows)
+    rows_of_decisions = [(_clock_time(item.at), f"{item.action}: {item.reason}") for item in result.decisions[-10:]]
+    yield from _table(("TIME", "LAST DECISIONS"), rows_of_decisions)
+
+
+def findings(results: Sequence[Finding]) -> Iterator[str]:
+    for finding in results:
+        detail = finding.detail.replace("\n", "\n          ")
+        yield f"{'ok' if finding.ok else 'BROKEN':7} {finding.link}: {detail}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if rows:
+        widths = [max(map(len, column)) for column in zip(header, *rows)]
+        yield ""
+        for row in (header, *rows):
+            yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()
+
+
+def _clock_time(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))

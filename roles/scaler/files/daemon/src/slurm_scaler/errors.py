@@ -1,0 +1,15 @@
+from __future__ import annotations
+
+
+class ScalerError(Exception):
+    """A fault whose message is all that the operator needs: it is shown without a traceback."""
+
+
+class SlurmError(ScalerError):
+    """A Slurm command failed, or printed something that cannot be trusted."""
+
+
+class ConfigError(ScalerError):
+    def __init__(self, faults: list[str]) -> None:
+        super().__init__("\n".join(faults))
+        self.faults = faults

@@ -1,0 +1,193 @@
+"""Carries out actions. Whatever could cost a job is checked against a fresh look at Slurm first."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import singledispatchmethod
+
+from .clock import Clock
+from .cloud.connection import CloudError
+from .cloud.model import PROTECT_BATCH, Cloud
+from .errors import SlurmError
+from .planning import actions, marks, matching
+from .planning.actions import Action, Target
+from .planning.marks import Hold
+from .planning.snapshot import Snapshot
+from .slurm.model import Node, Slurm
+from .state import Memory
+
+log = logging.getLogger(__name__)
+
+_BATCH_TOO_LARGE = ("AS.4026", "AS.4043")
+_SMALL_BATCH = 10  # some regions take no more, whatever the manual says
+
+
+class Executor:
+    """Serves one round. `remember` must put `memory` on disk before it returns."""
+
+    def __init__(
+        self,
+        slurm: Slurm,
+        cloud: Cloud,
+        clock: Clock,
+        snapshot: Snapshot,
+        memory: Memory,
+        remember: Callable[[Memory], None],
+        removal_batch: int,
+    ) -> None:
+        self._slurm = slurm
+        self._cloud = cloud
+        self._clock = clock
+        self._snapshot = snapshot
+        self._memory = memory
+        self._remember = remember
+        self._removal_batch = removal_batch
+        self._fresh_nodes: dict[str, Node] | None = None
+
+    @singledispatchmethod
+    def carry_out(self, action: Action) -> Action | None:
+        """Returns what was done, which may be less than was planned, or None if things have moved on."""
+        raise NotImplementedError(type(action))
+
+    @carry_out.register(actions.CreatePlaceholders)
+    def _create_placeholders(self, action: actions.CreatePlaceholders) -> Action:
+        self._slurm.create_future_nodes(action.names, action.shape)
+        return action
+
+    @carry_out.register(actions.DeletePlaceholders)
+    def _delete_placeholders(self, action: actions.DeletePlaceholders) -> Action:
+        self._slurm.delete_nodes(action.names)
+        return action
+
+    @carry_out.register(actions.ResetPlaceholders)
+    def _reset_placeholders(self, action: actions.ResetPlaceholders) -> Action:
+        self._slurm.update_nodes(action.names, state="future")
+        return action
+
+    @carry_out.register(actions.RenewLease)
+    def _renew_lease(self, action: actions.RenewLease) -> Action:
+        self._slurm.update_nodes([action.placeholder], comment=action.text)
+        return action
+
+    @carry_out.register(actions.Label)
+    def _label(self, action: actions.Label) -> Action:
+        self._slurm.update_nodes([action.node], extra=marks.label(action.instance_id))
+        return action
+
+    @carry_out.register(actions.Protect)
+    def _protect(self, action: actions.Protect) -> Action:
+        self._memory.protected.update(action.instance_ids)
+        self._remember(self._memory)
+        set_protection(self._cloud, action.instance_ids, True)
+        return action
+
+    @carry_out.register(actions.SetDesired)
+    def _set_desired(self, action: actions.SetDesired) -> Action:
+        self._cloud.set_desired(action.number)
+        return action
+
+    @carry_out.register(actions.ReportWorkload)
+    def _report_workload(self, action: actions.ReportWorkload) -> Action:
+        self._cloud.report_workload(action.value, self._clock.now())
+        return action
+
+    @carry_out.register(actions.Drain)
+    def _drain(self, action: actions.Drain) -> Action | None:
+        if not self._is_as_planned(action.node):
+            return None
+        self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(Hold.IDLE, action.instance_id))
+        return action
+
+    @carry_out.register(actions.Resume)
+    def _resume(self, action: actions.Resume) -> Action | None:
+        if not self._is_as_planned(action.node):
+            return None
+        self._slurm.update_nodes([action.node], state="resume")
+        return action
+
+    @carry_out.register(actions.SetDown)
+    def _set_down(self, action: actions.SetDown) -> Action | None:
+        if not self._is_as_planned(action.node):
+            return None
+        self._slurm.update_nodes([action.node], state="down", reason=marks.reason(Hold.LOST, action.instance_id))
+        return action
+
+    @carry_out.register(actions.DeleteNode)
+    def _delete_node(self, action: actions.DeleteNode) -> Action | None:
+        if not self._is_as_planned(action.node):
+            return None
+        self._slurm.delete_nodes([action.node])
+        return action
+
+    @carry_out.register(actions.Remove)
+    def _remove(self, action: actions.Remove) -> Action | None:
+        condemned = [target for target in action.targets[: self._removal_batch] if self._condemn(target)]
+        empty = self._still_empty(condemned) if condemned else []
+        removed = self._ask_cloud_to_remove(empty) if empty else []
+        if not removed:
+            return None
+        self._memory.removed_at.update({target.instance_id: self._clock.now() for target in removed})
+        self._remember(self._memory)
+        return actions.Remove.of(*removed)
+
+    def _condemn(self, target: Target) -> bool:
+        if target.node is None:
+            return True
+        if not self._is_as_planned(target.node):
+            return False
+        try:
+            reason = marks.reason(Hold.REMOVING, target.instance_id)
+            self._slurm.update_nodes([target.node], state="drain", reason=reason)
+        except SlurmError as error:
+            log.warning("%s stays, because it could not be drained: %s", target.node, error)
+            return False
+        return True
+
+    def _still_empty(self, targets: Sequence[Target]) -> list[Target]:
+        """No job lands once a drain has returned, so this look settles it."""
+        cluster = self._slurm.read()
+        node_of = matching.match(self._snapshot.fleet, cluster.nodes)
+
+        def is_empty(target: Target) -> bool:
+            node = node_of.get(target.instance_id)
+            if node is None or target.node is None:
+                return node is None and target.node is None
+            ours = marks.hold_on(node) == (Hold.REMOVING, target.instance_id)
+            return ours and node.name not in cluster.occupied and node.name not in cluster.reserved
+
+        return list(filter(is_empty, targets))
+
+    def _ask_cloud_to_remove(self, targets: list[Target]) -> list[Target]:
+        """A removal locks the group, so the first call that is accepted is also the round's last."""
+        try:
+            self._cloud.remove([target.instance_id for target in targets])
+        except CloudError as error:
+            if not error.refused or error.status != 400 or error.group_is_busy:
+                raise
+            if error.code in _BATCH_TOO_LARGE and len(targets) > _SMALL_BATCH:
+                return self._ask_cloud_to_remove(targets[:_SMALL_BATCH])
+            if len(targets) > 1:  # one bad instance fails its whole batch, so find it
+                half = len(targets) // 2
+                return self._ask_cloud_to_remove(targets[:half]) or self._ask_cloud_to_remove(targets[half:])
+            log.warning("the cloud will not remove %s, which is set aside for a while: %s", targets[0].name, error)
+            self._memory.removal_refused_at[targets[0].instance_id] = self._clock.now()
+            self._remember(self._memory)
+            return []
+        return targets
+
+    def _is_as_planned(self, name: str) -> bool:
+        """Our reason would overwrite that of an operator who has drained the node since the snapshot."""
+        if self._fresh_nodes is None:
+            self._fresh_nodes = dict(self._slurm.nodes())
+        then, now = self._snapshot.cluster.nodes[name], self._fresh_nodes.get(name)
+        return now is not None and _standing(now) == _standing(then)
+
+
+def _standing(node: Node) -> tuple[object, ...]:
+    return (node.drained, node.down, node.reason, node.started_at, node.cpus_used)
+
+
+def set_protection(cloud: Cloud, instance_ids: Sequence[str], protected: bool) -> None:
+    for start in range(0, len(instance_ids), PROTECT_BATCH):
+        cloud.set_protection(instance_ids[start : start + PROTECT_BATCH], protected)

@@ -1,0 +1,52 @@
+"""What the scaler writes on Slurm's nodes, so that after a crash it can tell what is its own."""
+
+from __future__ import annotations
+
+import json
+import re
+from enum import Enum
+
+from ..slurm.model import Node
+
+
+class Hold(Enum):
+    """Why we have taken a node out of service."""
+
+    IDLE = "idle"  # may still be resumed
+    REMOVING = "removing"  # never resumed, since the request to delete its server may have landed
+    LOST = "lost"
+
+
+def reason(hold: Hold, instance_id: str) -> str:
+    return f"scaler: {hold.value} instance {instance_id}"
+
+
+def hold_on(node: Node) -> tuple[Hold, str] | None:
+    """Our hold and its instance. On 24.11 a reason outlives the drain, so the state must agree."""
+    match = re.fullmatch(r"scaler: (idle|removing|lost) instance ([\w-]+)", node.reason)
+    return (Hold(match[1]), match[2]) if match and (node.drained or "DOWN" in node.state) else None
+
+
+def label(instance_id: str) -> str:
+    # JSON, because Slurm reads Extra as JSON where extra_constraints is on.
+    return json.dumps({"scaler-instance": instance_id})
+
+
+def labelled_instance(node: Node) -> str | None:
+    match = re.fullmatch(r'\{"scaler-instance": "([\w-]+)"\}', node.extra)
+    return match[1] if match else None
+
+
+def instance_of(node: Node) -> str | None:
+    """The instance that this node was last known to be."""
+    hold = hold_on(node)
+    return labelled_instance(node) or (hold[1] if hold else None)
+
+
+def lease(host: str, now: float) -> str:
+    return f"scaler on {host} at {int(now)}"
+
+
+def lease_on(node: Node) -> tuple[str, float] | None:
+    match = re.fullmatch(r"scaler on (\S+) at (\d+)", node.comment)
+    return (match[1], float(match[2])) if match else None

@@ -1,0 +1,160 @@
+"""Where each instance of the group stands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum
+
+from ..cloud.model import Instance
+from ..slurm.model import Node
+from ..state import Memory
+from . import marks, matching
+from .marks import Hold
+from .snapshot import Pool, Snapshot
+
+# Slurm drains a node by itself for these. Any other reason is an operator's, and is respected.
+_SLURMS_OWN_REASONS = (
+    "Low ",
+    "Kill task failed",
+    "Prolog error",
+    "Epilog error",
+    "Duplicate jobid",
+    "Job env setup error",
+    "batch job complete failure",
+    "SlurmdSpoolDir is full",
+)
+# Slurm and the cloud are read at different moments, so one sighting of a missing node proves nothing.
+_SECOND_SIGHTING_SECONDS = 60
+# The list may go on showing an instance as in service just after its removal was accepted.
+_LIST_LAG_SECONDS = 30
+
+
+class Standing(Enum):
+    BOOTING = "booting"
+    BUSY = "busy"
+    IDLE = "idle"
+    DRAINED = "drained"  # by us, for being idle
+    AILING = "ailing"
+    FAULTY = "faulty"  # ailing or booting for too long
+    CONDEMNED = "condemned"  # marked for removal, which the cloud has yet to accept
+    LEAVING = "leaving"
+    LEFT_ALONE = "left alone"
+
+
+@dataclass(frozen=True)
+class Member:
+    instance: Instance
+    node: Node | None
+    standing: Standing
+    detail: str = ""
+    troubled: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.instance.id or ""
+
+    @property
+    def name(self) -> str:
+        return self.node.name if self.node else self.instance.name
+
+
+def drained_by_operator(node: Node) -> bool:
+    by_slurm = node.reason.startswith(_SLURMS_OWN_REASONS) or (
+        "INVALID_REG" in node.state and node.reason.startswith(("gres/", "Failed to", "Config"))
+    )
+    return node.drained and not by_slurm and marks.hold_on(node) is None
+
+
+def assess(snapshot: Snapshot, pool: Pool, memory: Memory) -> list[Member]:
+    nodes = matching.match(snapshot.fleet, snapshot.cluster.nodes)
+    assessor = _Assessor(snapshot, pool, memory, {node.name for node in nodes.values()})
+    return [assessor.assess(instance, nodes.get(instance.key)) for instance in snapshot.fleet.instances]
+
+
+class _Assessor:
+    def __init__(self, snapshot: Snapshot, pool: Pool, memory: Memory, matched: set[str]) -> None:
+        self._snapshot = snapshot
+        self._cluster = snapshot.cluster
+        self._pool = pool
+        self._memory = memory
+        self._stable_names = {matching.plain(name) for name in pool.stable_nodes}
+        self._unexplained = [
+            node
+            for node in self._cluster.nodes.values()
+            if node.dynamic
+            and node.name in self._cluster.occupied
+            and node.name not in matched
+            and node.name not in pool.stable_nodes
+        ]
+
+    def assess(self, instance: Instance, node: Node | None) -> Member:
+        if self._is_leaving(instance):
+            return Member(instance, node, Standing.LEAVING)
+        if why := self._why_left_alone(instance, node):
+            return Member(instance, node, Standing.LEFT_ALONE, why)
+        return self._registered(instance, node) if node else self._unregistered(instance)
+
+    def _is_leaving(self, instance: Instance) -> bool:
+        removed_at = self._memory.removed_at.get(instance.id or "")
+        just_removed = removed_at is not None and 0 <= self._snapshot.now - removed_at < _LIST_LAG_SECONDS
+        return just_removed or instance.life_cycle.startswith("REMOVING")
+
+    def _why_left_alone(self, instance: Instance, node: Node | None) -> str | None:
+        server = self._snapshot.fleet.servers.get(instance.id or "")
+        if instance.added_by_hand:
+            return "it was added to the group by hand"
+        if (node and node.name in self._pool.stable_nodes) or matching.names_of(instance, server) & self._stable_names:
+            return "it is a stable node"
+        if "STANDBY" in instance.life_cycle:
+            return "it was put on standby"
+        if server and server.prepaid:
+            return "it is prepaid"
+        if node and not node.dynamic:
+            return "its node is defined in slurm.conf"
+        if node and drained_by_operator(node):
+            return f"an operator drained it ({node.reason})"
+        if node and node.name in self._cluster.reserved:
+            return "it is in a reservation"
+        return None
+
+    def _unregistered(self, instance: Instance) -> Member:
+        if instance.id not in self._snapshot.fleet.servers:
+            return Member(instance, None, Standing.BOOTING, "ECS knows nothing of it yet")
+        if not self._overdue(instance):
+            return Member(instance, None, Standing.BOOTING, troubled=True)
+        suspect = next((node for node in self._unexplained if matching.started_since(node, instance)), None)
+        if suspect:
+            detail = f"it has no node, but may be {suspect.name}, which runs a job"
+            return Member(instance, None, Standing.LEFT_ALONE, detail, troubled=True)
+        detail = f"it did not register in {self._pool.register_timeout / 60:g} minutes"
+        return Member(instance, None, Standing.FAULTY, detail, troubled=True)
+
+    def _registered(self, instance: Instance, node: Node) -> Member:
+        hold, held_instance = marks.hold_on(node) or (None, None)
+        if self._snapshot.fleet.is_gone(instance.id):
+            return Member(instance, node, Standing.FAULTY, "its server is gone")
+        if hold is Hold.REMOVING and held_instance == instance.id:
+            return Member(instance, node, Standing.CONDEMNED, "its removal had been decided")
+        if "INVALID_REG" in node.state or self._pool.partition not in node.partitions:
+            # Counted as booting, or a wrong image would be bought again and again up to the maximum.
+            fault = node.reason if "INVALID_REG" in node.state else f"not in partition {self._pool.partition}"
+            standing = Standing.FAULTY if self._overdue(instance) else Standing.BOOTING
+            return Member(instance, node, standing, f"it registered wrongly ({fault})", troubled=True)
+        if hold is not None and (node.up or held_instance != instance.id or hold is Hold.LOST):
+            return Member(instance, node, Standing.DRAINED)
+        if not node.up or node.drained:
+            overdue = self._troubled_for(instance) >= self._pool.down_timeout
+            detail = f"its node {'stays' if overdue else 'is'} {'down' if node.down else 'unusable'}"
+            standing = Standing.FAULTY if overdue else Standing.AILING
+            return Member(instance, node, standing, f"{detail} ({node.reason or 'not responding'})", troubled=True)
+        return Member(instance, node, Standing.BUSY if node.name in self._cluster.occupied else Standing.IDLE)
+
+    def _overdue(self, instance: Instance) -> bool:
+        seen_for = self._troubled_for(instance)
+        age = self._snapshot.now - instance.joined_at if instance.joined_at else seen_for
+        timeout = self._pool.register_timeout
+        return age >= timeout and seen_for >= min(timeout, _SECOND_SIGHTING_SECONDS)
+
+    def _troubled_for(self, instance: Instance) -> float:
+        now = self._snapshot.now
+        return now - self._memory.troubled_since.get(instance.id or "", now)

@@ -1,0 +1,37 @@
+"""What a new node will be like."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..cloud.model import Flavor
+from ..slurm.model import Node, Shape
+from .snapshot import Pool
+
+# The classic file lets `memory` be any positive number, so one too small for a server says nothing.
+_LEAST_CREDIBLE_MEMORY = 512
+# Generous, so that no job is ruled out before the first node has told the truth.
+_ASSUMED_MEMORY_PER_CPU = 16384
+
+
+def least_of(nodes: Sequence[Node]) -> Shape | None:
+    """What every one of these nodes offers."""
+    if not nodes:
+        return None
+    smallest = min((node.shape for node in nodes), key=lambda shape: (shape.cpus, -shape.cpus_per_core))
+    return Shape(
+        cpus=smallest.cpus,
+        memory=min(node.shape.memory for node in nodes),
+        cpus_per_core=smallest.cpus_per_core,
+        features=frozenset.intersection(*(node.shape.features for node in nodes)),
+    )
+
+
+def expected(pool: Pool, flavor: Flavor | None, partition_features: frozenset[str] | None) -> Shape:
+    """The shape to assume until a node has registered."""
+    features = pool.features | (partition_features or frozenset())
+    if flavor:
+        return Shape(flavor.cpus, flavor.memory, features=features)
+    if pool.memory and pool.memory >= _LEAST_CREDIBLE_MEMORY:
+        return Shape(pool.cpus, pool.memory, features=features)
+    return Shape(pool.cpus, pool.cpus * _ASSUMED_MEMORY_PER_CPU, features=features)

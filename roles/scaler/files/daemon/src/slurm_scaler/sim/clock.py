@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Timers(Protocol):
+    def now(self) -> float: ...
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> None: ...
+
+
+class SimulatedClock:
+    """Sleeping jumps from one event to the next, and runs each."""
+
+    def __init__(self, epoch: float = 1_800_000_000) -> None:
+        self.epoch = epoch
+        self._elapsed = 0.0
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+
+    def now(self) -> float:
+        return self.epoch + self._elapsed
+
+    def monotonic(self) -> float:
+        return self._elapsed
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (self._elapsed + seconds, next(self._order), callback))
+
+    def sleep(self, seconds: float) -> None:
+        until = self._elapsed + seconds
+        while self._events and self._events[0][0] <= until:
+            self._elapsed, _order, callback = heapq.heappop(self._events)
+            callback()
+        self._elapsed = until

@@ -1,0 +1,270 @@
+"""A scaling group with Huawei Cloud's limits, locks and error codes."""
+
+from __future__ import annotations
+
+import random
+import string
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from ..cloud.connection import CloudError
+from ..cloud.model import PROTECT_BATCH, Flavor, Group, Instance, Server
+from .clock import Timers
+
+_SOLD_OUT = "AS.2038"
+
+
+@dataclass(frozen=True)
+class Switches:
+    """What the service's documents leave open or disagree on. The scaler must work with either value of each."""
+
+    removal_lowers_desired: bool = True
+    removal_takes_50: bool = True  # else 10
+    refills_below_minimum: bool = False  # else it refuses the removal
+    failed_batch_partly_applies: bool = False
+    update_refused_while_scaling: bool = True
+    protect_refused_while_scaling: bool = True
+    lists_newest_first: bool = False  # so pages shift as the group grows
+    joining_instance_has_id: bool = False
+    hostname_is_lower_case: bool = True
+    sold_out_refuses_update: bool = False  # else the group accepts, and fails later
+    sold_out_disables_group: bool = False  # else it retries without end
+
+
+@dataclass(frozen=True)
+class Delays:
+    """In seconds."""
+
+    activity_start: float = 8
+    launch: float = 30
+    removal: float = 20
+    health_check: float = 300
+
+
+class Machines(Protocol):
+    """What stands behind the servers."""
+
+    def boot(self, server_id: str, hostname: str) -> str:
+        """Returns the server's private address."""
+
+    def destroy(self, server_id: str) -> None: ...
+
+
+def refusal(code: str, message: str) -> CloudError:
+    return CloudError(message, 400, code)
+
+
+class SimulatedGroup:
+    """The scaler's Cloud, and below that what the console can do."""
+
+    def __init__(
+        self,
+        group: Group,
+        flavor: Flavor,
+        timers: Timers,
+        machines: Machines,
+        switches: Switches = Switches(),
+        delays: Delays = Delays(),
+        seed: int | None = 0,
+    ) -> None:
+        self.state = group
+        self.switches = switches
+        self.instances: dict[str, Instance] = {}
+        self.all_servers: dict[str, Server] = {}
+        self.policies: dict[str, bool] = {}  # whether each is enabled
+        self.workloads: list[int] = []
+        self.sold_out = False
+        self._flavor = flavor
+        self._timers = timers
+        self._machines = machines
+        self._delays = delays
+        self._random = random.Random(seed)
+        self._settle_soon()
+
+    def group(self) -> Group:
+        return self.state
+
+    def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
+        if start < 0:
+            raise refusal("AS.4000", "start_number is not valid")
+        if not 0 <= limit <= 100:
+            raise refusal("AS.4001", "limit is not valid")
+        rows = list(self.instances.values())[:: -1 if self.switches.lists_newest_first else 1]
+        hidden = () if self.switches.joining_instance_has_id else ("PENDING",)
+        page = rows[start : start + limit]
+        return len(rows), [replace(row, id=None) if row.life_cycle in hidden else row for row in page]
+
+    def servers(self, ids: Sequence[str]) -> dict[str, Server | None]:
+        return {server_id: self.all_servers.get(server_id) for server_id in ids}
+
+    def flavor(self, configuration_id: str) -> Flavor:
+        if configuration_id != self.state.configuration_id:
+            raise refusal("AS.1004", "the scaling configuration does not exist")
+        return self._flavor
+
+    def enabled_policies(self) -> list[str]:
+        return [name for name, enabled in self.policies.items() if enabled]
+
+    def set_desired(self, number: int) -> None:
+        if number == self.state.desired:
+            return
+        if self.switches.update_refused_while_scaling and self.state.enabled:
+            self._require_no_activity()
+        if not self.state.minimum <= number <= self.state.maximum:
+            raise refusal("AS.2005", "the desired number is outside the minimum and the maximum")
+        if number < sum(row.protected and row.life_cycle != "REMOVING" for row in self.instances.values()):
+            raise refusal("AS.2010", "the desired number is under the number of protected instances")
+        if self.sold_out and self.switches.sold_out_refuses_update and number > self.state.desired:
+            raise refusal(_SOLD_OUT, "the flavor is sold out")
+        self.state = replace(self.state, desired=number)
+        self._settle_soon()
+
+    def set_protection(self, ids: Sequence[str], protected: bool) -> None:
+        if len(ids) > PROTECT_BATCH:
+            raise refusal("AS.4043", f"a batch takes {PROTECT_BATCH} instances at most")
+        if self.switches.protect_refused_while_scaling:
+            self._require_no_activity()
+        self._apply_batch(ids, "AS.4033", lambda good: self._update(good, protected=protected))
+
+    def remove(self, ids: Sequence[str], delete_servers: bool = True) -> None:
+        if len(ids) > (50 if self.switches.removal_takes_50 else 10):
+            raise refusal("AS.4026" if self.switches.removal_takes_50 else "AS.4043", "too many instances")
+        if not self.state.enabled:
+            raise refusal("AS.2033", "not allowed in the group's present status")
+        self._require_no_activity()
+        if len(self.instances) - len(ids) < self.state.minimum and not self.switches.refills_below_minimum:
+            raise refusal("AS.2036", "the group would go under its minimum")
+
+        def start(good: Sequence[str]) -> None:
+            if self.switches.removal_lowers_desired:
+                self.state = replace(self.state, desired=max(self.state.desired - len(good), self.state.minimum))
+            self._start_removal(good, delete_servers)
+
+        self._apply_batch(ids, "AS.4030", start)
+
+    def report_workload(self, value: int, at: float) -> None:
+        self.workloads.append(value)
+
+    def set_limits(self, minimum: int, maximum: int) -> None:
+        if not 0 <= minimum <= maximum:
+            raise refusal("AS.2004", "the minimum and the maximum are not valid")
+        if maximum > 300:
+            raise refusal("AS.2045", "the maximum is over the quota")
+        desired = min(max(self.state.desired, minimum), maximum)
+        self.state = replace(self.state, minimum=minimum, maximum=maximum, desired=desired)
+        self._settle_soon()
+
+    def set_enabled(self, enabled: bool) -> None:
+        self.state = replace(self.state, status="INSERVICE" if enabled else "PAUSED", detail="")
+        self._settle_soon()
+
+    def add_by_hand(self, name: str) -> str:
+        self.state = replace(self.state, desired=self.state.desired + 1)
+        return self._launch(Instance(None, name, added_by_hand=True))
+
+    def delete_server(self, server_id: str) -> None:
+        """Through ECS, behind the group's back. Its health check then replaces the instance."""
+        self._destroy(server_id)
+        self._timers.call_later(self._delays.health_check, lambda: self._finish_audit(server_id))
+
+    def _finish_audit(self, server_id: str) -> None:
+        if self.instances.pop(server_id, None):
+            self._settle_soon()
+
+    def _require_no_activity(self) -> None:
+        if self.state.scaling:
+            raise refusal("AS.0003", "the group is locked by a scaling activity")
+
+    def _apply_batch(self, ids: Sequence[str], code: str, apply: Callable[[Sequence[str]], None]) -> None:
+        faults = {instance_id: fault for instance_id in ids if (fault := self._fault_of(instance_id, code))}
+        good = [instance_id for instance_id in ids if instance_id not in faults]
+        if good and (not faults or self.switches.failed_batch_partly_applies):
+            apply(good)
+        if faults:
+            raise refusal(code, f"the batch failed: {faults}")
+
+    def _fault_of(self, instance_id: str, batch_code: str) -> str | None:
+        if instance_id not in self.instances:
+            return "AS.4006"
+        if self.instances[instance_id].life_cycle != "INSERVICE":
+            return "AS.4015"
+        server = self.all_servers.get(instance_id)
+        return "AS.4016" if batch_code == "AS.4030" and server and server.prepaid else None
+
+    def _settle_soon(self) -> None:
+        self._timers.call_later(self._delays.activity_start, self._settle)
+
+    def _settle(self) -> None:
+        if self.state.scaling or not self.state.enabled:
+            return
+        shortfall = self.state.desired - len(self.instances)
+        if shortfall > 0:
+            self._start_launch(shortfall)
+        elif shortfall < 0:  # the oldest go, whatever runs on them
+            exposed = [key for key, row in self.instances.items() if not row.protected]
+            victims = sorted(exposed, key=lambda key: self.instances[key].added_by_hand)[:-shortfall]
+            if victims:
+                self._start_removal(victims, delete_servers=True)
+
+    def _start_launch(self, count: int) -> None:
+        self.state = replace(self.state, scaling=True)
+        if self.sold_out:
+            self._timers.call_later(self._delays.launch, self._fail_launch)
+            return
+        ids = []
+        for _index in range(count):
+            suffix = "".join(self._random.choices(string.ascii_uppercase + string.digits, k=8))
+            name = f"{self.state.configuration_name}_{suffix}"
+            ids.append(self._launch(Instance(None, name, "PENDING", configuration_id=self.state.configuration_id)))
+
+        def finish() -> None:
+            self._update(ids, life_cycle="INSERVICE")
+            self._end_activity()
+
+        self._timers.call_later(self._delays.launch, finish)
+
+    def _fail_launch(self) -> None:
+        status = "ERROR" if self.switches.sold_out_disables_group else self.state.status
+        self.state = replace(self.state, scaling=False, status=status, detail=f"{_SOLD_OUT}: the flavor is sold out")
+        self._settle()
+
+    def _launch(self, instance: Instance) -> str:
+        server_id = str(uuid.UUID(int=self._random.getrandbits(128), version=4))
+        hostname = instance.name.replace("_", "-")
+        hostname = hostname.lower() if self.switches.hostname_is_lower_case else hostname
+        address = self._machines.boot(server_id, hostname)
+        self.all_servers[server_id] = Server(server_id, instance.name, hostname, frozenset([address]))
+        self.instances[server_id] = replace(instance, id=server_id, joined_at=int(self._timers.now()))
+        return server_id
+
+    def _start_removal(self, ids: Sequence[str], delete_servers: bool) -> None:
+        self.state = replace(self.state, scaling=True)
+        self._update(ids, life_cycle="REMOVING")
+
+        def finish() -> None:
+            for instance_id in ids:
+                instance = self.instances.pop(instance_id, None)
+                if delete_servers and instance and not instance.added_by_hand:
+                    self._destroy(instance_id)
+            self._end_activity()
+
+        self._timers.call_later(self._delays.removal, finish)
+
+    def _destroy(self, server_id: str) -> None:
+        if self.all_servers.pop(server_id, None):
+            self._machines.destroy(server_id)
+
+    def _end_activity(self) -> None:
+        self.state = replace(self.state, scaling=False, detail="")
+        self._settle_soon()
+
+    def _update(self, ids: Sequence[str], life_cycle: str | None = None, protected: bool | None = None) -> None:
+        for key in set(ids) & self.instances.keys():
+            row = self.instances[key]
+            self.instances[key] = replace(
+                row,
+                life_cycle=life_cycle or row.life_cycle,
+                protected=row.protected if protected is None else protected,
+            )

@@ -1,0 +1,1 @@
+"""Reading and changing Slurm through its commands."""

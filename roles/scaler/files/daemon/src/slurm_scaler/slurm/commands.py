@@ -1,0 +1,150 @@
+"""The real Slurm, through squeue and scontrol."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import SlurmError
+from . import conf_file, parse_jobs, parse_scontrol
+from .model import Cluster, Config, Node, PlacedJob, Shape, WaitingJob
+
+T = TypeVar("T")
+
+_TIMEOUT_SECONDS = 60
+_NAMES_PER_COMMAND = 500
+_LOOKUPS_PER_READ = 200
+
+
+class SlurmCommands:
+    def __init__(self, bin_dir: str | None = None, conf: str | None = None) -> None:
+        # Built from nothing, because SQUEUE_* and its kin would filter or reshape the output.
+        self._environment = {
+            "PATH": bin_dir or os.environ.get("PATH", os.defpath),
+            "LC_ALL": "C",
+            "TZ": "UTC",
+            "SLURM_BITSTR_LEN": "0",
+            "SLURM_TIME_FORMAT": "%s",
+        }
+        conf = conf or os.environ.get("SLURM_CONF")
+        if conf:
+            self._environment["SLURM_CONF"] = conf
+        self._node_limits: dict[tuple[str, ...], int | None] = {}
+
+    def read(self) -> Cluster:
+        config = self.config()
+        partitions = self._parse(parse_scontrol.partitions, "scontrol", "--all", "--oneliner", "show", "partitions")
+        # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
+        nodes = self.nodes()
+        waiting, placed = self._jobs()
+        reservations = self._parse(parse_scontrol.reservations, "scontrol", "--oneliner", "show", "reservations")
+        return Cluster(config, partitions, nodes, waiting, placed, reservations)
+
+    def config(self) -> Config:
+        return self._parse(parse_scontrol.config, "scontrol", "show", "config")
+
+    def nodes(self) -> Mapping[str, Node]:
+        return self._parse(parse_scontrol.nodes, "scontrol", "--all", "--future", "--oneliner", "show", "nodes")
+
+    def partition_features(self, config: Config, partition: str) -> frozenset[str] | None:
+        try:
+            return conf_file.partition_features(Path(config.path), config.cluster, partition)
+        except OSError as error:
+            raise SlurmError(f"cannot read {error.filename}: {error.strerror}") from None
+
+    def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None:
+        fields = {
+            "cpus": shape.cpus,
+            "sockets": 1,
+            "corespersocket": shape.cpus // shape.cpus_per_core,
+            "threadspercore": shape.cpus_per_core,
+            "realmemory": shape.memory,
+            "state": "future",
+        }
+        if shape.features:
+            fields["feature"] = ",".join(sorted(shape.features))
+        self._change("create", names, fields)
+
+    def update_nodes(self, names: Sequence[str], **fields: str) -> None:
+        self._change("update", names, fields)
+
+    def delete_nodes(self, names: Sequence[str]) -> None:
+        self._change("delete", names, {})
+
+    def _change(self, verb: str, names: Sequence[str], fields: Mapping[str, object]) -> None:
+        for start in range(0, len(names), _NAMES_PER_COMMAND):
+            batch = ",".join(names[start : start + _NAMES_PER_COMMAND])
+            self.run("scontrol", verb, f"nodename={batch}", *(f"{key}={value}" for key, value in fields.items()))
+
+    def _jobs(self) -> tuple[list[WaitingJob], list[PlacedJob]]:
+        # Without --states, squeue lists every job that has not ended, whatever its state is called.
+        rows = self._parse(
+            lambda output: list(parse_jobs.rows(output)), "squeue", "--all", "--noheader", "--Format", parse_jobs.FORMAT
+        )
+        pending = [row for row in rows if row.State == "PENDING"]
+        excluded: dict[str, frozenset[str]] = {}
+        if pending:
+            command = ("squeue", "--all", "--noheader", "--states=PENDING", "--format", parse_jobs.EXCLUSIONS_FORMAT)
+            excluded = self._parse(parse_jobs.exclusions, *command)
+        try:
+            limits = self._look_up_node_limits(pending)
+            waiting = [
+                parse_jobs.waiting_job(
+                    row, limits.get(row.JobID, int(row.MaxNodes)), excluded.get(row.JobID, frozenset())
+                )
+                for row in pending
+            ]
+            return waiting, [parse_jobs.placed_job(row) for row in rows if row.State != "PENDING"]
+        except ValueError as error:
+            raise SlurmError(f"cannot understand squeue: {error}") from None
+
+    def _look_up_node_limits(self, pending: Sequence[parse_jobs.Row]) -> dict[str, int | None]:
+        """Asks once about each unclear job, the first in line first. The others wait for a later read."""
+        unclear = sorted(filter(parse_jobs.node_limit_is_unclear, pending), key=lambda row: -int(row.PriorityLong))
+        keys = [(row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task) for row in unclear]
+        self._node_limits = {key: self._node_limits[key] for key in keys if key in self._node_limits}
+        for key in [key for key in keys if key not in self._node_limits][:_LOOKUPS_PER_READ]:
+            marker = secrets.token_hex(8)
+            try:
+                output = self.run("scontrol", "--oneliner", "show", "job", key[0], SLURM_TIME_FORMAT=f"%s-{marker}")
+            except SlurmError as error:
+                if "Invalid job id" in str(error):
+                    continue
+                raise
+            self._node_limits[key] = parse_jobs.node_limit(output, marker)
+        return {key[0]: limit for key, limit in self._node_limits.items()}
+
+    def _parse(self, parser: Callable[[str], T], *command: str) -> T:
+        output = self.run(*command)
+        try:
+            return parser(output)
+        except (ValueError, KeyError) as error:
+            raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
+
+    def run(self, *command: str, **environment: str) -> str:
+        try:
+            done = subprocess.run(
+                command,
+                env={**self._environment, **environment},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_TIMEOUT_SECONDS,
+                check=False,
+            )
+        except OSError as error:
+            raise SlurmError(f"cannot run {command[0]}: {error.strerror}; set slurm.bin-dir to its folder") from None
+        except subprocess.TimeoutExpired:
+            raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s") from None
+        if done.returncode:
+            raise SlurmError(f"{_title(command)} failed: {' '.join((done.stderr or done.stdout).split())[:400]}")
+        return done.stdout
+
+
+def _title(command: Sequence[str]) -> str:
+    return " ".join([word[:60] for word in command if not word.startswith("-") and word.isprintable()][:3])

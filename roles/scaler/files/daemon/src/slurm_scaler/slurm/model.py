@@ -1,0 +1,184 @@
+"""What the scaler knows of Slurm. Memory is in MiB, and times are seconds since the epoch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Shape:
+    cpus: int
+    memory: int
+    cpus_per_core: int = 1
+    features: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.cpus} CPUs, {self.memory} MiB"
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    shape: Shape
+    state: frozenset[str]
+    partitions: frozenset[str]
+    address: str = ""
+    hostname: str = ""
+    cpus_used: int = 0
+    memory_used: int = 0
+    owned: bool = False  # by one user's job with --exclusive=user
+    started_at: float | None = None
+    last_busy_at: float | None = None
+    reason: str = ""
+    comment: str = ""
+    extra: str = ""
+
+    @property
+    def dynamic(self) -> bool:
+        return "DYNAMIC_NORM" in self.state
+
+    @property
+    def drained(self) -> bool:
+        return not self.state.isdisjoint(("DRAIN", "FAIL"))
+
+    @property
+    def down(self) -> bool:
+        return not self.state.isdisjoint(("DOWN", "NOT_RESPONDING"))
+
+    @property
+    def up(self) -> bool:
+        """Its slurmd is running and accepted, though it may be drained or full."""
+        return not self.down and self.state.isdisjoint(
+            ("FUTURE", "UNKNOWN", "INVALID_REG", "POWERED_DOWN", "POWERING_DOWN", "REBOOT_ISSUED")
+        )
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one job, or one task of an array, needs in order to start."""
+
+    tasks: int = 1
+    cpus_per_task: int = 1
+    min_nodes: int = 1
+    max_nodes: int | None = None
+    tasks_per_node: int | None = None
+    min_cpus_per_node: int = 1
+    memory_per_node: int = 0  # with memory_per_cpu also 0, the job takes all of a node's memory
+    memory_per_cpu: int = 0
+    exclusive: bool = False
+    constraint: str = ""
+    required_nodes: frozenset[str] = frozenset()
+    excluded_nodes: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class WaitingJob:
+    id: str
+    request: Request
+    partitions: tuple[str, ...]
+    reason: str = "None"
+    priority: int = 1
+    eligible_at: float | None = 0
+    dependency: str = ""
+    reservation: str = ""
+    gres: str = ""
+    time_limit: int | None = None
+    requeued: bool = False
+    array_id: str | None = None
+    copies: int = 1  # the waiting tasks of an array
+    throttle: int | None = None
+
+
+@dataclass(frozen=True)
+class PlacedJob:
+    """A job that holds nodes: running, suspended, completing and the like."""
+
+    id: str
+    state: str
+    nodes: frozenset[str]
+    array_id: str | None = None
+
+
+@dataclass(frozen=True)
+class MemoryDefault:
+    per_node: int = 0
+    per_cpu: int = 0
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    schedules: bool = True
+    exclusive: bool = False
+    min_nodes: int = 0
+    max_nodes: int | None = None
+    max_time: int | None = None
+    max_cpus_per_node: int | None = None
+    default_memory: MemoryDefault | None = None
+
+
+@dataclass(frozen=True)
+class Reservation:
+    name: str
+    nodes: frozenset[str]
+    active: bool
+
+
+@dataclass(frozen=True)
+class Config:
+    """The part of `scontrol show config` that matters here."""
+
+    version: tuple[int, int] = (24, 11)
+    path: str = "/etc/slurm/slurm.conf"
+    cluster: str = ""
+    select_type: str = "select/cons_tres"
+    allocates_cores: bool = True
+    allocates_memory: bool = True
+    default_memory: MemoryDefault | None = None
+    max_node_count: int = 0
+    tree_width: int = 65533
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """One look at Slurm."""
+
+    config: Config
+    partitions: Mapping[str, Partition]
+    nodes: Mapping[str, Node]
+    waiting: Sequence[WaitingJob] = ()
+    placed: Sequence[PlacedJob] = ()
+    reservations: Sequence[Reservation] = ()
+
+    @cached_property
+    def occupied(self) -> frozenset[str]:
+        """Nodes with a job. A node's own state does not tell: it shows a suspended job as idle."""
+        allocated = (node.name for node in self.nodes.values() if node.cpus_used or "COMPLETING" in node.state)
+        return frozenset(allocated).union(*(job.nodes for job in self.placed))
+
+    @cached_property
+    def reserved(self) -> frozenset[str]:
+        """Nodes in a reservation. A node's own state shows it late, and a future one not at all."""
+        return frozenset().union(*(reservation.nodes for reservation in self.reservations))
+
+
+class Slurm(Protocol):
+    """Every method raises SlurmError when it cannot do as asked."""
+
+    def read(self) -> Cluster: ...
+
+    def config(self) -> Config: ...
+
+    def nodes(self) -> Mapping[str, Node]: ...
+
+    def partition_features(self, config: Config, partition: str) -> frozenset[str] | None:
+        """The features with which a new node lands in the partition, or None if no new node would."""
+
+    def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None: ...
+
+    def update_nodes(self, names: Sequence[str], **fields: str) -> None: ...
+
+    def delete_nodes(self, names: Sequence[str]) -> None: ...

@@ -1,0 +1,166 @@
+"""Reads squeue's output.
+
+Names, comments and paths are never asked for, so nothing that a user can type reaches this parser.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .. import hostlist
+from .model import PlacedJob, Request, WaitingJob
+from .values import duration, mebibytes, text, timestamp
+
+SEPARATOR = "\x1f"
+
+
+class Row(NamedTuple):
+    """One line of squeue. Each field is named as --Format names it, with `_` for `-`."""
+
+    JobID: str
+    State: str
+    NodeList: str
+    ArrayJobID: str
+    ArrayTaskID: str
+    Partition: str
+    PriorityLong: str
+    Reason: str
+    EligibleTime: str
+    Dependency: str
+    Reservation: str
+    TimeLimit: str
+    RestartCnt: str
+    NumNodes: str
+    MaxNodes: str
+    NumTasks: str
+    cpus_per_task: str
+    NTPerNode: str
+    MinCpus: str
+    MinMemory: str
+    OverSubscribe: str
+    Feature: str
+    ReqNodes: str
+    tres_alloc: str
+    tres_per_job: str
+    tres_per_node: str
+    tres_per_socket: str
+    tres_per_task: str
+
+
+FORMAT = ",".join(f"{field.replace('_', '-')}:{SEPARATOR}" for field in Row._fields)
+
+# --Format has no name for the excluded nodes in 22.05, so they take a call of their own.
+EXCLUSIONS_FORMAT = "%A %x"
+
+
+def rows(output: str) -> Iterator[Row]:
+    *records, rest = output.split(SEPARATOR + "\n")
+    if rest:
+        raise ValueError(f"it ends in the middle of a job: {rest[:80]!r}")
+    for record in records:
+        fields = record.split(SEPARATOR)
+        if len(fields) != len(Row._fields):
+            raise ValueError(f"a job has {len(fields)} fields instead of {len(Row._fields)}: {record[:80]!r}")
+        yield Row._make(fields)
+
+
+def exclusions(output: str) -> dict[str, frozenset[str]]:
+    lines = (line.split() for line in output.splitlines())
+    return {words[0]: hostlist.expand(words[1]) for words in lines if len(words) == 2}
+
+
+def placed_job(row: Row) -> PlacedJob:
+    return PlacedJob(row.JobID, row.State, hostlist.expand(text(row.NodeList)), _array_id(row))
+
+
+def node_limit_is_unclear(row: Row) -> bool:
+    """squeue prints `-n8` and `-N1 -n8` alike: it shows its guess at the node count as the job's limit."""
+    spreadable = int(row.NumTasks) > 1 and not int(row.NTPerNode)
+    return spreadable and row.NumNodes == row.MaxNodes and _tres(row).get("node", "1") == "1"
+
+
+def node_limit(scontrol_output: str, marker: str) -> int | None:
+    """The job's real limit, from `scontrol show job` run with `marker` in its time format.
+
+    The job's name and comment can imitate any field, but not one that follows a marker they cannot know.
+    """
+    match = re.search(rf"{marker}.*? NumNodes=\d+(?:-(\d+))?", scontrol_output)
+    if not match:
+        raise ValueError("the job has no NumNodes")
+    return int(match[1]) if match[1] else None
+
+
+def waiting_job(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> WaitingJob:
+    copies, throttle = array_size(row.ArrayTaskID) if _array_id(row) else (1, None)
+    requested = ",".join((row.tres_per_job, row.tres_per_node, row.tres_per_socket, row.tres_per_task))
+    return WaitingJob(
+        id=f"{row.ArrayJobID}_{_array_tasks(row, copies)}" if _array_id(row) else row.JobID,
+        request=_request(row, max_nodes, excluded),
+        partitions=tuple(row.Partition.split(",")),
+        reason=row.Reason,
+        priority=int(row.PriorityLong),
+        eligible_at=timestamp(row.EligibleTime),
+        dependency=text(row.Dependency),
+        reservation=text(row.Reservation),
+        gres=",".join(item for item in requested.split(",") if _is_generic_resource(item)),
+        time_limit=duration(row.TimeLimit),
+        requeued=row.RestartCnt != "0",
+        array_id=_array_id(row),
+        copies=copies,
+        throttle=throttle,
+    )
+
+
+def array_size(expression: str) -> tuple[int, int | None]:
+    """`1-19:2,40%3` has 11 tasks, of which 3 may run at once."""
+    ranges, _percent, throttle = expression.partition("%")
+    count = 0
+    for item in ranges.split(","):
+        match = re.fullmatch(r"(\d+)(?:-(\d+)(?::(\d+))?)?", item)
+        if not match:
+            raise ValueError(f"{expression[:80]!r} is not a list of array tasks")
+        count += len(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+    return count, int(throttle or 0) or None
+
+
+def _array_id(row: Row) -> str | None:
+    return row.ArrayJobID if text(row.ArrayTaskID) else None
+
+
+def _array_tasks(row: Row, copies: int) -> str:
+    if copies == 1:
+        return row.ArrayTaskID.partition("%")[0]
+    return f"[{row.ArrayTaskID}]" if len(row.ArrayTaskID) <= 40 else f"[{row.ArrayTaskID[:40]}...]"
+
+
+def _is_generic_resource(item: str) -> bool:
+    return item.startswith("gres") and not item.endswith((":0", "=0"))
+
+
+def _tres(row: Row) -> dict[str, str]:
+    return dict(item.split("=", 1) for item in row.tres_alloc.split(",") if "=" in item)
+
+
+def _request(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> Request:
+    tres = _tres(row)
+    min_nodes = int(tres.get("node", 1))
+    memory = mebibytes(row.MinMemory)
+    # MinMemory does not say whether it is per node or per CPU, but the total in TRES is a multiple of one.
+    total = mebibytes(tres.get("mem", "0"))
+    per_cpu = abs(total - memory * int(tres.get("cpu", 1))) < abs(total - memory * min_nodes)
+    return Request(
+        tasks=max(int(row.NumTasks), min_nodes),
+        cpus_per_task=max(int(row.cpus_per_task), 1),
+        min_nodes=min_nodes,
+        max_nodes=max_nodes,
+        tasks_per_node=int(row.NTPerNode) or None,
+        min_cpus_per_node=int(row.MinCpus),
+        memory_per_node=0 if per_cpu else memory,
+        memory_per_cpu=memory if per_cpu else 0,
+        exclusive=row.OverSubscribe in ("NO", "USER", "MCS", "TOPO"),
+        constraint=text(row.Feature),
+        required_nodes=hostlist.expand(text(row.ReqNodes)),
+        excluded_nodes=excluded,
+    )

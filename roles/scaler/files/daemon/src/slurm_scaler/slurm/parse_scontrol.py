@@ -1,0 +1,110 @@
+"""Reads `scontrol --oneliner show`. A record that lacks a field raises ValueError or KeyError."""
+
+from __future__ import annotations
+
+import re
+
+from .. import hostlist
+from .model import Config, MemoryDefault, Node, Partition, Reservation, Shape
+from .values import duration, limit, names, text, timestamp
+
+# A reason or a comment may hold line breaks, so a line starts a node only if it looks like a whole one.
+_NODE_START = re.compile(r"^(?=NodeName=\S+ (?:Arch=\S+ )?CoresPerSocket=\d+ +CPUAlloc=\d+ )", re.MULTILINE)
+_FREE_TEXT = re.compile(
+    r"(?: Reason=(?P<reason>.*?))?(?: Comment=(?P<comment>.*?))?(?: Extra=(?P<extra>.*?))?"
+    r"(?: InstanceId=\S*)?(?: InstanceType=\S*)?(?: ReservationName=[^=]*)?\s*",
+    re.DOTALL,
+)
+_FREE_TEXT_START = re.compile(r" (?:Reason|Comment|Extra)=|$")
+_REASON_AUTHOR = re.compile(r" \[[^\[\]]*@\d+\]")
+
+
+def nodes(output: str) -> dict[str, Node]:
+    before, *records = _NODE_START.split(output)
+    if before.strip() and not before.startswith("No nodes in the system"):
+        raise ValueError(f"{before[:80]!r} is not a node")
+    return {node.name: node for node in map(_node, records)}
+
+
+def partitions(output: str) -> dict[str, Partition]:
+    records = (_fields(line) for line in output.splitlines() if line.startswith("PartitionName="))
+    return {record["PartitionName"]: _partition(record) for record in records}
+
+
+def reservations(output: str) -> list[Reservation]:
+    if output.startswith("No reservations in the system"):
+        return []
+    found = re.findall(r"^ReservationName=(.*?) StartTime=\S+ .*? Nodes=(\S*) .*? State=(\S+)", output, re.MULTILINE)
+    if not found or len(found) < len(re.findall(r"^ReservationName=", output, re.MULTILINE)):
+        raise ValueError(f"{output[:80]!r} is not a list of reservations")
+    return [Reservation(name, hostlist.expand(text(hosts)), state == "ACTIVE") for name, hosts, state in found]
+
+
+def config(output: str) -> Config:
+    fields = dict(re.findall(r"^(\w+) += (.*)$", output, re.MULTILINE))
+    year, month = fields["SLURM_VERSION"].split(".")[:2]
+    resources = fields.get("SelectTypeParameters", "").upper()
+    return Config(
+        version=(int(year), int(month)),
+        path=fields["SLURM_CONF"],
+        cluster=fields["ClusterName"],
+        select_type=fields["SelectType"],
+        allocates_cores=not re.search(r"CR_CPU(_MEMORY)?\b", resources),
+        allocates_memory="MEMORY" in resources,
+        default_memory=_default_memory(fields),
+        max_node_count=limit(fields.get("MaxNodeCount", "")) or 0,
+        tree_width=int(fields["TreeWidth"]),
+    )
+
+
+def _fields(record: str) -> dict[str, str]:
+    return dict(word.split("=", 1) for word in record.split() if "=" in word)
+
+
+def _node(record: str) -> Node:
+    # Both patterns match any text, if only at its end or as a whole.
+    start = _FREE_TEXT_START.search(record)
+    cut = start.start() if start else len(record)
+    free_text = _FREE_TEXT.fullmatch(record[cut:])
+    written = free_text.groupdict("") if free_text else {}
+    fields = _fields(record[:cut])
+    cores = int(fields["Sockets"]) * int(fields["CoresPerSocket"])
+    return Node(
+        name=fields["NodeName"],
+        shape=Shape(
+            cpus=int(fields.get("CPUEfctv") or fields["CPUTot"]),
+            memory=int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0)),
+            cpus_per_core=max(int(fields["CPUTot"]) // max(cores, 1), 1),
+            features=names(fields["ActiveFeatures"]),
+        ),
+        state=frozenset(fields["State"].split("+")),
+        partitions=names(fields.get("Partitions", "")),
+        address=fields.get("NodeAddr", ""),
+        hostname=fields.get("NodeHostName", ""),
+        cpus_used=int(fields["CPUAlloc"]),
+        memory_used=int(fields["AllocMem"]),
+        owned=bool(text(fields.get("Owner", ""))),
+        started_at=timestamp(fields["SlurmdStartTime"]),
+        last_busy_at=timestamp(fields.get("LastBusyTime", "")),
+        reason=_REASON_AUTHOR.sub("", written.get("reason", "")),
+        comment=written.get("comment", ""),
+        extra=written.get("extra", ""),
+    )
+
+
+def _partition(fields: dict[str, str]) -> Partition:
+    return Partition(
+        name=fields["PartitionName"],
+        schedules=fields["State"] in ("UP", "DRAIN"),  # a drained partition still starts what is queued
+        exclusive=fields["OverSubscribe"] == "EXCLUSIVE",
+        min_nodes=int(fields["MinNodes"]),
+        max_nodes=limit(fields["MaxNodes"]),
+        max_time=duration(fields["MaxTime"]),
+        max_cpus_per_node=limit(fields["MaxCPUsPerNode"]),
+        default_memory=_default_memory(fields),
+    )
+
+
+def _default_memory(fields: dict[str, str]) -> MemoryDefault | None:
+    per_node, per_cpu = (limit(fields.get(key, "")) or 0 for key in ("DefMemPerNode", "DefMemPerCPU"))
+    return MemoryDefault(per_node, per_cpu) if per_node or per_cpu else None
