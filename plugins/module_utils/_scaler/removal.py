@@ -1,0 +1,59 @@
+"""Takes the daemon off a master. Logs, servers and jobs stay."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from .. import _host as host
+from .._host import MANAGED, File
+from .._outcome import Outcome
+from . import layout
+from .layout import LAUNCHER, SERVICE, UNIT, Record
+from .releases import HOME
+
+_STATE_FILES = ("state.json", "status.json", "lock")
+
+
+def remove(check_mode: bool) -> Outcome:
+    record = Record.load()
+    files: dict[Path, File | None] = {
+        path: None for path in (UNIT, LAUNCHER) if (found := host.read(path)) and MANAGED in found.text
+    }
+    outcome = Outcome([f"stop and disable {SERVICE}"] * (UNIT in files))
+    if record.config:
+        outcome.changes.append("take our placeholders, drains, labels and protection away")
+        files.update(layout.without_our_config(Path(record.config)))
+    outcome.changes += [
+        f"{'restore' if file else 'delete'} {path}" for path, file in files.items() if file or path.exists()
+    ]
+    outcome.changes += [f"delete {HOME}"] * HOME.exists()
+    if check_mode or not outcome.changes:
+        return outcome
+
+    if record.config:
+        outcome.details["released"] = _release(record, stop_service=UNIT in files)
+    elif UNIT in files:
+        host.run("systemctl", "disable", "--now", SERVICE)
+    for path, file in files.items():
+        host.write(path, file)
+    host.run("systemctl", "daemon-reload")
+    shutil.rmtree(HOME, ignore_errors=True)
+    return outcome
+
+
+def _release(record: Record, stop_service: bool) -> list[str]:
+    """Everything stays installed unless this succeeds, so that another run can finish it."""
+    config = Path(record.config)
+    heading = "The scaler needs its config in order to clean up; run with scaler_state=present first"
+    state_dir = Path(record.installed.require("check-config", config, heading)["settings"]["daemon"]["state-dir"])
+    if stop_service:
+        host.run("systemctl", "disable", "--now", SERVICE)
+    heading = "The scaler is stopped, but could not clean up; run again once this is mended"
+    done: list[str] = record.installed.require("release", config, heading)["done"]
+    for name in _STATE_FILES:
+        (state_dir / name).unlink(missing_ok=True)
+    with suppress(OSError):  # it may hold other people's files
+        state_dir.rmdir()
+    return done

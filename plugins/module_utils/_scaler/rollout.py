@@ -1,0 +1,188 @@
+"""Installs or changes the daemon. What does not come up is put back as it was, and remembered."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import _host as host
+from .._host import MANAGED, File
+from .._outcome import Outcome, RefusalError
+from . import layout, releases
+from .layout import LAUNCHER, SERVICE, UNIT, Record
+from .releases import RELEASES, Release
+
+_START_SECONDS = 90
+
+Files = Mapping[Path, "File | None"]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    release: str
+    config: bytes = field(repr=False)
+    directory: Path
+    bundle: Path | None  # given when the release is not installed yet
+    retry_failed: bool = False
+
+    @property
+    def config_path(self) -> Path:
+        return self.directory / layout.CONFIG_NAME
+
+
+@dataclass(frozen=True)
+class Plan:
+    before: Files
+    after: Files
+    folders: Mapping[Path, int]  # with the mode for one that is missing
+    fingerprint: str
+    start: bool
+    enable: bool
+
+    @property
+    def stale(self) -> list[Path]:
+        return [path for path, file in self.after.items() if file != self.before[path]]
+
+
+def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -> Outcome:
+    os.umask(0o022)
+    record = Record.load()
+    release = Release(RELEASES / wanted.release)
+
+    # Everything is first tried from the scratch folder, so that a refusal leaves the host as it was.
+    candidate = release
+    if not release.is_installed:
+        candidate = Release(scratch / "release")
+        candidate.install(_bundle(wanted))
+    draft = scratch / layout.CONFIG_NAME
+    host.write(draft, File(wanted.config, 0o600))
+    settings = candidate.require("check-config", draft, "The scaler's config is not valid")["settings"]
+    candidate.require("preflight", draft, "The scaler cannot work here yet, and nothing was changed")
+
+    plan = _plan(wanted, settings, release, record)
+    if plan.fingerprint == record.failed_fingerprint and not wanted.retry_failed:
+        raise RefusalError(
+            "This version and config failed to start before, and were not tried again. "
+            f"Change either, or run with -e scaler_retry_failed=true.\n{record.failure}"
+        )
+    outcome = Outcome(_changes(plan, release))
+    if diff_mode:
+        _add_diffs(outcome, plan, wanted.config_path, settings, candidate)
+    if outcome.changes and not check_mode:
+        outcome.warnings = _apply(plan, wanted, release, record)
+    return outcome
+
+
+def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Record) -> Plan:
+    config = wanted.config_path
+    log_dir = Path(settings["daemon"]["log-dir"] or wanted.directory)
+    folders = {Path(settings["daemon"]["state-dir"]): 0o700, log_dir: 0o755}
+    ours = {
+        config: File(wanted.config, 0o600),
+        UNIT: layout.unit(release, config, folders),
+        LAUNCHER: layout.launcher(release, config),
+    }
+    fingerprint = hashlib.sha256(b"\0".join(file.content for file in ours.values())).hexdigest()
+    for path in (UNIT, LAUNCHER):
+        if (found := host.read(path)) and MANAGED not in found.text and not record.release:
+            raise RefusalError(f"{path} exists and was not made by this role; move it away, and run again")
+
+    after: dict[Path, File | None] = {}
+    if record.config != str(config):
+        predecessor = layout.predecessor_of(config)
+        if (found := host.read(config)) and not predecessor.exists():
+            after[predecessor] = File(found.content, 0o600)
+        if record.config:  # scaler_dir has changed
+            after.update(layout.without_our_config(Path(record.config)))
+    after.update(ours)
+    before = {path: host.read(path) for path in after}
+
+    service = host.unit_state(SERVICE)
+    # The record tells of a run that was cut off after it wrote the files, before it restarted.
+    outdated = fingerprint != record.fingerprint or not release.is_installed
+    rewritten = any(getattr(before[path], "content", None) != ours[path].content for path in (config, UNIT))
+    missing = any(not folder.exists() for folder in folders)
+    start = outdated or rewritten or missing or service["ActiveState"] != "active"
+    return Plan(before, after, folders, fingerprint, start, enable=service["UnitFileState"] != "enabled")
+
+
+def _changes(plan: Plan, release: Release) -> list[str]:
+    changes = [] if release.is_installed else [f"install {release.path}"]
+    changes += [f"{'write' if plan.after[path] else 'delete'} {path}" for path in plan.stale]
+    changes += [f"enable {SERVICE}"] * plan.enable
+    return changes + [f"{'restart' if plan.before[UNIT] else 'start'} {SERVICE}"] * plan.start
+
+
+def _add_diffs(outcome: Outcome, plan: Plan, config: Path, settings: dict[str, Any], candidate: Release) -> None:
+    if config in plan.stale:
+        # The daemon's reading of each file is shown, never a file itself: even a comment may hold a key.
+        old = candidate.ask("check-config", config).get("settings") if plan.before[config] else {}
+        before, after = "(not valid)\n" if old is None else _as_lines(old), _as_lines(settings)
+        outcome.add_diff(str(config), before, after + "(a secret, a comment or the mode differs)\n" * (before == after))
+    for path in (UNIT, LAUNCHER):
+        if path in plan.stale:
+            outcome.add_diff(str(path), *(getattr(files[path], "text", "") for files in (plan.before, plan.after)))
+
+
+def _as_lines(settings: dict[str, dict[str, Any]]) -> str:
+    values = ((f"{section}.{key}", value) for section, keys in settings.items() for key, value in keys.items())
+    return "".join(f"{key}: {value}\n" for key, value in values if value not in (None, ""))
+
+
+def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list[str]:
+    if not release.is_installed:
+        release.install(_bundle(wanted))
+    warnings: list[str] = []
+    try:
+        for folder, mode in plan.folders.items():
+            folder.mkdir(mode=mode, parents=True, exist_ok=True)
+        _write(plan.after, plan)
+        if plan.start:
+            host.run("systemctl", "restart", SERVICE)
+            warnings = _wait_for_first_round(release, wanted.config_path)
+    except (RefusalError, OSError) as error:
+        record.failed_fingerprint, record.failure = plan.fingerprint, str(error)
+        raise RefusalError(f"The scaler did not come up. {_roll_back(plan, record)}\n{error}") from None
+    host.run("systemctl", "enable", SERVICE)
+    Record(wanted.release, str(wanted.config_path), plan.fingerprint).save()
+    releases.prune(keep=wanted.release)
+    return warnings
+
+
+def _roll_back(plan: Plan, record: Record) -> str:
+    host.run("systemctl", "stop", SERVICE, check=False)
+    _write(plan.before, plan)
+    if plan.before[UNIT]:
+        host.run("systemctl", "restart", SERVICE)
+    record.save()
+    return "The previous version and config were started again." if plan.before[UNIT] else "Its service was removed."
+
+
+def _write(files: Files, plan: Plan) -> None:
+    for path in plan.stale:
+        host.write(path, files[path])
+    host.run("systemctl", "daemon-reload")
+
+
+def _wait_for_first_round(release: Release, config: Path) -> list[str]:
+    """Returns what went wrong in that round without stopping it."""
+    deadline = time.monotonic() + _START_SECONDS
+    pid = host.unit_state(SERVICE)["MainPID"]
+    while time.monotonic() < deadline and pid != "0" and host.unit_state(SERVICE)["MainPID"] == pid:
+        status = release.ask("status", config)
+        if status["ok"] and str(status["pid"]) == pid and status["picture"]:
+            return [*status["errors"], *status["picture"]["warnings"]]
+        time.sleep(0.5)
+    journal = host.run("journalctl", "--unit", SERVICE, "--lines=12", "--output=cat", "--no-pager", check=False)
+    raise RefusalError(f"It finished no round. Its journal ends:\n{journal.stdout.strip()}")
+
+
+def _bundle(wanted: Wanted) -> Path:
+    if wanted.bundle is None:
+        raise RefusalError(f"release {wanted.release} was deleted during this run; run again")
+    return wanted.bundle

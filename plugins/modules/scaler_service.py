@@ -1,0 +1,113 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: scaler_service
+short_description: Run the Slurm scaler on a master
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Installs the daemon in its own environment, from pinned wheels that the controller brings.
+  - Before it writes, it validates the config, reads the scaling group with its keys, and checks Slurm's settings.
+  - It restarts the daemon once, and only on a change. If the daemon then finishes no round, the previous
+    version and config are put back, and the failure is reported by later runs until either changes.
+extends_documentation_fragment: [mlfleet.ops.attributes]
+options:
+  state:
+    description:
+      - V(absent) also takes away the daemon's placeholders, drains, labels and protection.
+        It removes no server and no log.
+    type: str
+    choices: [present, absent]
+    default: present
+  config:
+    description:
+      - The text of scalerConfig.yaml, for instance from P(mlfleet.ops.scaler_config_text#filter).
+      - Required when O(state=present).
+    type: str
+  directory:
+    description: The folder for the config and the logs. If it exists, its mode is left alone.
+    type: path
+    default: /data
+  wheel_dir:
+    description: A folder on the controller to take the pinned wheels from, instead of a package index.
+    type: str
+  retry_failed:
+    description: Try a version and config again that failed to start before.
+    type: bool
+    default: false
+  release:
+    description: Set by the action plugin. The ID of the daemon's version.
+    type: str
+  bundle:
+    description: Set by the action plugin. Where it put the wheels.
+    type: path
+"""
+
+EXAMPLES = r"""
+- name: Run the scaler
+  become: true
+  mlfleet.ops.scaler_service:
+    config: "{{ lookup('ansible.builtin.file', 'scalerConfig.yaml', rstrip=false) }}"
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or in check mode what would be.
+  returned: success
+  type: list
+  elements: str
+  sample: [write /data/scalerConfig.yaml, restart slurm-scaler.service]
+released:
+  description: What was taken off the cluster and the group.
+  returned: when the daemon was removed
+  type: list
+  elements: str
+"""
+
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._outcome import Outcome, RefusalError, finish
+from ..module_utils._scaler import removal, rollout
+
+
+def converge(module: AnsibleModule) -> Outcome:
+    options = module.params
+    if options["state"] == "absent":
+        return removal.remove(module.check_mode)
+    if not Path(options["directory"]).is_absolute():
+        raise RefusalError(f"The scaler's folder is {options['directory']!r}; give an absolute path, such as /data")
+    wanted = rollout.Wanted(
+        release=options["release"],
+        config=options["config"].encode(),
+        directory=Path(options["directory"]),
+        bundle=Path(options["bundle"]) if options["bundle"] else None,
+        retry_failed=options["retry_failed"],
+    )
+    return rollout.converge(wanted, Path(module.tmpdir), module.check_mode, module._diff)
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "config": {"type": "str", "no_log": True},
+            "directory": {"type": "path", "default": "/data"},
+            "wheel_dir": {"type": "str"},
+            "retry_failed": {"type": "bool", "default": False},
+            "release": {"type": "str"},
+            "bundle": {"type": "path"},
+        },
+        required_if=[("state", "present", ("config", "release"))],
+        supports_check_mode=True,
+    )
+    finish(module, lambda: converge(module))
+
+
+if __name__ == "__main__":
+    main()

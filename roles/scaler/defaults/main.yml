@@ -1,0 +1,12 @@
+---
+scaler_state: present
+scaler_config: {}
+scaler_config_file: ""
+scaler_dir: /data
+scaler_wheel_dir: ""
+scaler_retry_failed: false
+
+scaler_node_packages: []
+scaler_node_features: [burst]
+scaler_node_settings: {}
+scaler_node_configless: true

@@ -1,0 +1,61 @@
+---
+argument_specs:
+  main:
+    short_description: Run the scaler on a Slurm master
+    options:
+      scaler_state:
+        description: "`absent` removes the daemon and its placeholders, drains and protection, but no server or log."
+        type: str
+        choices: [present, absent]
+        default: present
+      scaler_config:
+        description: The keys of a scalerConfig.yaml.
+        type: dict
+        no_log: true
+        default: {}
+      scaler_config_file:
+        description: Instead of `scaler_config`, a scalerConfig.yaml on the controller. It may be vault-encrypted.
+        type: str
+        default: ""
+      scaler_dir:
+        description: The master's folder for the config and the logs.
+        type: str
+        default: /data
+      scaler_wheel_dir:
+        description: A folder of wheels on the controller, to use instead of a package index.
+        type: str
+        default: ""
+      scaler_retry_failed:
+        description: Try a version and config again that failed to start before.
+        type: bool
+        default: false
+
+  node_image:
+    short_description: Prepare the machine from which the elastic nodes' image is taken
+    options:
+      scaler_node_master:
+        description: The inventory name of the master, which is asked for its munge key and address.
+        type: str
+        required: true
+      scaler_node_packages:
+        description: Packages to install first. The machine needs munge, and a slurmd no newer than the master's.
+        type: list
+        elements: str
+        default: []
+      scaler_node_features:
+        description: The nodes' features. One must be that of the elastic partition's NodeSet.
+        type: list
+        elements: str
+        default: [burst]
+      scaler_node_settings:
+        description: Further node settings of slurm.conf, such as `MemSpecLimit`.
+        type: dict
+        default: {}
+      scaler_node_configless:
+        description: Fetch slurm.conf from the master at boot. Otherwise the image must have its own.
+        type: bool
+        default: true
+
+  verify:
+    short_description: Check that the scaler is doing its work, and change nothing
+    options: {}

@@ -1,0 +1,29 @@
+---
+- name: Read the master's settings
+  delegate_to: "{{ scaler_node_master }}"
+  ansible.builtin.command: scontrol show config
+  register: __scaler_master_config
+  changed_when: false
+  check_mode: false
+
+- name: Read the master's munge key
+  delegate_to: "{{ scaler_node_master }}"
+  ansible.builtin.slurp:
+    src: /etc/munge/munge.key
+  register: __scaler_munge_key
+  no_log: true
+
+- name: Install slurmd and munge
+  when: scaler_node_packages | length > 0
+  ansible.builtin.package:
+    name: "{{ scaler_node_packages }}"
+  register: __scaler_packages
+
+- name: Have servers of this image join Slurm at boot
+  when: not (ansible_check_mode and __scaler_packages is changed)
+  mlfleet.ops.scaler_node_image:
+    master_config: "{{ __scaler_master_config.stdout }}"
+    munge_key: "{{ __scaler_munge_key.content }}"
+    features: "{{ scaler_node_features }}"
+    settings: "{{ scaler_node_settings }}"
+    configless: "{{ scaler_node_configless }}"
