@@ -1,0 +1,1 @@
+"""Real parts and stand-ins to run the collection against. Never shipped."""

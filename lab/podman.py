@@ -1,0 +1,112 @@
+"""Containers in a Podman store of the lab's own, so that the user's images and settings are not touched."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import resource
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from .workspace import CACHE, ROOT, LabError, Workspace, run, wait_for
+
+
+def podman(*arguments: str | Path, stdin: str = "") -> str:
+    runtime_dir = f"/run/mlfleet-lab/{_digest(CACHE)}"
+    store = ("--root", CACHE / "containers", "--runroot", f"{runtime_dir}/run", "--tmpdir", f"{runtime_dir}/tmp")
+    return run("podman", *store, *arguments, stdin=stdin, env={"CONTAINERS_CONF": str(_settings())})
+
+
+@cache
+def _settings() -> Path:
+    # Podman's own limits may be above this machine's hard ones, and crun refuses hybrid cgroups.
+    limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+    allowed = {name: resource.getrlimit(limit)[1] for name, limit in limits.items()}
+    capped = {name: 16384 if hard == resource.RLIM_INFINITY else min(hard, 16384) for name, hard in allowed.items()}
+    text = f"""\
+[containers]
+default_ulimits = {json.dumps([f"{name}={value}:{value}" for name, value in capped.items()])}
+http_proxy = false
+[engine]
+runtime = "runc"
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+[network]
+network_backend = "netavark"
+network_config_dir = {json.dumps(str(CACHE / "networks"))}
+"""
+    path = CACHE / "containers.conf"
+    if not path.exists() or path.read_text() != text:
+        CACHE.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return path
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(bytes(path)).hexdigest()[:6]
+
+
+class Containers:
+    """One lab's containers, on a network that nothing leaves."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.prefix = f"{workspace.name}-{_digest(ROOT)}"  # two clones share the store
+        self._label = f"mlfleet-lab={self.prefix}"
+
+    def create_network(self) -> str:
+        """Returns this host's address on it."""
+        podman("network", "create", "--internal", "--label", self._label, self.prefix)
+        return str(json.loads(podman("network", "inspect", self.prefix))[0]["subnets"][0]["gateway"])
+
+    def boot(self, hostname: str, image: str, options: Sequence[str] = (), init: Sequence[str] = ()) -> str:
+        """Starts a machine under systemd, and returns its address."""
+        name = self._name(hostname)
+        identity = ("--name", name, "--hostname", hostname, "--label", self._label, "--network", self.prefix)
+        podman("run", "--detach", "--pull=never", "--systemd=always", *identity, *options, image, "/sbin/init", *init)
+        return str(json.loads(podman("inspect", name))[0]["NetworkSettings"]["Networks"][self.prefix]["IPAddress"])
+
+    def wait_until_booted(self, hostname: str) -> None:
+        def booted() -> bool:
+            return self.shell(hostname, "systemctl is-system-running --wait || true").strip() in ("running", "degraded")
+
+        wait_for(f"{hostname} to boot", booted)
+
+    def shell(self, hostname: str, script: str, stdin: str = "") -> str:
+        return podman("exec", "--interactive", self._name(hostname), "bash", "-ec", script, stdin=stdin)
+
+    def write(self, hostname: str, path: str, content: str) -> None:
+        script = 'mkdir -p "$(dirname "$1")" && cat > "$1"'
+        podman("exec", "--interactive", self._name(hostname), "sh", "-c", script, "write", path, stdin=content)
+
+    def snapshot(self, hostname: str) -> str:
+        """Turns a machine into an image, and returns the image's name."""
+        image = f"localhost/{self._name(hostname)}"
+        podman("commit", "--quiet", "--change", f"LABEL {self._label}", self._name(hostname), image)
+        self.destroy(hostname)
+        return image
+
+    def destroy(self, hostname: str) -> None:
+        podman("rm", "--force", "--time=0", self._name(hostname))
+
+    def hostnames(self) -> set[str]:
+        names = podman("ps", "--all", "--filter", f"label={self._label}", "--format", "{{.Names}}").split()
+        return {name.removeprefix(f"{self.prefix}-") for name in names}
+
+    def destroy_all(self) -> None:
+        for hostname in self.hostnames():
+            self.destroy(hostname)
+        for kind in ("image", "network"):
+            if found := podman(kind, "ls", "--quiet", "--filter", f"label={self._label}").split():
+                podman(kind, "rm", *set(found))
+
+    def _name(self, hostname: str) -> str:
+        return f"{self.prefix}-{hostname}"
+
+
+def has_image(image: str) -> bool:
+    try:
+        podman("image", "exists", image)
+    except LabError:
+        return False
+    return True

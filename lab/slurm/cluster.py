@@ -1,0 +1,72 @@
+"""Brings up a Slurm master, an image for its elastic nodes, and the cloud that launches them."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from lab import images, ssh
+from lab.huawei import account
+from lab.podman import Containers
+from lab.workspace import LabError, Workspace, run, say, tool, wait_for
+
+SUITES = {"24.11": "trixie", "22.05": "bookworm"}
+_PACKAGES = (*images.MACHINE_PACKAGES, "munge", "slurmctld", "slurmd", "slurm-client")
+_NOTHING_STARTS_YET = "systemctl disable munge slurmctld slurmd && rm /etc/munge/munge.key"
+
+
+def version() -> str:
+    chosen = os.environ.get("LAB_SLURM") or "24.11"
+    if chosen not in SUITES:
+        raise LabError(f"LAB_SLURM is {chosen!r}; choose {' or '.join(SUITES)}")
+    return chosen
+
+
+def up(workspace: Workspace) -> None:
+    start_master(workspace)
+    _prepare_node_image(workspace)
+    say("Starting the Huawei Cloud stand-in")
+    workspace.start_process("huawei", [sys.executable, "-m", "lab.huawei.server"])
+    wait_for(f"the stand-in (see {workspace.path}/huawei.log)", lambda: workspace.facts.get("huawei_console"), 60)
+    Containers(workspace).write("master", "/etc/lab-cloud-ca.pem", (workspace.path / "huawei-ca.pem").read_text())
+
+
+def start_master(workspace: Workspace, more_settings: str = "") -> None:
+    image = _image()
+    say(f"Starting a Slurm {version()} master")
+    containers = Containers(workspace)
+    gateway = containers.create_network()
+    workspace.record(gateway=gateway, slurm_version=version())
+    # Without SYS_ADMIN, systemd would quietly drop the sandbox of the scaler's unit.
+    options = ["--cap-add=SYS_ADMIN", *(f"--add-host={host}:{gateway}" for host in account.HOSTS)]
+    address = containers.boot("master", image, options)
+    containers.wait_until_booted("master")
+    ssh.admit(workspace, "master", address)
+
+    settings = Path(__file__).with_name("slurm.conf").read_text() + f"SlurmctldHost=master({address})\n"
+    if version() == "22.05":
+        settings += "TreeWidth=65533\n"
+    else:
+        containers.write("master", "/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
+    containers.write("master", "/etc/slurm/slurm.conf", settings + more_settings)
+    containers.shell("master", "runuser -u munge -- mungekey; systemctl enable --now munge slurmctld slurmd")
+    wait_for("Slurm", lambda: "idle" in containers.shell("master", "sinfo --noheader --partition=stable || true"))
+    installed = containers.shell("master", "scontrol --version").split()[-1]
+    if not installed.startswith(version()):
+        raise LabError(f"the image has Slurm {installed}, not {version()}; set LAB_SLURM to match LAB_BASE_IMAGE")
+
+
+def _prepare_node_image(workspace: Workspace) -> None:
+    say("Preparing the elastic nodes' image with playbooks/scaler_node_image.yml")
+    containers = Containers(workspace)
+    address = containers.boot("node-image", _image())
+    containers.wait_until_booted("node-image")
+    ssh.admit(workspace, "node-image", address)
+    playbook = ("--inventory", "inventories/lab", "playbooks/scaler_node_image.yml")
+    run(tool("ansible-playbook"), *playbook, env={"LAB_NAME": workspace.name})
+    workspace.record(node_image=containers.snapshot("node-image"))
+
+
+def _image() -> str:
+    return images.debian(SUITES[version()], _PACKAGES, _NOTHING_STARTS_YET)

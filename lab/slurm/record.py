@@ -1,0 +1,110 @@
+"""Records what real Slurm prints for awkward jobs and nodes, for the parsers' tests.
+
+Run `LAB_SLURM=22.05 python -m lab.slurm.record`, and again for 24.11, after changing a Slurm command.
+"""
+
+from __future__ import annotations
+
+import json
+import shlex
+import time
+
+from lab.__main__ import PARTS, down, up
+from lab.workspace import ROOT, Workspace, wait_for
+from slurm_scaler.slurm.commands import SlurmCommands
+from slurm_scaler.slurm.model import Shape
+
+from . import cluster
+from .site import SlurmSite
+
+_IMITATION = "x|y\x1fz\x1f\nJobId=1 NumNodes=1-1 NumCPUs=8 名前 %i"
+WAITING = {
+    "plain": "",
+    "tasks": "--ntasks=16",
+    "tasks on one node": "--nodes=1 --ntasks=8 --mem=100",
+    "wide tasks": "--ntasks=5 --cpus-per-task=3 --mem=100",
+    "nodes": "--nodes=3",
+    "node range": "--nodes=2-4",
+    "memory per node": "--ntasks=6 --mem=1G",
+    "memory per cpu": "--ntasks=4 --mem-per-cpu=6000",
+    "tasks per node": "--ntasks=8 --ntasks-per-node=2 --mem=100",
+    "exclusive": "--exclusive --mem=100",
+    "array": "--array=1-20:2%3 --mem=10",
+    "long array": "--mem=10 --array=" + ",".join(str(number**2) for number in range(1, 31)),
+    "partition default": "--partition=limited --ntasks=3",
+    "several partitions": "--partition=limited,burst",
+    "over the node limit": "--partition=limited --nodes=4",
+    "over the time limit": "--partition=limited --time=100",
+    "held": "--hold",
+    "dependent": "--dependency=afterok:1",
+    "deferred": "--begin=now+1day",
+    "constraint": "--constraint='burst|big'",
+    "tied": "--nodelist=spare-1",
+    "excluding": "--exclude=spare-[1-2]",
+    "awkward text": f"--ntasks=8 --mem=100 --job-name={shlex.quote(_IMITATION)} --comment={shlex.quote(_IMITATION)}",
+}
+
+
+class Recorder(SlurmCommands):
+    def __init__(self, site: SlurmSite) -> None:
+        super().__init__(bin_dir="/usr/bin")
+        self.outputs: dict[str, list[str]] = {}
+        self._site = site
+
+    def run(self, *command: str, **environment: str) -> str:
+        variables = [f"{name}={value}" for name, value in {**self._environment, **environment}.items()]
+        output = self._site.shell(shlex.join(["env", "-i", *variables, *command]))
+        if marked := environment.get("SLURM_TIME_FORMAT"):
+            self.outputs[" ".join(command)] = output.replace(marked.partition("-")[2], "<marker>").split("\n")
+        else:
+            self.outputs[" ".join(command)] = output.split("\n")
+        return output
+
+
+def arrange(site: SlurmSite) -> dict[str, str]:
+    site.shell(
+        "echo 'PartitionName=limited Nodes=elastic DefMemPerCPU=500 MaxNodes=3 MaxTime=60' >> /etc/slurm/slurm.conf;"
+        "systemctl restart slurmctld"
+    )
+    site.cloud(limits=[2, 4])
+    wait_for("two nodes", lambda: len(site.elastic_nodes()) == 2)
+    first, second = sorted(site.elastic_nodes())
+    jobs = {
+        "running": site.submit(f"--nodelist={first} --ntasks=3 --mem=1G", "sleep 600"),
+        "suspended": site.submit(f"--nodelist={second} --mem=1G", "sleep 600"),
+    }
+    wait_for("both jobs", lambda: {state for state, _nodes in site.jobs().values()} == {"RUNNING"})
+    site.shell(
+        f"scontrol suspend {jobs['suspended']};"
+        f"scontrol update nodename={first} state=drain reason='fan=bad, see [ticket] 7';"
+        f"scontrol update nodename={first} comment=$'State=DOWN\\nNodeName=x';"
+        f"""scontrol update nodename={first} extra='{{"scaler-instance": "i-1"}}';"""
+        f"scontrol update nodename={second} state=drain reason='scaler: idle instance i-2';"
+        "scontrol create reservation reservationname='next week' starttime=now+7days duration=60 "
+        "nodes=master users=root"
+    )
+    slurm = Recorder(site)
+    slurm.create_future_nodes([f"spare-{n}" for n in range(1, 9)], Shape(4, 12600, features=frozenset(["burst"])))
+    slurm.create_future_nodes(["big"], Shape(64, 126000, 2, frozenset(["burst", "big"])))
+    jobs.update({name: site.submit(options) for name, options in WAITING.items()})
+    time.sleep(5)  # Slurm's next pass sets the reasons
+    return jobs
+
+
+def main() -> None:
+    workspace = Workspace("record")
+    up(workspace, [PARTS["scaler"]])
+    try:
+        site = SlurmSite(workspace)
+        jobs = arrange(site)
+        recorder = Recorder(site)
+        recorder.read()
+        recording = {"at": int(time.time()), "jobs": jobs, "outputs": recorder.outputs}
+        path = ROOT / "tests" / "unit" / "daemon" / "recorded" / f"slurm-{cluster.version()}.json"
+        path.write_text(json.dumps(recording, indent=1, ensure_ascii=False) + "\n")
+    finally:
+        down(workspace)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""Where a lab keeps its files, and which processes it has started."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("LAB_CACHE") or Path.home() / ".cache" / "mlfleet-lab")
+
+
+class LabError(Exception):
+    pass
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def run(*command: str | Path, stdin: str = "", env: dict[str, str] | None = None) -> str:
+    done = subprocess.run(
+        command, input=stdin, env={**os.environ, **(env or {})}, cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise LabError(f"{' '.join(map(str, command))} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def tool(name: str) -> Path:
+    """A command of the virtual environment that we run in."""
+    return Path(sys.executable).with_name(name)
+
+
+def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 120) -> T:
+    deadline = time.monotonic() + seconds
+    while True:
+        if result := probe():
+            return result
+        if time.monotonic() > deadline:
+            raise LabError(f"gave up after {seconds:g} s waiting for {what}")
+        time.sleep(0.3)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Labs of different names can run side by side."""
+
+    name: str
+
+    @classmethod
+    def current(cls) -> Workspace:
+        name = os.environ.get("LAB_NAME") or "lab"
+        if not re.fullmatch(r"[a-z0-9][a-z0-9-]*", name):
+            raise LabError(f"LAB_NAME is {name!r}; use lower-case letters, digits and hyphens")
+        return cls(name)
+
+    @property
+    def path(self) -> Path:
+        return ROOT / ".lab" / self.name
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """Addresses and the like, which inventories/lab reads too."""
+        try:
+            facts: dict[str, Any] = json.loads((self.path / "facts.json").read_text())
+        except FileNotFoundError:
+            return {}
+        return facts
+
+    def record(self, **facts: Any) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / "facts.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (self.path / "facts.new").write_text(json.dumps({**self.facts, **facts}, indent=2))
+            (self.path / "facts.new").replace(self.path / "facts.json")
+
+    def start_process(self, name: str, command: Sequence[str | Path]) -> None:
+        with (self.path / f"{name}.log").open("ab") as log:
+            process = subprocess.Popen(
+                command,
+                cwd=ROOT,
+                env={**os.environ, "LAB_NAME": self.name},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        (self.path / f"{name}.pid").write_text(f"{process.pid} {_started_at(process.pid)}")
+
+    def stop_processes(self) -> None:
+        for pid_file in sorted(self.path.glob("*.pid"), key=lambda path: -path.stat().st_mtime_ns):
+            pid, started_at = pid_file.read_text().split()
+            _stop(int(pid), started_at)
+            pid_file.unlink()
+
+
+def _stop(pid: int, started_at: str) -> None:
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
+        if _started_at(pid) == started_at:  # else the ID has passed to another process
+            with suppress(ProcessLookupError, LabError):
+                os.kill(pid, signal_number)
+                wait_for(f"process {pid} to end", lambda: _started_at(pid) != started_at, 20)
+
+
+def _started_at(pid: int) -> str | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    return None if fields[0] == "Z" else fields[19]

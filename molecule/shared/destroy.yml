@@ -1,0 +1,10 @@
+---
+- name: Destroy
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Take the lab down
+      ansible.builtin.command:
+        argv: ["{{ ansible_playbook_python }}", -m, lab, down]
+        chdir: "{{ playbook_dir }}/../.."
+      changed_when: true

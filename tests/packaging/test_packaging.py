@@ -1,0 +1,55 @@
+"""These need a package index, so `make check` leaves them out."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
+from ansible_collections.mlfleet.ops.plugins.plugin_utils import _scaler_bundle as bundles
+
+from tests.playbooks import ROOT
+from tests.unit.daemon.support import config_text
+
+
+@pytest.fixture(autouse=True)
+def _empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+
+@pytest.mark.parametrize(("machine", "other"), [("aarch64", "x86_64"), ("x86_64", "aarch64")])
+def test_every_pin_has_a_wheel_for_the_oldest_master(tmp_path, machine, other):
+    bundles.download(bundles.Target("3.9.21", "cpython", machine, "2.28"), tmp_path / "wheels")
+    names = [path.name for path in (tmp_path / "wheels").iterdir()]
+    assert any("pydantic_core" in name and "cp39" in name and machine in name for name in names)
+    assert not any(other in name for name in names)
+
+
+def test_the_daemon_installs_on_python_3_9_from_a_wheel_folder(tmp_path, monkeypatch):
+    python = ROOT / ".venv-py39/bin/python"
+    probe = "import platform as p; print(p.python_version(), 'cpython', p.machine(), p.libc_ver()[1])"
+    target = bundles.Target(*subprocess.check_output([python, "-c", probe], text=True).split())
+    bundles.download(target, tmp_path / "wheels")
+    bundle = bundles.build(target, str(tmp_path / "wheels"))
+    assert any(name.startswith("slurm_scaler-") for name in zipfile.ZipFile(bundle).namelist())
+
+    monkeypatch.setattr(sys, "executable", str(python))
+    release = Release(tmp_path / "release")
+    release.install(bundle)
+    (tmp_path / "config.yaml").write_text(config_text())
+    assert release.ask("check-config", tmp_path / "config.yaml")["ok"]
+    assert (release.path / "lib/python3.9/site-packages/slurm_scaler/cloud/connection.py").is_file()
+
+
+def test_the_tarball_installs_offline_without_the_lab(tmp_path):
+    galaxy = Path(sys.executable).with_name("ansible-galaxy")
+    quiet = {"stdin": subprocess.DEVNULL, "capture_output": True, "cwd": tmp_path}
+    subprocess.run([galaxy, "collection", "build", ROOT], check=True, **quiet)
+    [tarball] = tmp_path.glob("*.tar.gz")
+    subprocess.run([galaxy, "collection", "install", "--offline", "-p", tmp_path / "installed", tarball], check=True, **quiet)
+    collection = tmp_path / "installed/ansible_collections/mlfleet/ops"
+    assert {"lab", "tests", "molecule", "collections"}.isdisjoint(path.name for path in collection.iterdir())
+    assert (
+        "class Service" in (collection / "roles/scaler/files/daemon/src/slurm_scaler/cloud/connection.py").read_text()
+    )

@@ -1,0 +1,47 @@
+import json
+from pathlib import Path
+
+import yaml
+
+from lab.huawei import account
+from slurm_scaler import config_file
+from slurm_scaler.slurm.commands import SlurmCommands
+
+AK, SK = next(iter(account.SECRET_KEYS.items()))
+
+
+def config_text(**sections):
+    """A valid file with some keys replaced. Pass `as` as `scaling`, and write `_` for `-`."""
+    config = {
+        "user": {"ak": AK, "sk": SK, "project": account.PROJECT},
+        "as": {"endpoint": "http://127.0.0.1:1", "group": account.GROUP.id},
+        "slurm": {"variable-partition": "burst", "cpu": 4},
+    }
+    for section, keys in sections.items():
+        renamed = {key.replace("_", "-"): value for key, value in keys.items()}
+        config.setdefault("as" if section == "scaling" else section, {}).update(renamed)
+    return yaml.safe_dump(config)
+
+
+def settings(**sections):
+    return config_file.parse(config_text(**sections).encode())
+
+
+class RecordedSlurm(SlurmCommands):
+    """Answers as real Slurm did when lab/slurm/record.py asked it."""
+
+    def __init__(self, version):
+        super().__init__()
+        recording = json.loads((Path(__file__).with_name("recorded") / f"slurm-{version}.json").read_text("utf-8"))
+        self.version = version
+        self.now, self.job_ids = recording["at"], recording["jobs"]
+        self.outputs = {command: "\n".join(lines) for command, lines in recording["outputs"].items()}
+        self.commands = []
+
+    def run(self, *command, **environment):
+        self.commands.append(command)
+        marker = environment.get("SLURM_TIME_FORMAT", "").partition("-")[2]
+        return self.outputs[" ".join(command)].replace("<marker>", marker)
+
+    def waiting(self, name):
+        return next(job for job in self.read().waiting if job.id.partition("_")[0] == self.job_ids[name])

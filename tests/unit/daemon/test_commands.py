@@ -1,0 +1,199 @@
+import json
+import logging
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from slurm_scaler import checks, cli, exclusion, logs
+from slurm_scaler.errors import ScalerError
+from slurm_scaler.sim.world import World
+from slurm_scaler.slurm.model import Request, Shape
+from slurm_scaler.state import FileStore, Memory
+from tests.unit.daemon.support import SK, config_text, settings
+
+
+@pytest.fixture
+def world(monkeypatch):
+    world = World(settings())
+    monkeypatch.setattr(cli, "SlurmCommands", lambda *_paths: world.slurm)
+    monkeypatch.setattr(cli, "SystemClock", lambda: world.clock)
+    monkeypatch.setattr(cli.socket, "gethostname", lambda: "master")
+    monkeypatch.setattr(cli.Site, "cloud", world.cloud)
+    return world
+
+
+@pytest.fixture
+def scaler(tmp_path, capsys, monkeypatch):
+    path = tmp_path / "scalerConfig.yaml"
+    path.write_text(config_text(daemon={"state_dir": str(tmp_path / "state")}))
+    monkeypatch.setattr(logging.getLogger("slurm_scaler"), "handlers", [])
+
+    def run(*arguments):
+        code = cli.main([*arguments, "--config", str(path)])
+        output = capsys.readouterr()
+        return code, json.loads(output.out) if "--json" in arguments else output.out + output.err
+
+    run.config = path
+    return run
+
+
+def broken(findings):
+    return {finding.link: finding.detail for finding in findings if not finding.ok}
+
+
+def preflight(world, **sections):
+    return broken(checks.preflight(settings(**sections), world.slurm, world.cloud, world.clock, "master"))
+
+
+def test_check_config(scaler):
+    code, answer = scaler("check-config", "--json")
+    assert (code, answer["settings"]["slurm"]["cpu"], SK in str(answer)) == (0, 4, False)
+    scaler.config.write_text(config_text(user={"sk": None}, slurm={"cpu": 0}))
+    code, text = scaler("check-config")
+    assert code == 1
+    assert [line.split()[1] for line in text.splitlines()] == ["user.sk", "slurm.cpu"]
+
+
+def test_demand_needs_no_cloud(scaler, world, monkeypatch):
+    monkeypatch.setattr(cli.Site, "cloud", None)
+    world.slurm.submit(Request(tasks=3, min_nodes=3), 10)
+    world.slurm.submit(Request(cpus_per_task=5), 10)
+    code, answer = scaler("demand", "--json")
+    assert (code, answer["nodes_needed"], [job["counts"] for job in answer["jobs"]]) == (0, 3, [True, False])
+    assert "does not fit elastic nodes" in scaler("demand")[1]
+
+
+def test_demand_takes_the_shape_and_the_maximum_from_placeholders(scaler, world):
+    world.run(1)
+    world.slurm.submit(Request(memory_per_node=20000), 10)
+    world.slurm.submit(Request(tasks=9, min_nodes=9), 10)
+    first, second = scaler("demand", "--json")[1]["jobs"]
+    assert "16384 MiB" in first["reason"]
+    assert "maximum is 8" in second["reason"]
+
+
+def test_plan_changes_nothing(scaler, world, tmp_path):
+    world.slurm.submit(Request(tasks=3, min_nodes=3), 10)
+    assert "Would raise the group from 0 to 3: 3 more nodes needed for 1 waiting job" in scaler("plan")[1]
+    assert (world.cloud.state.desired, world.slurm.records, (tmp_path / "state").exists()) == (0, {}, False)
+
+
+def test_run_logs_each_action_with_its_reason_and_leaves_a_status(scaler, world, tmp_path, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cli.signal, "signal", lambda *_arguments: None)
+    world.slurm.submit(Request(), 5000)
+    world.clock.call_later(100, interrupt)
+    assert scaler("run")[0] == 0
+    assert "raise the group from 0 to 1: 1 more node needed" in (tmp_path / "scaler.log").read_text()
+
+    code, text = scaler("status")
+    assert (code, "NOT RUNNING" in text) == (1, True)
+    assert "it is not running" in scaler("verify")[1]
+    with exclusion.sole_scaler(tmp_path / "state"):
+        code, status = scaler("status", "--json")
+        assert (code, [member["standing"] for member in status["picture"]["members"]]) == (0, ["busy"])
+        assert scaler("verify")[0] == 0
+        for command in ("run", "release"):
+            assert scaler(command) == (
+                1,
+                f"scaler: another scaler is running as process {os.getpid()}; stop it first\n",
+            )
+
+
+def test_preflight_gives_the_lines_that_slurm_conf_lacks(world):
+    assert preflight(world) == {}
+    world.slurm._config = replace(
+        world.slurm.config(), version=(22, 5), select_type="select/linear", tree_width=50, max_node_count=1
+    )
+    world.slurm.register("hpc-1", "hpc-1", Shape(4, 1000), dynamic=False)
+    assert preflight(world, slurm={"variable_partition": "dyn1"})["slurm.conf"].splitlines()[1:] == [
+        "SelectType=select/cons_tres",
+        "TreeWidth=65533",
+        "MaxNodeCount=17",
+        "NodeSet=elastic Feature=burst",
+        "PartitionName=dyn1 Nodes=elastic",
+    ]
+
+
+def test_preflight_names_each_other_obstacle(world):
+    assert "knows none of them" in preflight(world, slurm={"stable_nodes": "typo-[1-2]"})["stable nodes"]
+    assert "stable-partition is typo" in preflight(world, slurm={"stable_partition": "typo"})["stable nodes"]
+    world.cloud.policies = {"cpu-alarm": True, "nightly": False}
+    assert preflight(world)["policies"].endswith("disable cpu-alarm in the console")
+    world.daemon = world.new_daemon("backup")
+    world.run(20)
+    assert "a scaler on backup" in preflight(world)["sole scaler"]
+    world.slurm._config = replace(world.slurm.config(), version=(21, 8))
+    assert "Slurm is 21.08" in preflight(world)["slurm"]
+
+
+def test_verify_names_each_broken_link(world):
+    def outcome():
+        return broken(checks.outcome(world.settings, world.slurm, world.daemon.status, world.clock.now()))
+
+    world.slurm.submit(Request(), 10)
+    world.run(100)
+    assert outcome() == {}
+    world.slurm.switch_off(next(iter(world.machines.running.values()))[0])
+    world.cloud.set_enabled(False)
+    world.run(10)
+    world.slurm.delete_nodes([next(name for name in world.slurm.records if name.startswith("scaler-slot"))])
+    world.clock.sleep(200)
+    assert list(outcome()) == ["daemon", "group", "placeholders", "nodes", "metric"]
+
+
+@pytest.mark.parametrize(
+    ("command", "found"),
+    [
+        ("java\0-jar\0scaler-0.0.1-SNAPSHOT.jar\0--spring.config.name=scalerConfig", 42),
+        ("/usr/lib/jvm/bin/java\0-jar\0/data/scaler.jar", 42),
+        ("vim\0scaler-0.0.1-SNAPSHOT.jar", None),
+        ("java\0-jar\0/opt/scaler/other.jar", None),
+    ],
+)
+def test_the_jar_is_recognised(tmp_path, command, found):
+    (tmp_path / "42").mkdir()
+    (tmp_path / "42" / "cmdline").write_text(command)
+    assert exclusion.running_jar(tmp_path) == found
+
+
+def test_the_log_rolls_to_the_manuals_name(tmp_path):
+    (tmp_path / "scaler.log").write_text("old\n")
+    noon = time.mktime((2025, 3, 9, 12, 0, 0, 0, 0, -1))
+    os.utime(tmp_path / "scaler.log", (noon, noon))
+    handler = logs.DailyFile(tmp_path)
+    handler.emit(logging.makeLogRecord({"msg": "new", "levelname": "INFO"}))
+    handler.close()
+    assert (tmp_path / "scaler.2025-03-09.log").read_text() == "old\n"
+    assert (tmp_path / "scaler.log").read_text().endswith("INFO new\n")
+
+
+def test_the_log_is_not_written_through_a_link(tmp_path):
+    (tmp_path / "scaler.log").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(OSError, match="symbolic links"):
+        logs.DailyFile(tmp_path)
+
+
+def test_state_of_format_1_opens_whole(tmp_path):
+    (tmp_path / "state.json").write_bytes(Path(__file__).with_name("recorded").joinpath("state-1.json").read_bytes())
+    assert FileStore(tmp_path).load() == Memory(
+        shape=Shape(4, 15800, 2, frozenset(["burst"])),
+        shape_configuration_id="c1",
+        protected={"i-1"},
+        troubled_since={"i-2": 1800000001},
+        removed_at={"i-3": 1800000002},
+        removal_refused_at={"i-4": 1800000003},
+    )
+
+
+def test_damaged_state_is_survived_and_newer_state_is_not_overwritten(tmp_path):
+    (tmp_path / "state.json").write_text('{"version": 1, "prot')
+    assert FileStore(tmp_path).load() == Memory()
+    (tmp_path / "state.json").write_text('{"version": 99}')
+    with pytest.raises(ScalerError, match="newer scaler"):
+        FileStore(tmp_path).load()

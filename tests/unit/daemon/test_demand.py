@@ -1,0 +1,242 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slurm_scaler.demand import constraints
+from slurm_scaler.demand.estimate import Supply, estimate
+from slurm_scaler.sim.clock import SimulatedClock
+from slurm_scaler.sim.scheduler import SimulatedSlurm
+from slurm_scaler.slurm.model import (
+    Cluster,
+    Config,
+    MemoryDefault,
+    Node,
+    Partition,
+    PlacedJob,
+    Request,
+    Reservation,
+    Shape,
+    WaitingJob,
+)
+
+NOW = 10_000
+SHAPE = Shape(4, 8000, features=frozenset(["burst"]))
+PARTITIONS = {name: Partition(name) for name in ("burst", "stable")}
+
+
+def job(partitions=("burst",), **fields):
+    request = {"memory_per_cpu": 100, **{k: fields.pop(k) for k in list(fields) if k in Request.__annotations__}}
+    return WaitingJob("0", Request(**request), partitions, **fields)
+
+
+def node(name, partition="burst", state=(), shape=SHAPE, **fields):
+    return Node(name, shape, frozenset(state), frozenset([partition]), **fields)
+
+
+def demand(*jobs, nodes=(), wait=0, supply=None, **cluster):
+    waiting = [replace(item, id=str(number)) for number, item in enumerate(jobs, 1)]
+    fields = {"config": Config(), "partitions": PARTITIONS, **cluster}
+    view = Cluster(nodes={item.name: item for item in nodes}, waiting=waiting, **fields)
+    return estimate(view, Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})}), wait, NOW)
+
+
+@pytest.mark.parametrize(
+    ("jobs", "nodes"),
+    [
+        ([job()] * 9, 3),
+        ([job(tasks=5, cpus_per_task=3)], 5),
+        ([job(cpus_per_task=3)] * 3 + [job()] * 3, 3),
+        ([job(tasks=3)] * 4, 3),
+        ([job(tasks=3, max_nodes=1)] * 4, 4),
+        ([job(tasks=3, min_nodes=3)] * 4, 3),
+        ([job(tasks=8, tasks_per_node=2, min_cpus_per_node=2)], 4),
+        ([job(memory_per_cpu=0, memory_per_node=5000)] * 3, 3),
+        ([job(memory_per_cpu=3000, tasks=5)], 3),
+        ([job(memory_per_cpu=0)] * 3, 3),
+        ([job(), job(exclusive=True), job()], 2),
+        ([job(min_cpus_per_node=3)] * 2, 2),
+        ([job(array_id="1", copies=100)], 25),
+        ([job(array_id="1", copies=100, throttle=6)], 2),
+        ([job(partitions=("stable", "burst"))], 1),
+    ],
+)
+def test_demand_is_packed(jobs, nodes):
+    assert demand(*jobs).nodes_needed == nodes
+
+
+@pytest.mark.parametrize(
+    ("waiting", "why"),
+    [
+        (job(priority=0, reason="JobHeldUser"), "held"),
+        (job(dependency="afterok:1(unfulfilled)", reason="None"), "dependency"),
+        (job(eligible_at=NOW + 60, reason="None"), "deferred"),
+        (job(reason="Licenses"), "would not help (Licenses)"),
+        (job(reason="AssocGrpNodeLimit"), "would not help"),
+        (job(reason="SomeReasonOfTheFuture"), "would not help"),
+        (job(reason="ReqNodeNotAvail, Reserved for maintenance"), "would not help"),
+        (job(reservation="course"), "reservation course"),
+        (job(gres="gres/gpu:1"), "gres/gpu:1"),
+        (job(cpus_per_task=5), "does not fit elastic nodes (4 CPUs, 8000 MiB)"),
+        (job(memory_per_cpu=0, memory_per_node=8001), "does not fit"),
+        (job(tasks=9, min_nodes=2, max_nodes=2), "does not fit"),
+        (job(constraint="avx512"), "features burst"),
+        (job(required_nodes=frozenset(["hpc-1"])), "tied to hpc-1"),
+        (job(partitions=("stable",)), "only burst grows"),
+        (job(tasks=9, min_nodes=9), "the group's maximum is 8"),
+    ],
+)
+def test_what_buys_nothing_says_why(waiting, why):
+    result = demand(waiting, supply={"maximum": 8})
+    assert (result.nodes_needed, result.verdicts[0].counts) == (0, False)
+    assert why in result.verdicts[0].reason
+
+
+def test_a_requeued_job_counts_through_its_two_minute_delay():
+    assert demand(job(reason="BeginTime", eligible_at=NOW + 120, requeued=True)).nodes_needed == 1
+
+
+@pytest.mark.parametrize(("waited", "nodes"), [(29, 0), (30, 1)])
+def test_job_wait_time(waited, nodes):
+    assert demand(job(eligible_at=NOW - waited), wait=30).nodes_needed == nodes
+
+
+def test_free_and_booting_capacity_is_subtracted():
+    result = demand(job(tasks=14), nodes=[node("a", cpus_used=2), node("b")], supply={"booting": 1})
+    assert (result.nodes_needed, result.booting_needed, result.nodes_awaited) == (1, 1, {"a", "b"})
+
+
+@pytest.mark.parametrize(
+    "unusable",
+    [
+        node("a", state=["DOWN"]),
+        node("a", state=["IDLE", "DRAIN"]),
+        node("a", state=["FUTURE"]),
+        node("a", state=["IDLE", "NOT_RESPONDING"]),
+        node("a", partition="stable"),
+        node("a", cpus_used=1, owned=True),
+        node("a", memory_used=7950),
+        node("reserved"),
+        node("excluded"),
+    ],
+)
+def test_nodes_that_cannot_take_the_job_are_no_capacity(unusable):
+    reservations = [Reservation("r", frozenset(["reserved"]), active=True)]
+    waiting = job(excluded_nodes=frozenset(["excluded"]))
+    assert demand(waiting, nodes=[unusable], reservations=reservations).nodes_needed == 1
+
+
+def test_a_job_in_several_partitions_takes_a_free_stable_node_first():
+    both = job(partitions=("burst", "stable"), cpus_per_task=4)
+    assert [verdict.new_nodes for verdict in demand(both, both, nodes=[node("s", "stable")]).verdicts] == [0, 1]
+
+
+def test_a_job_in_several_partitions_gets_the_partitions_default_memory():
+    partitions = {**PARTITIONS, "burst": Partition("burst", default_memory=MemoryDefault(per_cpu=1000))}
+    jobs = [job(partitions=("burst", "stable"), memory_per_cpu=0)] * 4
+    assert demand(*jobs, partitions=partitions).nodes_needed == 1
+
+
+def test_stable_nodes_count_toward_a_job_larger_than_the_group():
+    busy = [node(name, cpus_used=4) for name in "ab"]
+    assert demand(job(tasks=10, min_nodes=10), nodes=busy, supply={"maximum": 8}).nodes_needed == 10
+
+
+def test_running_tasks_use_up_the_throttle():
+    running = [PlacedJob(str(number), "RUNNING", frozenset(), "7") for number in range(2)]
+    array = job(array_id="7", copies=50, throttle=3, exclusive=True)
+    assert demand(array, placed=running).nodes_needed == 1
+
+
+@pytest.mark.parametrize(("allocates_cores", "nodes"), [(True, 2), (False, 1)])
+def test_a_job_gets_whole_cores(allocates_cores, nodes):
+    threaded = {"shape": replace(SHAPE, cpus_per_core=2)}
+    assert demand(*[job()] * 4, supply=threaded, config=Config(allocates_cores=allocates_cores)).nodes_needed == nodes
+
+
+def test_memory_is_shared_where_slurm_does_not_allocate_it():
+    assert demand(*[job(memory_per_cpu=0)] * 4, config=Config(allocates_memory=False)).nodes_needed == 1
+
+
+@pytest.mark.parametrize(
+    ("partition", "nodes"),
+    [
+        (Partition("burst", exclusive=True), 4),
+        (Partition("burst", max_cpus_per_node=2), 2),
+        (Partition("burst", schedules=False), 0),
+    ],
+)
+def test_partition_settings(partition, nodes):
+    assert demand(*[job()] * 4, partitions={"burst": partition}).nodes_needed == nodes
+
+
+def test_idle_stable_nodes_saved_for_a_wide_job_are_no_capacity():
+    stable = [node("a", "stable"), node("b", "stable", cpus_used=4)]
+    wide = job(partitions=("stable",), tasks=2, min_nodes=2, reason="Resources", priority=9)
+    assert demand(wide, job(partitions=("stable", "burst")), nodes=stable).nodes_needed == 1
+
+
+def test_the_node_nearest_to_release_is_used_last():
+    nodes = [node("old", last_busy_at=1), node("recent", last_busy_at=9)]
+    assert demand(job(), nodes=nodes, supply={"elastic": {"old", "recent"}}).nodes_awaited == {"recent"}
+
+
+@pytest.mark.parametrize(
+    ("constraint", "expected"),
+    [
+        ("a&b", True),
+        ("a,c", False),
+        ("c|b", True),
+        ("a|c&d", False),
+        ("a|(c&d)", True),
+        ("[c|a]&b", True),
+        ("[(a&b)*2&a*1]", True),
+        ("[a*1&c*1]", False),
+    ],
+)
+def test_constraints(constraint, expected):
+    assert constraints.satisfied(constraint, frozenset("ab")) is expected
+
+
+@st.composite
+def requests(draw):
+    min_nodes = draw(st.integers(1, 3))
+    memory = draw(st.sampled_from([{}, {"memory_per_node": 3000}, {"memory_per_cpu": 500}, {"memory_per_cpu": 2500}]))
+    return Request(
+        tasks=draw(st.integers(min_nodes, 12)),
+        cpus_per_task=draw(st.integers(1, 5)),
+        min_nodes=min_nodes,
+        max_nodes=draw(st.sampled_from([None, min_nodes, min_nodes + 2])),
+        exclusive=draw(st.booleans()),
+        **memory,
+    )
+
+
+def starts_on(request, new_nodes, fragments=()):
+    """Asks the simulated scheduler, which shares no code with the packer."""
+    slurm = SimulatedSlurm(SimulatedClock(), "burst", "burst", Config(max_node_count=100))
+    slurm.records = {item.name: item for item in [*fragments, *(node(f"new-{n}") for n in range(new_nodes))]}
+    return slurm.submit(request, 1).state == "RUNNING"
+
+
+@given(requests(), st.lists(st.integers(0, 4), max_size=5))
+def test_one_job_gets_exactly_enough_nodes(request, used):
+    fragments = [node(f"n{n}", cpus_used=cpus, memory_used=cpus * 1000) for n, cpus in enumerate(used)]
+    result = demand(WaitingJob("1", request, ("burst",)), nodes=fragments)
+    if result.verdicts[0].counts:
+        assert starts_on(request, result.nodes_needed, fragments)
+        # First fit may spend a node of a job's limit on a small fragment, and so buy one more than the best choice.
+        slack = 1 if request.max_nodes and fragments else 0
+        assert result.nodes_needed <= slack or not starts_on(request, result.nodes_needed - 1 - slack, fragments)
+    else:
+        assert not starts_on(request, 20, fragments)
+
+
+@given(st.lists(requests(), max_size=8))
+def test_nodes_on_their_way_are_not_bought_again(queue):
+    jobs = [WaitingJob("1", request, ("burst",)) for request in queue]
+    bought = demand(*jobs).nodes_needed
+    again = demand(*jobs, supply={"booting": bought})
+    assert (again.nodes_needed, again.booting_needed) == (0, bought)
+    assert bought <= sum(demand(item).nodes_needed for item in jobs)

@@ -1,0 +1,246 @@
+"""The official SDKs against the stand-in, with its instances in memory."""
+
+import base64
+import socket
+import ssl
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+import trustme
+
+from lab import web
+from lab.huawei import account, signature
+from lab.huawei.gateway import Gateway
+from lab.huawei.services import Services
+from slurm_scaler.cloud import connection
+from slurm_scaler.cloud.connection import Access, CloudError
+from slurm_scaler.cloud.huawei import HuaweiCloud
+from slurm_scaler.cloud.model import Flavor
+from slurm_scaler.cloud.reader import FleetReader
+from slurm_scaler.daemon import Daemon
+from slurm_scaler.sim.world import World
+from slurm_scaler.slurm.model import Request
+from tests.unit.daemon.support import AK, SK, settings
+
+
+class Bench:
+    def __init__(self, stack):
+        self.world = World(settings(), maximum=150)
+        self.world.clock.epoch = time.time() - 86400
+        self.group = self.world.cloud
+        self.gateway = Gateway(Services(self.group), account.PROJECT, account.SECRET_KEYS)
+        self.answer = self.gateway.handle
+        self.stack = stack
+        self.port = stack.enter_context(web.serve(self._handle))
+
+    def _handle(self, request):
+        return self.answer(request)
+
+    def settings(self, **sections):
+        scaling = {"endpoint": f"http://127.0.0.1:{self.port}", **sections.pop("scaling", {})}
+        return settings(scaling=scaling, **sections)
+
+    def cloud(self, **sections):
+        return HuaweiCloud(self.settings(**sections))
+
+    def launch(self, count):
+        self.group.set_desired(count)
+        self.world.clock.sleep(100)
+        return list(self.group.instances)
+
+
+@pytest.fixture
+def bench():
+    with ExitStack() as stack:
+        yield Bench(stack)
+
+
+def test_a_whole_burst_through_the_sdk(bench):
+    world, config = bench.world, bench.settings(slurm={"scale_in_time": 30}, daemon={"round_period": 20})
+    world.daemon = Daemon(config, world.slurm, HuaweiCloud(config), world.clock, world.store, "master")
+    world.slurm.submit(Request(tasks=12, min_nodes=12), 30)
+    world.run(400)
+    assert (world.slurm.jobs, world.slurm.killed, bench.group.all_servers) == ({}, [], {})
+    assert (world.daemon.status.errors, max(bench.group.workloads)) == ([], 12)
+
+
+def test_a_group_larger_than_any_page_is_read_whole(bench):
+    bench.launch(130)
+    bench.group.add_by_hand("mine")
+    fleet = FleetReader(bench.cloud(), page_size=100).read()
+    assert fleet.instances == list(bench.group.instances.values())
+    assert (fleet.group, fleet.servers, fleet.flavor) == (bench.group.state, bench.group.all_servers, Flavor(4, 16384))
+
+
+def test_pages_that_shift_are_refused(bench):
+    first, *_others = bench.launch(6)
+
+    def shrink_between_pages(request):
+        response = bench.gateway.handle(request)
+        bench.group.instances.pop(first, None)
+        return response
+
+    bench.answer = shrink_between_pages
+    with pytest.raises(CloudError, match="changed between two pages"):
+        FleetReader(bench.cloud(), page_size=4).read()
+
+
+def test_only_a_404_from_ecs_proves_a_server_gone(bench):
+    assert bench.cloud().servers(["vanished"]) == {"vanished": None}
+    no_such_api = web.Response.json({"error_code": "APIGW.0101", "error_msg": "no such API"}, 404)
+    bench.answer = lambda request: bench.gateway.handle(request) if "detail" in request.target else no_such_api
+    assert bench.cloud().servers(["vanished"]) == {}
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        web.Response(200, b"<html>Please log in</html>", {"Content-Type": "text/html"}),
+        web.Response(200),
+        web.Response(302, headers={"Location": "/login"}),
+        web.Response(502, b"Bad gateway"),
+        web.Response.json([]),
+    ],
+)
+def test_an_answer_that_is_none_is_an_error(bench, response):
+    cloud, bench.answer = bench.cloud(), lambda _request: response
+    for call in (cloud.group, lambda: cloud.instance_page(0, 100), lambda: cloud.remove(["a"])):
+        with pytest.raises(CloudError) as caught:
+            call()
+        assert not caught.value.refused
+
+
+def test_an_empty_object_is_not_an_empty_group(bench):
+    bench.answer = lambda _request: web.Response.json({})
+    with pytest.raises(CloudError, match="cannot understand"):
+        bench.cloud().instance_page(0, 100)
+
+
+def test_a_write_that_times_out_is_an_error_of_unknown_outcome(bench, monkeypatch):
+    monkeypatch.setattr(connection, "_CONNECT_AND_READ_SECONDS", (1, 0.05))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cloud = bench.cloud(scaling={"endpoint": f"http://127.0.0.1:{silent.getsockname()[1]}"})
+        with pytest.raises(CloudError, match="Timeout") as caught:
+            cloud.remove(["a"])
+    assert not caught.value.refused
+
+
+@pytest.mark.parametrize("prefix", ["APIG", "APIGW"])
+def test_throttling_is_no_refusal(bench, prefix):
+    bench.gateway.switches.calls_per_five_minutes, bench.gateway.switches.error_prefix = 0, prefix
+    cloud = bench.cloud()
+    for call in (cloud.group, lambda: cloud.remove(["a"])):
+        with pytest.raises(CloudError) as caught:
+            call()
+        assert (caught.value.status, caught.value.refused) == (429, False)
+
+
+@pytest.mark.parametrize("wrong", [{"sk": "wrong"}, {"ak": "UNKNOWNACCESSKEY"}])
+def test_wrong_keys_are_refused_and_not_repeated(bench, wrong):
+    with pytest.raises(CloudError) as caught:
+        bench.cloud(user=wrong).group()
+    assert caught.value.status == 401
+    assert "UNKNOWNACCESSKEY" not in str(caught.value)
+
+
+@pytest.mark.parametrize("own_code", [False, True])
+def test_a_clock_that_is_off_is_refused(bench, monkeypatch, own_code):
+    bench.gateway.switches.skew_has_own_code = own_code
+    monkeypatch.setattr(signature, "_ALLOWED_SKEW_SECONDS", -1)
+    with pytest.raises(CloudError, match="expired") as caught:
+        bench.cloud().group()
+    assert caught.value.status == 401
+
+
+def test_no_client_is_built_with_a_blank_key():
+    with pytest.raises(ValueError, match="sk is blank"):
+        Access(AK, " ", account.PROJECT)
+
+
+@pytest.mark.parametrize(
+    ("arrange", "count", "code"),
+    [
+        (lambda group: None, 51, "AS.4026"),
+        (lambda group: setattr(group, "switches", replace(group.switches, removal_takes_50=False)), 11, "AS.4043"),
+        (lambda group: group.set_limits(60, 150), 1, "AS.2036"),
+        (lambda group: group.remove(list(group.instances)[-1:]), 1, "AS.0003"),
+        (lambda group: group.set_enabled(False), 1, "AS.2033"),
+        (lambda group: group.instances.pop(next(iter(group.instances))), 2, "AS.4030"),
+    ],
+)
+def test_the_services_refusals_keep_their_codes(bench, arrange, count, code):
+    ids = bench.launch(60)
+    arrange(bench.group)
+    with pytest.raises(CloudError) as caught:
+        bench.cloud().remove(ids[:count])
+    assert (caught.value.code, caught.value.refused) == (code, True)
+
+
+def test_an_unchanged_desired_number_is_success(bench):
+    bench.cloud().set_desired(0)
+    assert list(bench.gateway.calls) == ["update_group"]
+
+
+def test_enabled_policies_are_found_past_the_first_page(bench):
+    bench.group.policies = {**{f"off-{number}": False for number in range(120)}, "cpu-alarm": True}
+    assert bench.cloud().enabled_policies() == ["cpu-alarm"]
+
+
+def test_the_metric_is_reported_as_configured(bench):
+    metric = {"namespace": "A.B", "name": "n", "dimension_name": "d", "dimension_id": "v", "report_ttl": 60}
+    now = int(time.time())
+    bench.cloud(metric=metric).report_workload(3, now)
+    assert bench.gateway.services.metric_points == [
+        {
+            "metric": {"namespace": "A.B", "metric_name": "n", "dimensions": [{"name": "d", "value": "v"}]},
+            "ttl": 60,
+            "collect_time": now * 1000,
+            "value": 3,
+            "type": "int",
+        }
+    ]
+
+
+def test_the_proxy_gets_its_password_intact(bench):
+    seen = []
+    bench.answer = lambda request: seen.append(request) or bench.gateway.handle(request)
+    password = "p a+s@s:/%"
+    proxy = {"proxy_address": "127.0.0.1", "proxy_port": bench.port, "proxy_username": "me", "proxy_password": password}
+    assert bench.cloud(user=proxy, scaling={"endpoint": "http://127.0.0.1:1"}).group().maximum == 150
+    assert base64.b64decode(seen[0].headers["proxy-authorization"].split()[1]).decode() == f"me:{password}"
+
+
+def test_netrc_and_proxy_variables_are_ignored(bench, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password mine\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    assert bench.cloud().group().maximum == 150
+
+
+def test_tls_is_verified(bench, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(str(tmp_path / "ca.pem"))
+    endpoint = {"endpoint": f"127.0.0.1:{bench.stack.enter_context(web.serve(bench.gateway.handle, tls=context))}"}
+    with pytest.raises(CloudError, match="certificate verify failed"):
+        bench.cloud(scaling=endpoint).group()
+    assert bench.cloud(scaling=endpoint, user={"ca_file": str(tmp_path / "ca.pem")}).group().maximum == 150
+
+
+def test_the_sdk_writes_nothing_at_home_or_on_stderr(root, tmp_path):
+    script = f"""
+import contextlib
+import slurm_scaler.cloud.huawei
+from huaweicloudsdkas.v1 import AsClient, ShowScalingGroupRequest
+from slurm_scaler.cloud.connection import Access, CloudError, Service
+with contextlib.suppress(CloudError):
+    service = Service(AsClient, "http://127.0.0.1:1", Access("{AK}", "{SK}", "p"))
+    service.call("show_scaling_group", ShowScalingGroupRequest("g"))
+"""
+    environment = {"HOME": str(tmp_path), "PYTHONPATH": str(root / "roles/scaler/files/daemon/src")}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True)
+    assert (done.stderr, list(tmp_path.iterdir())) == (b"", [])

@@ -1,0 +1,183 @@
+import os
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from slurm_scaler.demand.estimate import Supply, estimate
+from slurm_scaler.errors import SlurmError
+from slurm_scaler.planning import marks, members
+from slurm_scaler.slurm import conf_file, parse_jobs, parse_scontrol
+from slurm_scaler.slurm.commands import SlurmCommands
+from slurm_scaler.slurm.model import MemoryDefault, Request, Shape
+from tests.unit.daemon.support import RecordedSlurm
+
+SHAPE = Shape(4, 12600, features=frozenset(["burst"]))
+
+
+@pytest.fixture(params=["22.05", "24.11"])
+def slurm(request):
+    return RecordedSlurm(request.param)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("plain", Request(max_nodes=1)),
+        ("tasks", Request(tasks=16)),
+        ("tasks on one node", Request(tasks=8, max_nodes=1, memory_per_node=100)),
+        ("wide tasks", Request(tasks=5, cpus_per_task=3, min_cpus_per_node=3, memory_per_node=100)),
+        ("nodes", Request(tasks=3, min_nodes=3, max_nodes=3)),
+        ("node range", Request(tasks=2, min_nodes=2, max_nodes=4)),
+        ("memory per node", Request(tasks=6, memory_per_node=1024)),
+        ("memory per cpu", Request(tasks=4, memory_per_cpu=6000)),
+        ("exclusive", Request(max_nodes=1, exclusive=True, memory_per_node=100)),
+        ("partition default", Request(tasks=3, memory_per_cpu=500)),
+        ("constraint", Request(max_nodes=1, constraint="burst|big")),
+        ("tied", Request(max_nodes=1, required_nodes=frozenset(["spare-1"]))),
+        ("excluding", Request(max_nodes=1, excluded_nodes=frozenset(["spare-1", "spare-2"]))),
+        ("awkward text", Request(tasks=8, memory_per_node=100)),
+    ],
+)
+def test_requests(slurm, name, expected):
+    assert slurm.waiting(name).request == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "nodes"),
+    [
+        ("plain", 1),
+        ("tasks", 4),
+        ("tasks on one node", 0),
+        ("wide tasks", 5),
+        ("nodes", 3),
+        ("node range", 2),
+        ("memory per node", 2),
+        ("memory per cpu", 2),
+        ("tasks per node", 4),
+        ("exclusive", 1),
+        ("array", 1),
+        ("long array", 8),
+        ("several partitions", 1),
+        ("partition default", 0),
+        ("held", 0),
+        ("dependent", 0),
+        ("deferred", 0),
+        ("constraint", 1),
+        ("tied", 0),
+        ("awkward text", 2),
+    ],
+)
+def test_nodes_bought_for_each_recorded_job(slurm, name, nodes):
+    cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
+    assert estimate(cluster, Supply("burst", SHAPE), 0, slurm.now).nodes_needed == nodes
+
+
+@pytest.mark.parametrize(("name", "why"), [("over the node limit", "3 nodes at most"), ("over the time limit", "ime")])
+def test_partition_limits_buy_nothing(slurm, name, why):
+    cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
+    [verdict] = estimate(cluster, Supply("limited", SHAPE), 0, slurm.now).verdicts
+    assert not verdict.counts
+    assert why in verdict.reason
+
+
+def test_arrays(slurm):
+    array = slurm.waiting("array")
+    assert (array.copies, array.throttle) == (10, 3)
+    assert slurm.waiting("long array").copies == 30
+
+
+def test_a_suspended_job_occupies_a_node_that_looks_idle(slurm):
+    cluster = slurm.read()
+    [job] = [job for job in cluster.placed if job.id == slurm.job_ids["suspended"]]
+    [name] = job.nodes
+    assert (job.state, cluster.nodes[name].cpus_used) == ("SUSPENDED", 0)
+    assert name in cluster.occupied
+
+
+def test_nodes_with_awkward_text(slurm):
+    nodes = slurm.nodes()
+    first, second = (nodes[name] for name in sorted(nodes) if name.startswith("node-"))
+    assert len(nodes) == 12
+    assert (first.shape, first.cpus_used, first.memory_used) == (replace(SHAPE, memory=15800), 3, 1024)
+    assert (first.reason, first.comment) == ("fan=bad, see [ticket] 7", "State=DOWN\nNodeName=x")
+    assert (first.up, first.dynamic, members.drained_by_operator(first)) == (True, True, True)
+    assert marks.labelled_instance(first) == "i-1"
+    assert (marks.hold_on(second), members.drained_by_operator(second)) == ((marks.Hold.IDLE, "i-2"), False)
+    assert slurm.now - 600 < first.started_at <= slurm.now
+    assert nodes["big"].shape == Shape(64, 126000, 2, frozenset(["burst", "big"]))
+    assert not nodes["big"].up
+    assert not nodes["master"].dynamic
+
+
+def test_settings_partitions_and_reservations(slurm):
+    cluster = slurm.read()
+    assert cluster.config.version == tuple(map(int, slurm.version.split(".")))
+    assert (cluster.config.max_node_count, cluster.config.allocates_memory) == (32, True)
+    limited = cluster.partitions["limited"]
+    assert (limited.max_nodes, limited.max_time, limited.default_memory) == (3, 3600, MemoryDefault(per_cpu=500))
+    assert [(item.name, item.active) for item in cluster.reservations] == [("next week", False)]
+    assert cluster.reserved == {"master"}
+
+
+def test_a_job_is_looked_up_once(slurm):
+    slurm.read()
+    first = len(slurm.commands)
+    slurm.read()
+    assert any("job" in command for command in slurm.commands[:first])
+    assert not any("job" in command for command in slurm.commands[first:])
+
+
+@pytest.mark.parametrize("command", ["show nodes", "--Format", "show reservations", "show config"])
+@pytest.mark.parametrize("spoil", [lambda output: output[:70], lambda output: "Something went wrong\n"])
+def test_spoilt_output_is_an_error_not_an_empty_answer(slurm, command, spoil):
+    [key] = [key for key in slurm.outputs if command in key]
+    slurm.outputs[key] = spoil(slurm.outputs[key])
+    with pytest.raises(SlurmError, match="cannot understand"):
+        slurm.read()
+
+
+def test_the_callers_environment_does_not_reach_slurm(tmp_path, monkeypatch):
+    (tmp_path / "squeue").write_text('#!/bin/sh\necho "$SQUEUE_STATES|$SLURM_TIME_FORMAT|$SLURM_CONF"')
+    os.chmod(tmp_path / "squeue", 0o755)
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    monkeypatch.setenv("SLURM_TIME_FORMAT", "relative")
+    assert SlurmCommands(str(tmp_path), "/x.conf").run("squeue") == "|%s|/x.conf\n"
+    with pytest.raises(SlurmError, match=r"set slurm\.bin-dir"):
+        SlurmCommands(str(tmp_path)).run("scontrol")
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(1, 20), st.integers(1, 5)), min_size=1), st.integers(0, 9))
+def test_array_sizes(ranges, throttle):
+    expression = ",".join(f"{first}-{first + (count - 1) * step}:{step}" for first, count, step in ranges)
+    expected = sum(count for _first, count, _step in ranges)
+    assert parse_jobs.array_size(expression + f"%{throttle}" * bool(throttle)) == (expected, throttle or None)
+
+
+@given(st.text())
+def test_no_node_comment_changes_the_other_fields(comment):
+    plain = RecordedSlurm("24.11").outputs["scontrol --all --future --oneliner show nodes"].splitlines()[0]
+    [before] = parse_scontrol.nodes(plain).values()
+    [after] = parse_scontrol.nodes(f"{plain} Comment={comment} State=DOWN CPUAlloc=9\n").values()
+    assert replace(after, comment="") == before
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("PartitionName=dyn Nodes=ALL", frozenset()),
+        ("nodeset=ns feature=f1\npartitionname=dyn nodes=a[1-2],ns # b", {"f1"}),
+        ('NodeSet=ns Feature="f1"\nPartitionName=dyn \\\n  Nodes=ns', {"f1"}),
+        ("PartitionName=DEFAULT Nodes=ALL\nPartitionName=dyn Default=YES", frozenset()),
+        ("Include lab.d/*.conf", {"included"}),
+        ("include %c.d/p.conf", {"included"}),
+        ("NodeSet=ns Nodes=a[1-2]\nPartitionName=dyn Nodes=ns", None),
+        ("#PartitionName=dyn Nodes=ALL\nPartitionName=other Nodes=ALL", None),
+    ],
+)
+def test_which_nodes_a_partition_takes_in(tmp_path, lines, expected):
+    (tmp_path / "lab.d").mkdir()
+    (tmp_path / "lab.d" / "p.conf").write_text("NodeSet=x Feature=included\nPartitionName=dyn Nodes=x\n")
+    (tmp_path / "slurm.conf").write_text(lines)
+    assert conf_file.partition_features(tmp_path / "slurm.conf", "lab", "dyn") == expected
