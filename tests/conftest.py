@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -10,3 +11,12 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def public_data(root):
+    """Other people's files, which are kept beside the repository and never in it."""
+    folder = Path(os.environ.get("MLFLEET_TEST_DATA") or root.parent / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip(f"the public test data is not in {folder}; set MLFLEET_TEST_DATA")
+    return folder

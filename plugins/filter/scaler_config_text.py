@@ -34,14 +34,14 @@ import yaml
 from ansible.errors import AnsibleFilterError
 
 from ..module_utils._host import MANAGED
-from ..plugin_utils._libraries import importing_for
+from ..plugin_utils._filters import refusing_as_a_filter
 from ..plugin_utils._variables import plain
 
 _PROJECT_ID_DIGITS = 32
 
 
 def scaler_config_text(config: object) -> str:
-    with importing_for("The scaler role"):
+    with refusing_as_a_filter():
         from ...roles.scaler.files.daemon.src.slurm_scaler import config_file, errors
 
     if isinstance(config, Mapping):

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
+
+# The package for each module whose name differs from it.
+_PACKAGES = {
+    "ClusterShell": "clustershell",
+    "grafana_client": "grafana-client",
+    "grafana_foundation_sdk": "grafana-foundation-sdk==0.0.21",
+}
 
 
 class RefusalError(Exception):
@@ -28,9 +38,22 @@ class Outcome:
         self.diffs.append({"before_header": subject, "after_header": subject, "before": before, "after": after})
 
 
+@contextmanager
+def naming_missing_libraries() -> Iterator[None]:
+    """SDKs are imported late, so that a missing one fails only the role that needs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        module = error.name or ""
+        package = _PACKAGES.get(module.partition(".")[0], module.partition(".")[0])
+        command = shlex.join([sys.executable, "-m", "pip", "install", package])
+        raise RefusalError(f"The Python library {module} is missing; install it with: {command}") from None
+
+
 def finish(module: AnsibleModule, work: Callable[[], Outcome]) -> NoReturn:
     try:
-        outcome = work()
+        with naming_missing_libraries():
+            outcome = work()
     except RefusalError as refusal:
         module.fail_json(msg=str(refusal), **refusal.details)
     except OSError as error:

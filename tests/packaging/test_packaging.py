@@ -47,7 +47,9 @@ def test_the_tarball_installs_offline_without_the_lab(tmp_path):
     quiet = {"stdin": subprocess.DEVNULL, "capture_output": True, "cwd": tmp_path}
     subprocess.run([galaxy, "collection", "build", ROOT], check=True, **quiet)
     [tarball] = tmp_path.glob("*.tar.gz")
-    subprocess.run([galaxy, "collection", "install", "--offline", "-p", tmp_path / "installed", tarball], check=True, **quiet)
+    subprocess.run(
+        [galaxy, "collection", "install", "--offline", "-p", tmp_path / "installed", tarball], check=True, **quiet
+    )
     collection = tmp_path / "installed/ansible_collections/mlfleet/ops"
     assert {"lab", "tests", "molecule", "collections"}.isdisjoint(path.name for path in collection.iterdir())
     assert (
