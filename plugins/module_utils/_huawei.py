@@ -94,7 +94,9 @@ class Service:
             response = getattr(self._client, operation)(request)
         except ServiceResponseException as error:
             detail = f"HTTP {error.status_code} {error.error_code}: {error.error_msg}"
-            raise self._error(operation, detail, error.status_code, error.error_code) from None
+            # Where the answer has no code, the SDK puts the status there, as a string.
+            code = None if error.error_code == str(error.status_code) else str(error.error_code)
+            raise self._error(operation, detail, error.status_code, code) from None
         except SdkException as error:
             raise self._error(operation, str(error.error_msg)) from None
         except (OSError, ValueError, TypeError) as error:

@@ -72,7 +72,7 @@ def test_demand_takes_the_shape_and_the_maximum_from_placeholders(scaler, world)
     world.slurm.submit(Request(tasks=9, min_nodes=9), 10)
     first, second = scaler("demand", "--json")[1]["jobs"]
     assert "16384 MiB" in first["reason"]
-    assert "maximum is 8" in second["reason"]
+    assert "can give 8" in second["reason"]
 
 
 def test_plan_changes_nothing(scaler, world, tmp_path):
@@ -183,7 +183,7 @@ def test_state_of_format_1_opens_whole(tmp_path):
     (tmp_path / "state.json").write_bytes(Path(__file__).with_name("recorded").joinpath("state-1.json").read_bytes())
     assert FileStore(tmp_path).load() == Memory(
         shape=Shape(4, 15800, 2, frozenset(["burst"])),
-        shape_configuration_id="c1",
+        shape_origin="c1",
         protected={"i-1"},
         troubled_since={"i-2": 1800000001},
         removed_at={"i-3": 1800000002},

@@ -120,6 +120,8 @@ def test_blank_keys_are_refused_by_name(blank):
         ("scale-in-time: 301", "scale-in-time: nan", "slurm.scale-in-time"),
         ("SITE.QUEUE", "SYS.AS", "Cloud Eye's own"),
         ("ecs.example.test", "ecs.{region}.myhuaweicloud.com", "ecs.endpoint"),
+        ("ecs.example.test", "https://me:pass@ecs.test", "ecs.endpoint is '********@ecs.test'"),
+        ("aSecretKey", '"\\U00110000"', "use single quotes"),
         ("proxy-address:", "proxy-address: proxy.test", "give the proxy's port once"),
         ("  cpu: 8", "\tcpu: 8", "line 38 is not valid YAML"),
     ],

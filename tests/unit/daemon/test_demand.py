@@ -57,6 +57,7 @@ def demand(*jobs, nodes=(), wait=0, supply=None, **cluster):
         ([job(memory_per_cpu=0)] * 3, 3),
         ([job(), job(exclusive=True), job()], 2),
         ([job(min_cpus_per_node=3)] * 2, 2),
+        ([job(owner="1"), job(owner="2"), job(), job(owner="1")], 3),
         ([job(array_id="1", copies=100)], 25),
         ([job(array_id="1", copies=100, throttle=6)], 2),
         ([job(partitions=("stable", "burst"))], 1),
@@ -84,7 +85,7 @@ def test_demand_is_packed(jobs, nodes):
         (job(constraint="avx512"), "features burst"),
         (job(required_nodes=frozenset(["hpc-1"])), "tied to hpc-1"),
         (job(partitions=("stable",)), "only burst grows"),
-        (job(tasks=9, min_nodes=9), "the group's maximum is 8"),
+        (job(tasks=9, min_nodes=9), "the group can give 8"),
     ],
 )
 def test_what_buys_nothing_says_why(waiting, why):
@@ -115,7 +116,7 @@ def test_free_and_booting_capacity_is_subtracted():
         node("a", state=["FUTURE"]),
         node("a", state=["IDLE", "NOT_RESPONDING"]),
         node("a", partition="stable"),
-        node("a", cpus_used=1, owned=True),
+        node("a", cpus_used=1, owner="1000"),
         node("a", memory_used=7950),
         node("reserved"),
         node("excluded"),

@@ -142,7 +142,7 @@ def test_what_is_never_removed(guard):
     elif guard == "reserved":
         world.slurm.reservations.append(Reservation("next week", frozenset([kept]), active=False))
     elif guard == "drained":
-        world.slurm.update_nodes([kept], state="drain", reason="bad disk")
+        world.slurm.update_nodes([kept], state="drain", reason="Low disk space, keep")
     elif guard == "stable":
         world.settings = settings(slurm={"stable_nodes": kept})
         world.daemon = world.new_daemon()
@@ -152,7 +152,7 @@ def test_what_is_never_removed(guard):
         world.cloud.instances[key] = replace(world.cloud.instances[key], life_cycle="STANDBY")
     world.run(3000)
     assert elastic(world) == [kept]
-    assert world.slurm.records[kept].reason == ("bad disk" if guard == "drained" else "")
+    assert world.slurm.records[kept].reason == ("Low disk space, keep" if guard == "drained" else "")
 
 
 def test_a_job_that_lands_just_before_the_drain_gets_its_node_back(monkeypatch):
@@ -326,6 +326,63 @@ def test_an_instance_that_may_be_a_busy_node_of_unknown_name_and_address_stays()
     world.slurm.register("behind-nat", "192.0.2.1", world.machines.shape)
     world.run(2000)
     assert len(world.cloud.all_servers) == 1
+
+
+def test_an_instance_that_may_be_a_node_of_slurm_conf_stays():
+    world = World(settings(slurm={"stable_nodes": "hpc-1"}), minimum=1)
+    world.machines.boot_seconds = None
+    world.clock.sleep(60)
+    world.slurm.register("hpc-1", "hpc-1.example.test", world.machines.shape, dynamic=False)
+    before = list(world.cloud.all_servers)
+    world.run(2000)
+    assert list(world.cloud.all_servers) == before
+
+
+def test_an_instance_that_ecs_says_nothing_of_does_not_hold_a_job_up_for_ever(monkeypatch):
+    world = World(settings())
+    world.machines.boot_seconds = None
+    monkeypatch.setattr(world.cloud, "servers", lambda _ids: {})
+    world.slurm.submit(ONE_NODE, 10)
+    world.run(100)
+    world.machines.boot_seconds = 60
+    world.run(700)
+    assert world.slurm.jobs == {}
+    assert "ECS says nothing of it" in world.daemon.status.picture.warnings[0]
+
+
+def test_a_member_on_standby_does_not_keep_the_group_refilling():
+    world = with_idle_nodes(2, World(settings(), switches=Switches(removal_lowers_desired=False)))
+    key = next(iter(world.cloud.instances))
+    world.cloud.instances[key] = replace(world.cloud.instances[key], life_cycle="STANDBY", protected=False)
+    world.run(1000)
+    assert (list(world.cloud.all_servers), world.cloud.state.desired) == ([key], 1)
+
+
+def test_nothing_is_bought_for_a_job_that_a_drained_member_keeps_from_its_size():
+    world = with_idle_nodes(1, World(settings(), maximum=4))
+    world.slurm.update_nodes(elastic(world), state="drain", reason="mine")
+    world.slurm.submit(nodes(4), 10)
+    world.run(100)
+    assert len(world.cloud.all_servers) == 1
+
+
+def test_newly_declared_features_reach_the_placeholders():
+    world = with_idle_nodes(1)
+    world.run(600)
+    world.settings = settings(slurm={"features": "avx"})
+    world.daemon = world.new_daemon()
+    world.run(10)
+    assert {node.shape.features for node in world.slurm.records.values()} == {frozenset(["avx", "burst"])}
+
+
+def test_release_does_not_resume_a_node_whose_server_is_being_deleted():
+    world = with_idle_nodes(1, World(settings(), switches=Switches(server_outlives_its_row=True)))
+    run_until(world, lambda: not world.cloud.instances)
+    world.slurm.submit(ONE_NODE, 1000)
+    daemon = world.new_daemon()
+    list(release(world.slurm, world.cloud, world.clock, daemon.observer, daemon.pool, daemon.memory))
+    world.clock.sleep(100)
+    assert (world.slurm.killed, world.slurm.records) == ([], {})
 
 
 def test_a_job_that_only_the_flavour_could_hold_buys_one_node_once():
@@ -516,7 +573,7 @@ def test_any_workload_runs_unharmed_and_leaves_only_the_minimum(workload, switch
         world.slurm.submit(nodes(width), seconds)
         if restart:
             world.daemon = world.new_daemon()
-        assert len(world.cloud.all_servers) <= 5
+        assert len(world.cloud.instances) <= 5
     world.run(sum(seconds + 200 for _gap, _width, seconds, _restart in workload) + 400)
     assert (world.slurm.jobs, world.slurm.killed) == ({}, [])
     assert len(world.cloud.all_servers) == len(elastic(world)) == minimum

@@ -91,9 +91,13 @@ def test_pages_that_shift_are_refused(bench):
 
 def test_only_a_404_from_ecs_proves_a_server_gone(bench):
     assert bench.cloud().servers(["vanished"]) == {"vanished": None}
-    no_such_api = web.Response.json({"error_code": "APIGW.0101", "error_msg": "no such API"}, 404)
-    bench.answer = lambda request: bench.gateway.handle(request) if "detail" in request.target else no_such_api
-    assert bench.cloud().servers(["vanished"]) == {}
+    for response, expected in (
+        (web.Response.json({"itemNotFound": {"code": 404, "message": "not found"}}, 404), {"vanished": None}),
+        (web.Response.json({"error_code": "APIGW.0101", "error_msg": "no such API"}, 404), {}),
+        (web.Response(404, b"<html>Not found</html>"), {}),
+    ):
+        bench.answer = lambda request, r=response: bench.gateway.handle(request) if "detail" in request.target else r
+        assert bench.cloud().servers(["vanished"]) == expected
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,9 @@ def test_requests(slurm, name, expected):
         ("memory per cpu", 2),
         ("tasks per node", 4),
         ("exclusive", 1),
+        ("exclusive tasks", 2),
+        ("exclusive user", 2),
+        ("overcommit", 1),
         ("array", 1),
         ("long array", 8),
         ("several partitions", 1),
@@ -80,6 +83,18 @@ def test_partition_limits_buy_nothing(slurm, name, why):
     [verdict] = estimate(cluster, Supply("limited", SHAPE), 0, slurm.now).verdicts
     assert not verdict.counts
     assert why in verdict.reason
+
+
+@pytest.mark.parametrize("name", ["no multithreading", "task per core"])
+def test_a_task_that_wants_a_core_takes_both_threads(slurm, name):
+    cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
+    assert estimate(cluster, Supply("burst", replace(SHAPE, cpus_per_core=2)), 0, slurm.now).nodes_needed == 2
+
+
+def test_the_components_of_a_heterogeneous_job_get_a_node_each(slurm):
+    cluster = slurm.read()
+    components = [job for job in cluster.waiting if job.heterogeneous_id == slurm.job_ids["heterogeneous"]]
+    assert estimate(replace(cluster, waiting=components), Supply("burst", SHAPE), 0, slurm.now).nodes_needed == 2
 
 
 def test_arrays(slurm):

@@ -57,6 +57,10 @@ def _compose(content: bytes) -> yaml.Node | None:
         raise ConfigError([f"line {line} is not valid YAML: {problem}", *_full_width_colons(content)]) from None
     except yaml.YAMLError:
         raise ConfigError(["the file is not UTF-8 text; save it with that encoding"]) from None
+    except (ValueError, OverflowError):
+        raise ConfigError(
+            ["a value in double quotes has a backslash that escapes nothing; use single quotes"]
+        ) from None
     except RecursionError:
         raise ConfigError(["the file is nested too deeply; it should have sections and keys only"]) from None
     return root
@@ -131,4 +135,5 @@ def _describe(detail: ErrorDetails) -> str:
     problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
     if detail["loc"][0] == "user":
         return f"{key}: {problem}"
-    return f"{key} is {str(detail['input'])[:80]!r}: {problem}"
+    value = re.sub(r"[^/].*@", "********@", str(detail["input"]), flags=re.DOTALL)  # a login in an address
+    return f"{key} is {value[:80]!r}: {problem}"

@@ -60,8 +60,12 @@ def _once_settled(observer: Observer, clock: Clock, pool: Pool, memory: Memory) 
     while True:
         snapshot = observer.look(memory)
         leaving = any(member.standing is Standing.LEAVING for member in members.assess(snapshot, pool, memory))
-        if not leaving:
+        # The group may drop an instance from its list before ECS has deleted the server.
+        listed = {instance.id for instance in snapshot.fleet.instances}
+        holds = filter(None, map(marks.hold_on, snapshot.cluster.nodes.values()))
+        dying = [key for hold, key in holds if hold is marks.Hold.REMOVING and key not in listed]
+        if not leaving and all(map(snapshot.fleet.is_gone, dying)):
             return snapshot
         if clock.monotonic() > deadline:
-            raise ScalerError(f"the group is still removing instances after {_PATIENCE_SECONDS} s; try again later")
+            raise ScalerError(f"servers are still being removed after {_PATIENCE_SECONDS} s; try again later")
         clock.sleep(_POLL_SECONDS)

@@ -23,7 +23,7 @@ class Memory(BaseModel):
 
     version: int = FORMAT_VERSION
     shape: Optional[Shape] = None  # as nodes last registered, which is less than their flavour promises
-    shape_configuration_id: str = ""
+    shape_origin: str = ""
     protected: set[str] = set()  # by us, as against by an operator
     troubled_since: dict[str, float] = {}
     removed_at: dict[str, float] = {}  # until ECS confirms that the server is gone

@@ -69,10 +69,9 @@ class HuaweiCloud:
         try:
             answer = self._ecs.call("show_server", ecs.ShowServerRequest(server_id))
         except CloudError as error:
-            # The gateway's own 404 is about the path, not the server.
-            if error.status == 404 and (error.code or "").lower().startswith("ecs."):
-                return {server_id: None}
-            return {}
+            # A gateway's or a proxy's 404 is about the path. For keys that may not ask, the stub has to do.
+            from_ecs = error.code is not None and not error.code.startswith("APIG")
+            return {server_id: None} if from_ecs and error.status in (403, 404) else {}
         with _understanding("a server"):
             return {server_id: _server(answer["server"])}
 

@@ -37,6 +37,7 @@ class Demand:
     nodes_needed: int
     booting_needed: int
     nodes_awaited: frozenset[str]  # registered nodes that some waiting job is going to use
+    nodes_only_named: frozenset[str]  # those of them whose job cannot start yet
     verdicts: tuple[Verdict, ...]
 
 
@@ -44,11 +45,14 @@ def estimate(cluster: Cluster, supply: Supply, job_wait_time: float, now: float)
     queue = _Queue(cluster, supply, job_wait_time, now)
     in_line = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.id.partition("_")[0])))
     verdicts = tuple(queue.judge(job) for job in in_line)
-    named = frozenset().union(*(job.request.required_nodes for job in cluster.waiting))
+    hopeful = (job for job in cluster.waiting if job.reason != "DependencyNeverSatisfied")
+    named = frozenset().union(*(job.request.required_nodes for job in hopeful))
+    used = frozenset(room.name for room in queue.used if room.name)
     return Demand(
         nodes_needed=sum(verdict.new_nodes for verdict in verdicts),
         booting_needed=sum(room.name is None and not room.new for room in queue.used),
-        nodes_awaited=named.union(room.name for room in queue.used if room.name),
+        nodes_awaited=named | used,
+        nodes_only_named=named - used,
         verdicts=verdicts,
     )
 
@@ -66,6 +70,7 @@ class _Queue:
         self._started = Counter(job.array_id for job in cluster.placed if job.array_id)
         self._throttles = {job.array_id: job.throttle for job in cluster.waiting if job.throttle}
         self._someone_blocks: set[str] = set()
+        self._components: dict[str, set[Room]] = {}
         self.used: set[Room] = set()
 
     def judge(self, job: WaitingJob) -> Verdict:
@@ -99,8 +104,11 @@ class _Queue:
         return Verdict(job.id, False, 0, cannot_buy or self._misfit(job))
 
     def _place(self, job: WaitingJob, request: Request, partition: Partition, may_open: bool) -> Placement | None:
-        placement = self._packer.place(request, partition, may_open)
+        # Slurm gives each component of a heterogeneous job nodes of its own.
+        siblings = self._components.setdefault(job.heterogeneous_id, set()) if job.heterogeneous_id else set()
+        placement = self._packer.place(request, partition, may_open, avoid=siblings)
         if placement:
+            siblings.update(placement.rooms)
             self.used.update(placement.rooms)
             if job.array_id:
                 self._started[job.array_id] += 1
@@ -136,7 +144,7 @@ class _Queue:
         if self._supply.maximum is not None and (alone is None or alone > self._supply.maximum):
             at_best = self._on_an_idle_cluster(request, partition)
             if at_best and at_best.opened > self._supply.maximum:
-                return f"it needs {at_best.opened} elastic nodes, and the group's maximum is {self._supply.maximum}"
+                return f"it needs {at_best.opened} elastic nodes, and the group can give {self._supply.maximum}"
         return None
 
     def _on_an_idle_cluster(self, request: Request, partition: Partition) -> Placement | None:
@@ -155,10 +163,9 @@ class _Queue:
         return f"it does not fit elastic nodes ({shape}{features})"
 
     def _usable_nodes(self) -> Iterator[Node]:
-        reserved = frozenset().union(*(item.nodes for item in self._cluster.reservations if item.active))
         for node in self._cluster.nodes.values():
             takes_jobs = not node.drained or node.name in self._supply.resumable
-            if node.up and takes_jobs and node.name not in reserved:
+            if node.up and takes_jobs and node.name not in self._cluster.reserved_now:
                 yield node
 
     def _preference(self, node: Node) -> tuple[bool, bool, bool, float]:
@@ -167,8 +174,8 @@ class _Queue:
 
 
 def _free_room(node: Node) -> Room:
-    cpus = 0 if node.owned else node.shape.cpus - node.cpus_used
-    return Room(node.name, node.shape, node.partitions, cpus, node.shape.memory - node.memory_used)
+    cpus, memory = node.shape.cpus - node.cpus_used, node.shape.memory - node.memory_used
+    return Room(node.name, node.shape, node.partitions, cpus, memory, owner=node.owner)
 
 
 def _as_run_in(job: WaitingJob, partition: Partition, cluster: Cluster) -> Request:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
 from ..slurm.model import Config, Partition, Request, Shape
@@ -20,6 +20,7 @@ class Room:
     cpus: int
     memory: int
     new: bool = False
+    owner: str = ""
 
     @classmethod
     def empty(cls, name: str | None, shape: Shape, partitions: frozenset[str], new: bool = False) -> Room:
@@ -50,10 +51,12 @@ class Packer:
         count = max(math.ceil(request.tasks / per_node), request.min_nodes) if per_node else None
         return count if count and count <= _node_limit(request, partition) else None
 
-    def place(self, request: Request, partition: Partition, may_open: bool) -> Placement | None:
+    def place(
+        self, request: Request, partition: Partition, may_open: bool, avoid: Container[Room] = ()
+    ) -> Placement | None:
         """Takes room for the whole job, or takes nothing and returns None."""
         per_new_node = self._tasks_that_fit(request, partition, self._new_node) if may_open else 0
-        chosen = self._choose(request, partition, per_new_node)
+        chosen = self._choose(request, partition, per_new_node, avoid)
         if chosen is None:
             return None
         missing_tasks = max(request.tasks - sum(chosen.values()), 0)
@@ -76,7 +79,9 @@ class Packer:
             if name in self._by_name:
                 self._by_name[name].cpus = 0
 
-    def _choose(self, request: Request, partition: Partition, per_new_node: int) -> dict[Room, int] | None:
+    def _choose(
+        self, request: Request, partition: Partition, per_new_node: int, avoid: Container[Room]
+    ) -> dict[Room, int] | None:
         """Rooms that exist, with the tasks that each could take, such that new nodes can still do the rest."""
         chosen: dict[Room, int] = {}
         for name in sorted(request.required_nodes):
@@ -101,24 +106,22 @@ class Packer:
         while index < len(self._rooms) and len(chosen) < limit and (unplaced > 0 or len(chosen) < request.min_nodes):
             room = self._rooms[index]
             capacity = self._tasks_that_fit(request, partition, room)
-            if capacity >= least_useful(unplaced, limit - len(chosen)) and room not in chosen:
+            if capacity < least_useful(unplaced, limit - len(chosen)):
+                first_useful += index == first_useful and not chosen
+            elif room not in chosen and room not in avoid:
                 chosen[room] = capacity
                 unplaced -= capacity
-            elif index == first_useful and not chosen:
-                first_useful += 1
             index += 1
         self._first_useful[key] = first_useful
         return chosen
 
     def _tasks_that_fit(self, request: Request, partition: Partition, room: Room) -> int:
-        if not room.cpus or partition.name not in room.partitions or room.name in request.excluded_nodes:
-            return 0
-        if request.constraint and not constraints.satisfied(request.constraint, room.shape.features):
+        if not room.cpus or not _admits(room, request, partition):
             return 0
         cpus = room.cpus
         if self._config.allocates_memory:
             if request.memory_per_cpu:
-                cpus = min(cpus, room.memory // request.memory_per_cpu)
+                cpus = min(cpus, room.memory // request.memory_per_cpu * _cpus_per_thread(request, room))
             elif room.memory < (request.memory_per_node or room.shape.memory):
                 return 0
         elif request.memory_per_node > room.shape.memory:
@@ -130,20 +133,40 @@ class Packer:
         cpus -= cpus % self._cpus_per_unit(room)
         if cpus < max(request.min_cpus_per_node, 1):
             return 0
-        return min(cpus // request.cpus_per_task, request.tasks_per_node or request.tasks)
+        return min(cpus // _cpus_per_task(request, room), request.tasks_per_node or request.tasks)
 
     def _take(self, request: Request, room: Room, tasks: int) -> None:
         unit = self._cpus_per_unit(room)
-        cpus = math.ceil(max(tasks * request.cpus_per_task, request.min_cpus_per_node) / unit) * unit
+        cpus = math.ceil(max(tasks * _cpus_per_task(request, room), request.min_cpus_per_node) / unit) * unit
         room.cpus = 0 if request.exclusive else room.cpus - cpus
+        room.owner = request.owner
         if self._config.allocates_memory:
-            room.memory -= request.memory_per_cpu * cpus or request.memory_per_node or room.shape.memory
+            by_cpu = request.memory_per_cpu * cpus // _cpus_per_thread(request, room)
+            room.memory -= by_cpu or request.memory_per_node or room.shape.memory
             if room.memory <= 0:
                 room.cpus = 0
 
     def _cpus_per_unit(self, room: Room) -> int:
         """Under CR_Core a job gets whole cores, so on a node with two threads each, one CPU costs two."""
         return room.shape.cpus_per_core if self._config.allocates_cores else 1
+
+
+def _admits(room: Room, request: Request, partition: Partition) -> bool:
+    if partition.name not in room.partitions or room.name in request.excluded_nodes:
+        return False
+    if room.owner != request.owner and room.cpus < room.shape.cpus:
+        return False
+    return not request.constraint or constraints.satisfied(request.constraint, room.shape.features)
+
+
+def _cpus_per_thread(request: Request, room: Room) -> int:
+    """A job that uses one thread of each core keeps the others from everyone else."""
+    return math.ceil(room.shape.cpus_per_core / request.threads_per_core) if request.threads_per_core else 1
+
+
+def _cpus_per_task(request: Request, room: Room) -> int:
+    least = math.ceil(room.shape.cpus_per_core / request.tasks_per_core) if request.tasks_per_core else 1
+    return max(request.cpus_per_task * _cpus_per_thread(request, room), least)
 
 
 def _node_limit(request: Request, partition: Partition) -> int:

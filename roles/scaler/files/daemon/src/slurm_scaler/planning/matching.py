@@ -11,6 +11,7 @@ from . import marks, placeholders
 
 # munge refuses a node whose clock is further off than this.
 _CLOCK_SKEW_SECONDS = 300
+_BOOT_BEFORE_JOINING_SECONDS = 120
 
 
 def plain(name: str) -> str:
@@ -25,6 +26,13 @@ def names_of(instance: Instance, server: Server | None) -> set[str]:
 
 def started_since(node: Node, instance: Instance, slack: float = _CLOCK_SKEW_SECONDS) -> bool:
     return node.started_at is not None and node.started_at >= (instance.joined_at or 0) - slack
+
+
+def may_be(node: Node, instance: Instance) -> bool:
+    """A node from slurm.conf may have a DNS name for an address. Its slurmd restarts often, so its boot tells."""
+    if node.dynamic:
+        return started_since(node, instance)
+    return (node.booted_at or 0) >= (instance.joined_at or 0) - _BOOT_BEFORE_JOINING_SECONDS
 
 
 def match(fleet: Fleet, nodes: Mapping[str, Node]) -> dict[str, Node]:

@@ -14,7 +14,10 @@ from .snapshot import Pool, Snapshot
 
 # Slurm drains a node by itself for these. Any other reason is an operator's, and is respected.
 _SLURMS_OWN_REASONS = (
-    "Low ",
+    "Low RealMemory",
+    "Low CPUs",
+    "Low TmpDisk",
+    "Low socket*core",
     "Kill task failed",
     "Prolog error",
     "Epilog error",
@@ -81,10 +84,7 @@ class _Assessor:
         self._unexplained = [
             node
             for node in self._cluster.nodes.values()
-            if node.dynamic
-            and node.name in self._cluster.occupied
-            and node.name not in matched
-            and node.name not in pool.stable_nodes
+            if node.name not in matched and (node.name in self._cluster.occupied or (node.up and not node.dynamic))
         ]
 
     def assess(self, instance: Instance, node: Node | None) -> Member:
@@ -118,13 +118,13 @@ class _Assessor:
         return None
 
     def _unregistered(self, instance: Instance) -> Member:
-        if instance.id not in self._snapshot.fleet.servers:
-            return Member(instance, None, Standing.BOOTING, "ECS knows nothing of it yet")
         if not self._overdue(instance):
             return Member(instance, None, Standing.BOOTING, troubled=True)
-        suspect = next((node for node in self._unexplained if matching.started_since(node, instance)), None)
+        if instance.id not in self._snapshot.fleet.servers:
+            return Member(instance, None, Standing.LEFT_ALONE, "it has no node, and ECS says nothing of it", True)
+        suspect = next((node for node in self._unexplained if matching.may_be(node, instance)), None)
         if suspect:
-            detail = f"it has no node, but may be {suspect.name}, which runs a job"
+            detail = f"it has no node of its name or address, but may be {suspect.name}, which came up after it"
             return Member(instance, None, Standing.LEFT_ALONE, detail, troubled=True)
         detail = f"it did not register in {self._pool.register_timeout / 60:g} minutes"
         return Member(instance, None, Standing.FAULTY, detail, troubled=True)

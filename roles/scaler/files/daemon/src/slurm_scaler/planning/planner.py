@@ -92,7 +92,7 @@ class _Planner:
             elastic=frozenset(member.node.name for member in self._members if member.node),
             resumable=frozenset(member.name for member in self._having(Standing.DRAINED)),
             booting=len(self._having(Standing.BOOTING)),
-            maximum=self._maximum,
+            maximum=max(self._maximum - sum(map(self._is_held_out, self._having(Standing.LEFT_ALONE))), 0),
         )
         self._demand = estimate(self._cluster, supply, pool.job_wait_time, self._now)
         self._doomed = self._having(Standing.FAULTY, Standing.CONDEMNED)
@@ -193,10 +193,10 @@ class _Planner:
 
     def _lowering_is_safe(self) -> bool:
         """A lower number only cancels launches if none is under way and there is no victim to be picked."""
-        if not self._group.scaling:
-            return all(m.instance.protected or m.instance.added_by_hand for m in self._staying)
         removing = len(self._staying) < len(self._members)
-        return removing and all(member.instance.protected for member in self._staying)
+        instances = (member.instance for member in self._staying)
+        shielded = all(item.protected or item.added_by_hand or "STANDBY" in item.life_cycle for item in instances)
+        return shielded and (removing or not self._group.scaling)
 
     def _remove(self, idle: list[Target]) -> Iterator[Action]:
         if self._group.scaling or not self._group.enabled:
@@ -245,6 +245,9 @@ class _Planner:
             yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
         for member in self._having(Standing.LEFT_ALONE, Standing.AILING):
             yield f"{member.name} is {member.standing.value}: {member.detail}"
+        for member in self._having(Standing.IDLE):
+            if member.name in self._demand.nodes_only_named and self._idle_for(member) >= pool.idle_time:
+                yield f"{member.name} is idle, and kept only because a job that cannot start yet names it"
         if self._doomed and group.minimum == group.maximum:
             yield f"{self._doomed[0].name} cannot be replaced, because the group's minimum equals its maximum"
         for instance_id, at in self._memory.removed_at.items():
@@ -259,9 +262,11 @@ class _Planner:
         registered = shape.least_of(
             [member.node for member in working if member.node and member.instance.configuration_id == configuration_id]
         )
+        # Declaring other features says that the nodes have changed, as a new configuration does.
+        origin = " ".join([configuration_id, *sorted(self._pool.features)])
         return Memory(
-            shape=registered or (memory.shape if memory.shape_configuration_id == configuration_id else None),
-            shape_configuration_id=configuration_id,
+            shape=registered or (memory.shape if memory.shape_origin == origin else None),
+            shape_origin=origin,
             protected=memory.protected & listed,
             troubled_since={
                 member.id: min(memory.troubled_since.get(member.id, self._now), self._now)
@@ -286,6 +291,11 @@ class _Planner:
     def _view_is_plausible(self) -> bool:
         stable = self._pool.stable_nodes
         return not stable or not stable.isdisjoint(self._cluster.nodes)
+
+    def _is_held_out(self, member: Member) -> bool:
+        """It takes a place in the group, and no job, for as long as someone else decides."""
+        node = member.node
+        return node is None or not node.up or node.drained or node.name in self._cluster.reserved_now
 
     def _is_unused(self, node: Node) -> bool:
         return node.name not in self._cluster.occupied and node.name not in self._demand.nodes_awaited

@@ -7,6 +7,7 @@ import string
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from ..cloud.connection import CloudError
@@ -22,6 +23,7 @@ class Switches:
 
     removal_lowers_desired: bool = True
     removal_takes_50: bool = True  # else 10
+    server_outlives_its_row: bool = False  # ECS deletes it some time after the group has dropped it
     refills_below_minimum: bool = False  # else it refuses the removal
     failed_batch_partly_applies: bool = False
     update_refused_while_scaling: bool = True
@@ -246,7 +248,11 @@ class SimulatedGroup:
         def finish() -> None:
             for instance_id in ids:
                 instance = self.instances.pop(instance_id, None)
-                if delete_servers and instance and not instance.added_by_hand:
+                if not delete_servers or not instance or instance.added_by_hand:
+                    continue
+                if self.switches.server_outlives_its_row:
+                    self._timers.call_later(self._delays.removal * 3, partial(self._destroy, instance_id))
+                else:
                     self._destroy(instance_id)
             self._end_activity()
 

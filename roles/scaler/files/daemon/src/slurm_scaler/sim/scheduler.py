@@ -103,7 +103,9 @@ class SimulatedSlurm:
         elif len(self.records) < self._config.max_node_count:
             state = frozenset(["DYNAMIC_NORM"] if dynamic else [])
             partitions = self._partitions_for(shape) if dynamic else frozenset([self._partition])
-            self.records[name] = Node(name, shape, state, partitions, address, name, started_at=now, last_busy_at=now)
+            self.records[name] = Node(
+                name, shape, state, partitions, address, name, booted_at=now, started_at=now, last_busy_at=now
+            )
         self._schedule()
 
     def switch_off(self, name: str) -> None:

@@ -29,7 +29,8 @@ class Node:
     hostname: str = ""
     cpus_used: int = 0
     memory_used: int = 0
-    owned: bool = False  # by one user's job with --exclusive=user
+    owner: str = ""  # the user ID of a job with --exclusive=user
+    booted_at: float | None = None
     started_at: float | None = None
     last_busy_at: float | None = None
     reason: str = ""
@@ -66,9 +67,12 @@ class Request:
     max_nodes: int | None = None
     tasks_per_node: int | None = None
     min_cpus_per_node: int = 1
+    threads_per_core: int | None = None
+    tasks_per_core: int | None = None
     memory_per_node: int = 0  # with memory_per_cpu also 0, the job takes all of a node's memory
     memory_per_cpu: int = 0
     exclusive: bool = False
+    owner: str = ""  # with --exclusive=user, the one user whose jobs may share its nodes
     constraint: str = ""
     required_nodes: frozenset[str] = frozenset()
     excluded_nodes: frozenset[str] = frozenset()
@@ -90,6 +94,7 @@ class WaitingJob:
     array_id: str | None = None
     copies: int = 1  # the waiting tasks of an array
     throttle: int | None = None
+    heterogeneous_id: str = ""  # shared by the components of one job
 
 
 @dataclass(frozen=True)
@@ -163,6 +168,10 @@ class Cluster:
     def reserved(self) -> frozenset[str]:
         """Nodes in a reservation. A node's own state shows it late, and a future one not at all."""
         return frozenset().union(*(reservation.nodes for reservation in self.reservations))
+
+    @cached_property
+    def reserved_now(self) -> frozenset[str]:
+        return frozenset().union(*(reservation.nodes for reservation in self.reservations if reservation.active))
 
 
 class Slurm(Protocol):

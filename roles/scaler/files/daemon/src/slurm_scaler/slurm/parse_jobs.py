@@ -24,6 +24,8 @@ class Row(NamedTuple):
     NodeList: str
     ArrayJobID: str
     ArrayTaskID: str
+    HetJobID: str
+    UserID: str
     Partition: str
     PriorityLong: str
     Reason: str
@@ -37,6 +39,8 @@ class Row(NamedTuple):
     NumTasks: str
     cpus_per_task: str
     NTPerNode: str
+    NTPerCore: str
+    Threads: str
     MinCpus: str
     MinMemory: str
     OverSubscribe: str
@@ -110,6 +114,7 @@ def waiting_job(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> Wa
         array_id=_array_id(row),
         copies=copies,
         throttle=throttle,
+        heterogeneous_id=text(row.HetJobID),
     )
 
 
@@ -139,6 +144,11 @@ def _is_generic_resource(item: str) -> bool:
     return item.startswith("gres") and not item.endswith((":0", "=0"))
 
 
+def _per_core(value: str) -> int | None:
+    """Unset shows as a word, as 0, or as one of the largest 16-bit numbers."""
+    return int(value) if value.isdigit() and 0 < int(value) < 0xFFFE else None
+
+
 def _tres(row: Row) -> dict[str, str]:
     return dict(item.split("=", 1) for item in row.tres_alloc.split(",") if "=" in item)
 
@@ -150,16 +160,22 @@ def _request(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> Reque
     # MinMemory does not say whether it is per node or per CPU, but the total in TRES is a multiple of one.
     total = mebibytes(tres.get("mem", "0"))
     per_cpu = abs(total - memory * int(tres.get("cpu", 1))) < abs(total - memory * min_nodes)
+    cpus_per_task = max(int(row.cpus_per_task), 1)
+    # With --overcommit a job asks for fewer CPUs than it has tasks.
+    tasks = min(int(row.NumTasks), int(tres.get("cpu", row.NumTasks)))
     return Request(
-        tasks=max(int(row.NumTasks), min_nodes),
-        cpus_per_task=max(int(row.cpus_per_task), 1),
+        tasks=max(tasks, min_nodes),
+        cpus_per_task=cpus_per_task,
+        threads_per_core=_per_core(row.Threads),
+        tasks_per_core=_per_core(row.NTPerCore),
         min_nodes=min_nodes,
         max_nodes=max_nodes,
         tasks_per_node=int(row.NTPerNode) or None,
         min_cpus_per_node=int(row.MinCpus),
         memory_per_node=0 if per_cpu else memory,
         memory_per_cpu=memory if per_cpu else 0,
-        exclusive=row.OverSubscribe in ("NO", "USER", "MCS", "TOPO"),
+        exclusive=row.OverSubscribe in ("NO", "MCS", "TOPO"),
+        owner=row.UserID if row.OverSubscribe == "USER" else "",
         constraint=text(row.Feature),
         required_nodes=hostlist.expand(text(row.ReqNodes)),
         excluded_nodes=excluded,
