@@ -4,7 +4,7 @@ DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
 .NOTPARALLEL:
 
-.PHONY: help setup system check lint types unit unit-py39 packaging sanity test test-scaler demo lab-up lab-down pins
+.PHONY: help setup system check lint types unit unit-py39 packaging sanity test test-scaler test-gpu_monitoring bench demo lab-up lab-down pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
@@ -42,11 +42,17 @@ packaging: .venv-py39/ready
 sanity: $(VENV)
 	scripts/sanity
 
-test: system check unit-py39 packaging sanity test-scaler ## Everything, molecule included. Needs root
+test: system check unit-py39 packaging sanity test-scaler test-gpu_monitoring ## Everything, molecule included. Needs root
 
 test-scaler: system $(VENV) ## The scaler on real Slurm 24.11 and 22.05
 	LAB_SLURM=24.11 molecule test -s scaler
 	LAB_SLURM=22.05 molecule test -s scaler
+
+test-gpu_monitoring: system $(VENV) ## GPU autoscaling on a real control plane and Prometheus
+	molecule test -s gpu_monitoring
+
+bench: system $(VENV) ## Every figure in the docs
+	for name in $(basename $(notdir $(wildcard benchmarks/[a-z]*.py))); do python -m benchmarks.$$name || exit; done
 
 demo: system $(VENV) ## Start a lab, run site.yml on it, show the outcome, clean up
 	@python -m lab demo

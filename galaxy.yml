@@ -6,7 +6,7 @@ description: Run ML infrastructure from Git
 readme: README.md
 authors: [mlfleet.ops contributors]
 license: [GPL-3.0-or-later]
-tags: [cloud, infrastructure, slurm, huawei]
+tags: [cloud, infrastructure, monitoring, slurm, kubernetes, gpu]
 dependencies: {}
 build_ignore:
   - ".*"

@@ -1,3 +1,6 @@
 ---
 - name: Burst Slurm into Huawei Cloud
   ansible.builtin.import_playbook: mlfleet.ops.scaler
+
+- name: Monitor GPUs and scale on them
+  ansible.builtin.import_playbook: mlfleet.ops.gpu_monitoring

@@ -9,3 +9,16 @@
       ansible.builtin.import_role:
         name: mlfleet.ops.scaler
         tasks_from: verify
+
+- name: Verify GPU monitoring
+  hosts: gpu_clusters
+  connection: local
+  gather_facts: false
+  tags: [gpu_monitoring]
+  vars:
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  tasks:
+    - name: Check each link
+      ansible.builtin.import_role:
+        name: mlfleet.ops.gpu_monitoring
+        tasks_from: verify

@@ -38,6 +38,13 @@ class Outcome:
         self.diffs.append({"before_header": subject, "after_header": subject, "before": before, "after": after})
 
 
+def verdict(heading: str, findings: list[dict[str, Any]]) -> Outcome:
+    """The end of a `verify`. Each finding has a `link`, whether it is `ok`, and a `detail`."""
+    if broken := [f"{finding['link']}: {finding['detail']}" for finding in findings if not finding["ok"]]:
+        raise RefusalError("\n".join([f"{heading}:", *broken]), findings=findings)
+    return Outcome(details={"findings": findings})
+
+
 @contextmanager
 def naming_missing_libraries() -> Iterator[None]:
     """SDKs are imported late, so that a missing one fails only the role that needs it."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._host import run
-from .._outcome import RefusalError
+from .._outcome import RefusalError, verdict
 
 HOME = Path("/opt/slurm-scaler")
 RELEASES = HOME / "releases"
@@ -75,8 +75,7 @@ class Release:
 
     def require(self, command: str, config: Path, heading: str) -> dict[str, Any]:
         answer = self.ask(command, config)
+        verdict(heading, answer.get("findings", []))
         if not answer["ok"]:
-            broken = [f"{item['link']}: {item['detail']}" for item in answer.get("findings", ()) if not item["ok"]]
-            message = "\n".join([f"{heading}:", *answer.get("errors", ()), *broken])
-            raise RefusalError(message, findings=answer.get("findings", []))
+            raise RefusalError("\n".join([f"{heading}:", *answer["errors"]]))
         return answer

@@ -1,0 +1,4 @@
+---
+gpu_clusters:
+  hosts:
+    lab-cluster:

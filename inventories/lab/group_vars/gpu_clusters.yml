@@ -1,0 +1,14 @@
+---
+gpu_monitoring_kubeconfig: "{{ lab_dir }}/kubeconfig"
+gpu_monitoring_sources: [dcgm, tke, tke_supernode]
+gpu_monitoring_scraping: {interval: 1s}
+gpu_monitoring_prometheus: {url: "{{ lab.prometheus }}"}
+gpu_monitoring_grafana: {url: "{{ lab.grafana }}", token: glsa_labGrafanaToken, folder: GPU}
+gpu_monitoring_autoscalers:
+  - workload: Deployment/ranker
+    max_replicas: 4
+    targets: {gpu_utilization: 70%}
+    # Seconds instead of the default minutes, to be short enough to watch.
+    behavior:
+      scaleUp: {stabilizationWindowSeconds: 0, policies: [{type: Pods, value: 1, periodSeconds: 4}]}
+      scaleDown: {stabilizationWindowSeconds: 4, policies: [{type: Pods, value: 1, periodSeconds: 4}]}

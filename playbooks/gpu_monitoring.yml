@@ -1,0 +1,10 @@
+---
+- name: Monitor GPUs and scale on them
+  hosts: gpu_clusters
+  connection: local
+  gather_facts: false
+  tags: [gpu_monitoring]
+  vars:
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  roles:
+    - mlfleet.ops.gpu_monitoring

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+requirements: [kubernetes, pydantic]
+options:
+  kubeconfig:
+    description: The cluster's kubeconfig. No other source of credentials is tried.
+    type: path
+    required: true
+  context:
+    description: The context in that file, if not its current one.
+    type: str
+  namespace:
+    description: The namespace for the exporters and for Prometheus's objects.
+    type: str
+    default: gpu-monitoring
+  sources:
+    description: Where GPU metrics come from. One or more of V(tke), V(tke_supernode) and V(dcgm).
+    type: list
+    elements: str
+    default: []
+  autoscalers:
+    description: The entries of the role's C(gpu_monitoring_autoscalers).
+    type: list
+    elements: dict
+    default: []
+"""

@@ -1,0 +1,140 @@
+"""The one table of GPU metrics. HPAs, scraping, adapter rules, alerts, dashboards and the manual all read it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal
+
+SourceName = Literal["tke", "tke_supernode", "dcgm"]
+
+
+class Unit(Enum):
+    """The value is Grafana's name for it."""
+
+    PERCENT = "percent"
+    BYTES = "bytes"
+    WATTS = "watt"
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    meaning: str
+    unit: Unit
+
+    @property
+    def across_cards(self) -> str:
+        """A pod with cards at 90% and 70% is at 80%, while their memory adds up."""
+        return "avg" if self.unit is Unit.PERCENT else "sum"
+
+
+UTILIZATION = Reading("gpu_utilization", "Compute in use", Unit.PERCENT)
+MEMORY_USED = Reading("gpu_memory_used", "Memory in use", Unit.BYTES)
+MEMORY_UTILIZATION = Reading("gpu_memory_utilization", "How full the memory is", Unit.PERCENT)
+POWER = Reading("gpu_power", "Power drawn", Unit.WATTS)
+READINGS = (UTILIZATION, MEMORY_USED, MEMORY_UTILIZATION, POWER)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Formulas are PromQL in the reading's unit. `{@}` stands for label matchers."""
+
+    name: SourceName
+    title: str
+    port: int
+    cards: Mapping[Reading, str]
+    card_labels: tuple[str, ...]  # what tells one card from another; empty if that is not published
+    card_legend: str
+    hpa_metrics: Mapping[Reading, str]  # names in the custom metrics API, which serves the reading's unit
+    pods: Mapping[Reading, str] | None = None  # only where the cards' series do not name pods
+    slice_label: str | None = None  # the one of card_labels that tells the parts of a card apart
+    has_exporter: bool = True
+
+    @property
+    def job(self) -> str:
+        return f"gpu-monitoring-{self.name.replace('_', '-')}"
+
+    @property
+    def series(self) -> list[str]:
+        formulas = (*self.cards.values(), *(self.pods or {}).values())
+        return sorted({name for formula in formulas for name in re.findall(r"(\w+)\{", formula)})
+
+    @property
+    def heartbeat(self) -> str:
+        """A series that every card has."""
+        return self.cards[MEMORY_USED].partition("{")[0]
+
+
+_MIB = "* 1048576"
+
+_TKE_HPA_METRICS = {
+    UTILIZATION: "k8s_pod_rate_gpu_used_request",
+    MEMORY_USED: "k8s_pod_gpu_memory_used_bytes",
+    MEMORY_UTILIZATION: "k8s_pod_rate_gpu_memory_used_request",
+}
+
+TKE = Source(
+    name="tke",
+    title="TKE native nodes",
+    port=5678,
+    cards={
+        UTILIZATION: "gpu_core_utilization_percentage{@}",
+        MEMORY_USED: f"gpu_mem_usage{{@}} {_MIB}",
+        MEMORY_UTILIZATION: "gpu_mem_utilization_percentage{@}",
+        POWER: "gpu_power_usage{@}",
+    },
+    card_labels=("node", "card"),
+    card_legend="{{node}} card {{card}}",
+    pods={
+        UTILIZATION: "pod_core_utilization_percentage{@}",
+        MEMORY_USED: f"pod_mem_usage{{@}} {_MIB}",
+        MEMORY_UTILIZATION: "pod_mem_utilization_percentage{@}",
+    },
+    hpa_metrics=_TKE_HPA_METRICS,
+)
+
+TKE_SUPERNODE = Source(
+    name="tke_supernode",
+    title="TKE super nodes",
+    port=9100,
+    cards={
+        UTILIZATION: "pod_nvidia_gpu_duty_cycle{@}",
+        MEMORY_USED: f"pod_nvidia_gpu_memory_used_mib{{@}} {_MIB}",
+        MEMORY_UTILIZATION: "100 * pod_nvidia_gpu_memory_used_mib{@} / pod_nvidia_gpu_memory_total_mib{@}",
+        POWER: "pod_nvidia_gpu_power_usage_watts{@}",
+    },
+    card_labels=(),
+    card_legend="{{pod}} {{minor_number}}",
+    hpa_metrics=_TKE_HPA_METRICS,
+    has_exporter=False,
+)
+
+DCGM = Source(
+    name="dcgm",
+    title="dcgm-exporter",
+    port=9400,
+    cards={
+        # A MIG instance reports 0 for the first, and cards older than Volta lack the second.
+        UTILIZATION: 'DCGM_FI_DEV_GPU_UTIL{GPU_I_ID="",@} or 100 * DCGM_FI_PROF_GR_ENGINE_ACTIVE{GPU_I_ID!="",@}',
+        MEMORY_USED: f"DCGM_FI_DEV_FB_USED{{@}} {_MIB}",
+        # Older exporters do not report the reserved part.
+        MEMORY_UTILIZATION: (
+            "100 * DCGM_FI_DEV_FB_USED{@} / (DCGM_FI_DEV_FB_USED{@} + DCGM_FI_DEV_FB_FREE{@}"
+            " + (DCGM_FI_DEV_FB_RESERVED{@} or 0 * DCGM_FI_DEV_FB_FREE{@}))"
+        ),
+        POWER: "DCGM_FI_DEV_POWER_USAGE{@}",
+    },
+    card_labels=("UUID", "gpu", "GPU_I_ID", "Hostname", "hostname"),  # the last two are one label, old and new
+    card_legend="{{Hostname}}{{hostname}} GPU {{gpu}} {{GPU_I_ID}}",
+    slice_label="GPU_I_ID",
+    hpa_metrics={
+        UTILIZATION: "gpu_utilization_percent",
+        MEMORY_USED: "gpu_memory_used_bytes",
+        MEMORY_UTILIZATION: "gpu_memory_utilization_percent",
+    },
+)
+
+SOURCES: Mapping[str, Source] = {source.name: source for source in (TKE, TKE_SUPERNODE, DCGM)}

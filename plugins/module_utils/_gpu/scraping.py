@@ -1,0 +1,107 @@
+"""One description of what to scrape, written as a PodMonitor or as a plain scrape job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import exporters, objects
+from .catalog import TKE_SUPERNODE, Source
+from .objects import Key, Manifest
+from .settings import Scraping
+
+Rule = dict[str, Any]
+
+_POD = "__meta_kubernetes_pod_"
+_OPERATOR_NAMES = {"source_labels": "sourceLabels", "target_label": "targetLabel"}
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    namespace: str | None  # None for all
+    selector: Mapping[str, Any]
+    relabelings: list[Rule]
+    metric_relabelings: list[Rule]
+
+    def scrape_config(self, scraping: Scraping) -> Manifest:
+        discovery: Manifest = {"role": "pod"}
+        if self.namespace:
+            discovery["namespaces"] = {"names": [self.namespace]}
+            discovery["selectors"] = [{"role": "pod", "label": objects.selector_text(self.selector)}]
+        return {
+            "job_name": self.name,
+            "scrape_interval": scraping.interval,
+            "honor_labels": True,
+            "kubernetes_sd_configs": [discovery],
+            "relabel_configs": self.relabelings,
+            "metric_relabel_configs": self.metric_relabelings,
+        }
+
+    def pod_monitor(self, namespace: str, scraping: Scraping) -> Manifest:
+        endpoint = {
+            "interval": scraping.interval,
+            "honorLabels": True,
+            "relabelings": _for_operator(self.relabelings),
+            "metricRelabelings": _for_operator(self.metric_relabelings),
+        }
+        spec = {
+            "namespaceSelector": {"matchNames": [self.namespace]} if self.namespace else {"any": True},
+            "selector": self.selector,
+            "podMetricsEndpoints": [endpoint],
+        }
+        return objects.make("PodMonitor", self.name, namespace, scraping.labels, spec=spec)
+
+
+def exporter_job(source: Source, daemon_set: Manifest) -> Job:
+    key = Key.of(daemon_set)
+    relabelings = [
+        *_common(source, exporters.port_of(daemon_set, source)),
+        _copy(f"{_POD}node_name", "node"),
+        # The Prometheus Operator adds these, which would make the exporter the holder of every idle card.
+        {"action": "labeldrop", "regex": "namespace|pod|container"},
+    ]
+    name = f"{source.job}-{key.namespace}-{key.name}"
+    return Job(name, key.namespace, daemon_set["spec"]["selector"], relabelings, [])
+
+
+def supernode_job() -> Job:
+    """On a super node each pod is a machine of its own, and serves its own metrics."""
+    source = TKE_SUPERNODE
+    relabelings = [
+        _keep(f"{_POD}annotation_tke_cloud_tencent_com_pod_type", "eklet"),
+        *_common(source, source.port),
+        {
+            "source_labels": [f"{_POD}ip", f"{_POD}annotation_eks_tke_cloud_tencent_com_metrics_port"],
+            "regex": r"(.+);(\d+)",
+            "target_label": "__address__",
+            "replacement": "${1}:${2}",
+        },
+        _copy("__meta_kubernetes_namespace", "namespace"),
+        _copy(f"{_POD}name", "pod"),
+        {"action": "labeldrop", "regex": "container"},  # so that a pod is one target, whatever its containers
+    ]
+    # The rest is a whole node exporter for every pod.
+    return Job(source.job, None, {}, relabelings, [_keep("__name__", "|".join(source.series))])
+
+
+def _common(source: Source, port: int) -> list[Rule]:
+    # The port is set here and not by name, because the platform's exporters may declare none.
+    return [
+        _keep(f"{_POD}phase", "Running"),
+        {"source_labels": [f"{_POD}ip"], "target_label": "__address__", "replacement": f"${{1}}:{port}"},
+        {"target_label": "job", "replacement": source.job},
+    ]
+
+
+def _keep(label: str, pattern: str) -> Rule:
+    return {"action": "keep", "source_labels": [label], "regex": pattern}
+
+
+def _copy(label: str, target: str) -> Rule:
+    return {"source_labels": [label], "target_label": target}
+
+
+def _for_operator(rules: list[Rule]) -> list[Rule]:
+    return [{_OPERATOR_NAMES.get(key, key): value for key, value in rule.items()} for rule in rules]

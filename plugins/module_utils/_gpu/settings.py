@@ -1,0 +1,100 @@
+"""What the inventory says of one cluster."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from .._declared import Declared, parse
+from .._outcome import RefusalError
+from .autoscalers import Autoscaler
+from .catalog import SOURCES, Source, SourceName
+from .objects import require_name
+
+
+@dataclass(frozen=True)
+class Exporter(Declared):
+    """Used only where the cluster has no exporter of its own."""
+
+    image: str | None = None
+    node_selector: dict[str, str] | None = None
+    tolerations: list[dict[str, Any]] | None = None
+    image_pull_secrets: list[str] = field(default_factory=list)
+    runtime_class: str | None = None
+
+
+@dataclass(frozen=True)
+class Scraping(Declared):
+    enabled: bool = True
+    interval: str = "30s"
+    labels: dict[str, str] = field(default_factory=dict)
+    workload_label: Literal["pod", "exported_pod"] = "pod"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[1-9]\d*[sm]", self.interval):
+            raise ValueError(f"interval is {self.interval!r}; write it as 30s or 1m")
+        if self.enabled and self.workload_label != "pod":
+            raise ValueError("workload_label describes a scrape job of your own, so set enabled to false as well")
+
+
+@dataclass(frozen=True)
+class Sidecar(Declared):
+    namespace: str | None = None
+    labels: dict[str, str] = field(default_factory=lambda: {"grafana_dashboard": "1"})
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Settings:
+    namespace: str
+    sources: list[Source]
+    autoscalers: list[Autoscaler]
+    exporters: Mapping[str, Exporter]
+    scraping: Scraping
+    sidecar: Sidecar | None
+
+    def source_of(self, autoscaler: Autoscaler) -> Source:
+        return SOURCES[autoscaler.source] if autoscaler.source else self.sources[0]
+
+
+def source_named(name: object) -> Source:
+    if not isinstance(name, str) or name not in SOURCES:
+        raise RefusalError(f"The source is {name!r}; choose one of {', '.join(SOURCES)}")
+    return SOURCES[name]
+
+
+def sources_from(names: object) -> list[Source]:
+    chosen = parse(list[SourceName], names, "gpu_monitoring_sources")
+    if not chosen:
+        raise RefusalError(f"gpu_monitoring_sources is empty; name one or more of {', '.join(SOURCES)}")
+    return [SOURCES[name] for name in dict.fromkeys(chosen)]
+
+
+def from_options(options: Mapping[str, Any]) -> Settings:
+    try:
+        require_name("gpu_monitoring_namespace", options["namespace"])
+    except ValueError as error:
+        raise RefusalError(str(error)) from None
+    exporters = parse(dict[Literal["tke", "dcgm"], Exporter], options.get("exporters", {}), "gpu_monitoring_exporters")
+    sidecar = options.get("sidecar")
+    settings = Settings(
+        namespace=options["namespace"],
+        sources=sources_from(options["sources"]),
+        autoscalers=parse(list[Autoscaler], options["autoscalers"], "gpu_monitoring_autoscalers"),
+        exporters={str(name): exporter for name, exporter in exporters.items()},
+        scraping=parse(Scraping, options.get("scraping", {}), "gpu_monitoring_scraping"),
+        sidecar=parse(Sidecar, sidecar, "gpu_monitoring_sidecar") if sidecar else None,
+    )
+    for autoscaler in settings.autoscalers:
+        if settings.source_of(autoscaler) not in settings.sources:
+            raise RefusalError(f"{autoscaler} has source {autoscaler.source}; add that to gpu_monitoring_sources")
+    for (namespace, name), count in Counter((a.namespace, a.hpa_name) for a in settings.autoscalers).items():
+        if count > 1:
+            raise RefusalError(
+                f"gpu_monitoring_autoscalers has {count} entries for the HPA {namespace}/{name}; "
+                "put one workload's targets in one entry, and give different workloads different names"
+            )
+    return settings

@@ -1,0 +1,135 @@
+"""An autoscaler's targets, from how people write them to what Kubernetes takes."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from .catalog import SOURCES, Reading, Source, Unit
+
+_RAW_PREFIX = "pods/"
+_NUMBER = r"(\d{1,15}(?:\.\d{1,9})?)"
+_SUFFIXES = {"Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "T": 10**12, "G": 10**9, "M": 10**6, "Ki": 2**10, "k": 10**3}
+
+
+@dataclass(frozen=True)
+class Target:
+    metric: str
+    amount: Decimal
+    unit: Unit | None = None
+    is_resource: bool = False
+
+    def manifest(self) -> dict[str, Any]:
+        target: dict[str, Any] = {"type": "AverageValue", "averageValue": quantity(self.amount, self.unit)}
+        if not self.is_resource:
+            return {"type": "Pods", "pods": {"metric": {"name": self.metric}, "target": target}}
+        if self.unit is Unit.PERCENT:
+            target = {"type": "Utilization", "averageUtilization": int(self.amount)}
+        return {"type": "Resource", "resource": {"name": self.metric, "target": target}}
+
+
+def parse(name: str, written: object, source: Source) -> Target:
+    """Raises ValueError with the mend."""
+    text = str(written).strip().replace("\N{FULLWIDTH PERCENT SIGN}", "%")
+    friendly = {reading.name: reading for reading in source.hpa_metrics}
+    try:
+        if name in ("cpu", "memory"):
+            target = _resource(name, text)
+        elif name in friendly:
+            target = _of_reading(source.hpa_metrics[friendly[name]], friendly[name], text)
+        else:
+            target = _raw(name, text, [*friendly, "cpu", "memory"])
+        if target.amount < Decimal("0.001"):
+            raise ValueError("it must be above zero")
+    except ValueError as error:
+        raise ValueError(f"targets.{name} is {written!r}; {error}") from None
+    return target
+
+
+def unit_of(metric: str) -> Unit | None:
+    """As far as the name of a metric in the custom metrics API tells."""
+    known = {name: reading.unit for source in SOURCES.values() for reading, name in source.hpa_metrics.items()}
+    if metric.startswith("k8s_pod_rate_"):
+        return Unit.PERCENT
+    return known.get(metric, Unit.BYTES if metric.endswith("_bytes") else None)
+
+
+def quantity(amount: Decimal, unit: Unit | None) -> str:
+    """In a form that the API server keeps as it is."""
+    if amount != int(amount) and unit is not Unit.BYTES:
+        return f"{int(amount * 1000)}m"
+    for suffix, factor in _SUFFIXES.items():
+        if int(amount) % factor == 0 and (unit is Unit.BYTES or not suffix.endswith("i")):
+            return f"{int(amount) // factor}{suffix}"
+    return str(int(amount))
+
+
+def for_people(amount: Decimal, unit: Unit | None) -> str:
+    if unit is not Unit.BYTES:
+        return f"{round(float(amount), 3):g}{'%' if unit is Unit.PERCENT else ''}"
+    suffix = next((suffix for suffix in ("Ti", "Gi", "Mi", "Ki") if amount >= _SUFFIXES[suffix]), "")
+    return f"{float(amount / _SUFFIXES.get(suffix, 1)):.4g} {suffix}B"
+
+
+def _of_reading(metric: str, reading: Reading, text: str) -> Target:
+    if reading.unit is Unit.BYTES:
+        return Target(metric, _bytes(text), Unit.BYTES)
+    percent = _percent(text)
+    if percent is None or percent >= 100:
+        raise ValueError("write a percentage under 100 with its sign, as in 70%")
+    return Target(metric, percent, Unit.PERCENT)
+
+
+def _resource(name: str, text: str) -> Target:
+    percent = _percent(text)
+    if percent is not None:
+        if percent != int(percent):
+            raise ValueError("Kubernetes takes only whole percentages of a request")
+        return Target(name, percent, Unit.PERCENT, is_resource=True)
+    if name == "memory":
+        return Target(name, _bytes(text), Unit.BYTES, is_resource=True)
+    match = re.fullmatch(rf"{_NUMBER} *(m|cores?)", text)
+    if not match:
+        raise ValueError("give its unit: 70% of the request, 500m, or 2 cores")
+    return Target(name, Decimal(match[1]) / (1000 if match[2] == "m" else 1), is_resource=True)
+
+
+def _raw(name: str, text: str, friendly_names: list[str]) -> Target:
+    from kubernetes.utils import parse_quantity
+
+    metric = name.removeprefix(_RAW_PREFIX)
+    unit = unit_of(metric)
+    nearest = difflib.get_close_matches(name.lower(), friendly_names, n=1, cutoff=0.8)
+    if nearest and unit is None and metric == name:
+        raise ValueError(f"did you mean {nearest[0]}? If it is a metric of that name, write {_RAW_PREFIX}{name}")
+    if not re.fullmatch(r"[\w:.-]+", metric, re.ASCII):
+        raise ValueError(f"that is no metric's name; the friendly ones are {', '.join(friendly_names)}")
+    if unit is Unit.BYTES:
+        return Target(metric, _bytes(text), unit)
+    if unit is Unit.PERCENT:
+        text = text.rstrip("% ")
+    if not re.fullmatch(rf"{_NUMBER}(m|[kMGT]|[KMGT]i)?", text):
+        raise ValueError("a raw metric's target is a number in that metric's own unit, such as 5, 0.8 or 2Gi")
+    return Target(metric, parse_quantity(text), unit)
+
+
+def _percent(text: str) -> Decimal | None:
+    match = re.fullmatch(rf"{_NUMBER} *%", text)
+    return Decimal(match[1]) if match else None
+
+
+def _bytes(text: str) -> Decimal:
+    if re.fullmatch(_NUMBER, text):
+        as_bytes, as_mebibytes = (for_people(Decimal(text) * factor, Unit.BYTES) for factor in (1, 2**20))
+        raise ValueError(
+            f"Kubernetes would read that as bytes ({as_bytes}) and TKE's console as MiB ({as_mebibytes}), "
+            f"so write the unit, as in {text}MiB"
+        )
+    match = re.fullmatch(rf"{_NUMBER} *(?:([KMGT]i|[kMGT])|(?i:([kmgt]i?)?b))", text)
+    if not match:
+        raise ValueError("write an amount of memory with its unit, as in 10GiB or 10240 MiB")
+    factors = {suffix.lower(): factor for suffix, factor in _SUFFIXES.items()}
+    return Decimal(int(Decimal(match[1]) * factors.get((match[2] or match[3] or "").lower(), 1)))

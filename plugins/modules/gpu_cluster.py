@@ -1,0 +1,85 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_cluster
+short_description: Give a cluster its GPU exporter, scraping, alerts and autoscalers
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Applies every object with server-side apply, after a dry run of all of them.
+  - Deletes the objects that it made earlier and that are no longer declared.
+  - Never writes a workload, a platform's exporter or the custom metrics APIService.
+extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.gpu_cluster]
+options:
+  state:
+    description: V(absent) deletes all that this module made, except the namespace.
+    type: str
+    choices: [present, absent]
+    default: present
+  exporters:
+    description: The role's C(gpu_monitoring_exporters).
+    type: dict
+    default: {}
+  scraping:
+    description: The role's C(gpu_monitoring_scraping).
+    type: dict
+    default: {}
+  sidecar:
+    description: The role's C(gpu_monitoring_sidecar).
+    type: dict
+    default: {}
+"""
+
+EXAMPLES = r"""
+- name: Scale the ranker on GPU use
+  mlfleet.ops.gpu_cluster:
+    kubeconfig: ~/.kube/tke-prod
+    sources: [tke]
+    autoscalers:
+      - {workload: Deployment/ranker, max_replicas: 8, targets: {gpu_utilization: 70%}}
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or in check mode what would be.
+  returned: success
+  type: list
+  elements: str
+  sample: [create HorizontalPodAutoscaler default/ranker]
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._gpu import cluster, options, settings
+from ..module_utils._gpu.kube import Kube
+from ..module_utils._outcome import Outcome, finish
+
+
+def converge(module: AnsibleModule) -> Outcome:
+    given = module.params
+    if given["state"] == "absent":
+        return cluster.remove(Kube(given["kubeconfig"], given["context"]), module.check_mode)
+    declared = settings.from_options(given)
+    return cluster.converge(Kube(given["kubeconfig"], given["context"]), declared, module.check_mode)
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            **options.CLUSTER,
+            "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+            "exporters": {"type": "dict", "default": {}},
+            "scraping": {"type": "dict", "default": {}},
+            "sidecar": {"type": "dict", "default": {}},
+        },
+        supports_check_mode=True,
+    )
+    finish(module, lambda: converge(module))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+---
+argument_specs:
+  main:
+    short_description: Give a cluster its GPU exporter, autoscalers, alerts and dashboards
+    options: &options
+      gpu_monitoring_state:
+        description: "`absent` deletes the role's objects, but not their namespace."
+        type: str
+        choices: [present, absent]
+        default: present
+      gpu_monitoring_kubeconfig:
+        description: The cluster's kubeconfig, on the controller.
+        type: str
+        required: true
+      gpu_monitoring_context:
+        description: The context in that file, if not its current one.
+        type: str
+        default: ""
+      gpu_monitoring_sources:
+        description: Where GPU metrics come from. The first also names the autoscalers' metrics.
+        type: list
+        elements: str
+        choices: [tke, tke_supernode, dcgm]
+        required: true
+      gpu_monitoring_namespace:
+        description: The namespace for the exporters and for Prometheus's objects.
+        type: str
+        default: gpu-monitoring
+      gpu_monitoring_autoscalers:
+        description: One entry for each workload to scale.
+        type: list
+        elements: dict
+        default: []
+      gpu_monitoring_exporters:
+        description: Images, selectors and tolerations for the exporters that the role installs, by source.
+        type: dict
+        default: {}
+      gpu_monitoring_scraping:
+        description: How Prometheus is to scrape.
+        type: dict
+        default: {}
+      gpu_monitoring_grafana:
+        description: The Grafana to send dashboards to.
+        type: dict
+        default: {}
+        options:
+          url: {description: Its address., type: str}
+          token: {description: A service account token with the Editor role., type: str, no_log: true}
+          folder: {description: The title of a top-level folder., type: str}
+          ca_file: {description: The authorities to trust instead of the public ones., type: str}
+          remove_dashboards: {description: Lets `absent` delete dashboards that others may share., type: bool}
+        required_together: [[url, token]]
+      gpu_monitoring_sidecar:
+        description: Instead, where to put the dashboards as a ConfigMap for Grafana's sidecar.
+        type: dict
+        default: {}
+      gpu_monitoring_prometheus:
+        description: Where `verify` asks Prometheus.
+        type: dict
+        no_log: true
+        default: {}
+
+  verify:
+    short_description: Check that GPU metrics reach the autoscalers, and change nothing
+    options: *options

@@ -1,0 +1,20 @@
+---
+- name: Apply the exporters, scraping, alerts and autoscalers
+  mlfleet.ops.gpu_cluster:
+    state: "{{ gpu_monitoring_state }}"
+    kubeconfig: "{{ gpu_monitoring_kubeconfig }}"
+    context: "{{ gpu_monitoring_context }}"
+    namespace: "{{ gpu_monitoring_namespace }}"
+    sources: "{{ gpu_monitoring_sources }}"
+    autoscalers: "{{ gpu_monitoring_autoscalers }}"
+    exporters: "{{ gpu_monitoring_exporters }}"
+    scraping: "{{ gpu_monitoring_scraping }}"
+    sidecar: "{{ gpu_monitoring_sidecar }}"
+
+- name: Publish the dashboards
+  when: gpu_monitoring_grafana | length > 0
+  mlfleet.ops.gpu_dashboards:
+    state: "{{ gpu_monitoring_state }}"
+    sources: "{{ gpu_monitoring_sources }}"
+    cluster: "{{ inventory_hostname }}"
+    grafana: "{{ gpu_monitoring_grafana }}"

@@ -1,0 +1,10 @@
+---
+- name: Follow the metrics from the exporter to each HPA
+  when: gpu_monitoring_state == 'present'
+  mlfleet.ops.gpu_verify:
+    kubeconfig: "{{ gpu_monitoring_kubeconfig }}"
+    context: "{{ gpu_monitoring_context }}"
+    namespace: "{{ gpu_monitoring_namespace }}"
+    sources: "{{ gpu_monitoring_sources }}"
+    autoscalers: "{{ gpu_monitoring_autoscalers }}"
+    prometheus: "{{ gpu_monitoring_prometheus or omit }}"
