@@ -12,8 +12,11 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from .gpu import cluster as gpu_cluster
+from .gpu import story as gpu_story
 from .podman import Containers
-from .slurm import cluster, story
+from .slurm import cluster as slurm_cluster
+from .slurm import story as slurm_story
 from .workspace import ROOT, LabError, Workspace, say, tool
 
 
@@ -24,7 +27,10 @@ class Part:
     tell: Callable[[Workspace], None]
 
 
-PARTS = {"scaler": Part("slurm_master", cluster.up, story.tell)}
+PARTS = {
+    "scaler": Part("slurm_master", slurm_cluster.up, slurm_story.tell),
+    "gpu_monitoring": Part("gpu_clusters", gpu_cluster.up, gpu_story.tell),
+}
 
 
 def up(workspace: Workspace, parts: Sequence[Part]) -> None:

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+import requests
+
 
 @dataclass(frozen=True)
 class Request:
@@ -29,6 +31,16 @@ class Response:
     @classmethod
     def json(cls, document: Any, status: int = 200) -> Response:
         return cls(status, json.dumps(document).encode(), {"Content-Type": "application/json"})
+
+
+def post(url: str, **content: Any) -> Any:
+    """To a part of the lab, past any proxy in the environment."""
+    with requests.Session() as session:
+        session.trust_env = False
+        answer = session.post(url, timeout=60, **content)
+    if not answer.ok:
+        raise requests.HTTPError(f"{url} answers {answer.status_code}: {answer.text}")
+    return answer.json() if answer.content else None
 
 
 @contextmanager

@@ -7,11 +7,12 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,6 +43,11 @@ def run(*command: str | Path, stdin: str = "", env: dict[str, str] | None = None
 def tool(name: str) -> Path:
     """A command of the virtual environment that we run in."""
     return Path(sys.executable).with_name(name)
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _n in range(count)]
 
 
 def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 120) -> T:

@@ -6,8 +6,7 @@ import json
 import shlex
 from typing import Any
 
-import requests
-
+from lab import web
 from lab.podman import Containers
 from lab.workspace import Workspace
 
@@ -43,8 +42,4 @@ class SlurmSite:
 
     def cloud(self, **changes: Any) -> Any:
         """The group as the console shows it, after any changes."""
-        with requests.Session() as session:
-            session.trust_env = False
-            answer = session.post(self._workspace.facts["huawei_console"], json=changes, timeout=60)
-        answer.raise_for_status()
-        return answer.json()
+        return web.post(self._workspace.facts["huawei_console"], json=changes)

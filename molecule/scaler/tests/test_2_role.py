@@ -17,7 +17,7 @@ def config(**sections):
 
 
 def converge(*options, **variables):
-    return play("site.yml", "--tags=scaler", *options, **variables)
+    return play("site.yml", "--limit=slurm_master", *options, **variables)
 
 
 def pid(site):
@@ -60,10 +60,10 @@ def test_keys_are_rotated_with_one_restart_and_never_shown(site):
 
 def test_a_hand_edit_and_a_stopped_service_are_mended(site):
     site.shell("sed -i 's/cpu: 4/cpu: 5/' /data/scalerConfig.yaml; systemctl disable --now slurm-scaler")
-    assert play("playbooks/verify.yml", "--tags=scaler", succeeds=False).says("daemon: it is not running")
+    assert play("playbooks/verify.yml", "--limit=slurm_master", succeeds=False).says("daemon: it is not running")
     assert converge("--diff").says("-slurm.cpu: 5 +slurm.cpu: 4")
     assert site.shell("systemctl is-enabled slurm-scaler") == "enabled\n"
-    assert not play("playbooks/verify.yml", "--tags=scaler").changed
+    assert not play("playbooks/verify.yml", "--limit=slurm_master").changed
 
 
 def test_obstacles_are_refused_before_any_write(site):

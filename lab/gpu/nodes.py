@@ -1,0 +1,104 @@
+"""Does for pods what a scheduler and kubelets would, and serves the metrics of those that export any."""
+
+from __future__ import annotations
+
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.kube import KubeError
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key, Manifest
+from kubernetes.utils import parse_quantity
+
+from lab import web
+
+from . import hardware
+from .hardware import Card, Sample
+from .site import NODES, SUPERNODE_POD, GpuSite
+
+
+class Nodes:
+    def __init__(self, site: GpuSite) -> None:
+        self.loads: dict[str, Sequence[Sequence[float]]] = {}
+        self.exporters_answer = True
+        self.running: list[Manifest] = []
+        self._site = site
+        self._servers: dict[str, ExitStack] = {}
+        # Each pod has a loopback address of its own, so the exporters can have their real ports.
+        subnet = f"127.{random.randint(64, 254)}"
+        self._addresses = (f"{subnet}.{number // 250}.{number % 250 + 1}" for number in itertools.count())
+
+    def cards(self) -> list[Card]:
+        return hardware.cards(self.running, self.loads, (name for name, _labels in NODES.values()))
+
+    def tend(self) -> None:
+        pods = self._site.kube.find("Pod")
+        for pod in pods:
+            with suppress(KubeError):  # it has changed meanwhile
+                self._tend(pod)
+        self.running = [
+            p for p in pods if p["status"]["phase"] == "Running" and "deletionTimestamp" not in p["metadata"]
+        ]
+        for uid in self._servers.keys() - {pod["metadata"]["uid"] for pod in pods}:
+            self._servers.pop(uid).close()
+
+    def _tend(self, pod: Manifest) -> None:
+        path = Key.of(pod).path
+        if "deletionTimestamp" in pod["metadata"]:
+            self._site.kube.request("DELETE", path, {"gracePeriodSeconds": 0})
+        elif "nodeName" not in pod["spec"]:  # a DaemonSet's pod, which names its node in its affinity
+            terms = pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+            node = terms["nodeSelectorTerms"][0]["matchFields"][0]["values"][0]
+            binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node}}
+            self._site.kube.request("POST", f"{path}/binding", binding)
+        elif pod["status"]["phase"] == "Pending" and "never-starts" not in pod["spec"]["containers"][0]["image"]:
+            address, now = next(self._addresses), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            self._serve(pod, address)
+            ready = [{"type": "Ready", "status": "True", "lastTransitionTime": now}]
+            status = {"phase": "Running", "podIP": address, "startTime": now, "conditions": ready}
+            self._site.patch(f"{path}/status", {"status": status})
+
+    def _serve(self, pod: Manifest, address: str) -> None:
+        image, node, key = pod["spec"]["containers"][0]["image"], pod["spec"]["nodeName"], Key.of(pod)
+        annotations = pod["metadata"].get("annotations", {})
+        samples: Callable[[Sequence[Card]], Iterable[Sample]]
+        if "dcgm-exporter" in image:
+            port, samples = 9400, hardware.dcgm
+        elif "gpu-exporter" in image:
+            port, samples = 5678, hardware.tke
+        elif SUPERNODE_POD.items() <= annotations.items():
+            port, samples = int(annotations.get("eks.tke.cloud.tencent.com/metrics-port", 9100)), hardware.supernode
+        else:
+            return
+
+        def answer(_request: web.Request) -> web.Response:
+            cards = [card for card in self.cards() if card.node == node]
+            own = hardware.by_pod(cards).get(key[1:], []) if samples is hardware.supernode else cards
+            return web.Response(200, hardware.exposition(samples(own))) if self.exporters_answer else web.Response(500)
+
+        stack = self._servers.setdefault(pod["metadata"]["uid"], ExitStack())
+        stack.enter_context(web.serve(answer, address, port))
+
+
+def kube_state(hpas: Iterable[Manifest]) -> Iterator[Sample]:
+    """The HPA series of kube-state-metrics."""
+    prefix = "kube_horizontalpodautoscaler"
+    for hpa in hpas:
+        labels = {"namespace": hpa["metadata"]["namespace"], "horizontalpodautoscaler": hpa["metadata"]["name"]}
+        spec, status = hpa["spec"], hpa["status"]
+        yield f"{prefix}_spec_min_replicas", labels, spec["minReplicas"]
+        yield f"{prefix}_spec_max_replicas", labels, spec["maxReplicas"]
+        yield f"{prefix}_status_current_replicas", labels, status.get("currentReplicas", 0)
+        yield f"{prefix}_status_desired_replicas", labels, status["desiredReplicas"]
+        for condition, state in itertools.product(status.get("conditions", ()), ("true", "false", "unknown")):
+            named = {**labels, "condition": condition["type"], "status": state}
+            yield f"{prefix}_status_condition", named, int(condition["status"].lower() == state)
+        for part, metrics, field in (
+            ("spec", spec["metrics"], "target"),
+            ("status", status.get("currentMetrics"), "current"),
+        ):
+            for metric in (item["pods"] for item in metrics or () if "pods" in item):
+                named = {**labels, "metric_name": metric["metric"]["name"], "metric_target_type": "average"}
+                yield f"{prefix}_{part}_target_metric", named, float(parse_quantity(metric[field]["averageValue"]))

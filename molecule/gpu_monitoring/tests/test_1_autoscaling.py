@@ -1,0 +1,109 @@
+import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
+from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+
+from lab.grafana import TOKEN
+from lab.workspace import wait_for
+from tests.playbooks import play
+
+AT_ONCE = {"scaleUp": {"stabilizationWindowSeconds": 0}}
+
+
+def hpa(name):
+    return Key("HorizontalPodAutoscaler", "default", name)
+
+
+def entry(name, **fields):
+    return {"workload": f"Deployment/{name}", "max_replicas": 4, "targets": {"gpu_utilization": "70%"}, **fields}
+
+
+def hand_made_hpa(name, workload, target="10240"):
+    pods = {
+        "metric": {"name": "k8s_pod_gpu_memory_used_bytes"},
+        "target": {"type": "AverageValue", "averageValue": target},
+    }
+    spec = {
+        "scaleTargetRef": {"apiVersion": "apps/v1beta2", "kind": "Deployment", "name": workload},
+        "maxReplicas": 4,
+        "metrics": [{"type": "Pods", "pods": pods}],
+    }
+    return objects.make("HorizontalPodAutoscaler", name, "default", {"qcloud-app": name}, spec=spec)
+
+
+def test_replicas_follow_gpu_use_up_and_down(site, role):
+    role.wait_until_whole()
+    assert site.replicas("ranker") == 1
+    site.load("ranker", [(180, 4096, 100)])
+    wait_for("three replicas", lambda: site.replicas("ranker") >= 3)
+    role.converge()
+    managers = {
+        item["manager"] for item in site.kube.get(Key("Deployment", "default", "ranker"))["metadata"]["managedFields"]
+    }
+    assert (site.replicas("ranker") >= 3, objects.FIELD_MANAGER in managers) == (True, False)
+    site.load("ranker", [(30, 4096, 100)])
+    wait_for("one replica", lambda: site.replicas("ranker") == 1)
+
+
+def test_a_hand_edit_shows_in_the_diff_and_is_repaired(site):
+    site.patch(hpa("ranker").path, {"spec": {"maxReplicas": 9}})
+    writes = site.console()["grafana_writes"]
+    run = play("site.yml", "--limit=gpu_clusters", "--check", "--diff", "-vvv")
+    assert run.says("- maxReplicas: 9 + maxReplicas: 4")
+    assert TOKEN not in run.output
+    assert site.kube.get(hpa("ranker"))["spec"]["maxReplicas"] == 9
+    assert play("site.yml", "--limit=gpu_clusters").changed
+    assert (site.kube.get(hpa("ranker"))["spec"]["maxReplicas"], site.console()["grafana_writes"]) == (4, writes)
+
+
+def test_a_statefulset_scales_on_tkes_metric_and_its_hpa_goes_with_its_entry(site, role):
+    site.deploy("llm", "tke", [(120, 4096, 100)], kind="StatefulSet")
+    targets = {"gpu_utilization": "70%", "gpu_memory_used": "10240 MiB", "cpu": "0.5 cores", "queue_length": 0.8}
+    llm = entry("llm", workload="StatefulSet/llm", source="tke", targets=targets, behavior=AT_ONCE)
+    assert role.converge(llm).changes[-1] == "create HorizontalPodAutoscaler default/llm"
+    wait_for("two replicas", lambda: site.replicas("llm", "StatefulSet") == 2)
+    assert role.converge({**llm, "targets": dict(reversed(targets.items()))}).changes == []
+
+    copy = hand_made_hpa("copied", "elsewhere")
+    copy["metadata"]["labels"].update(objects.OUR_LABEL)
+    site.create(copy)
+    assert role.converge().changes[0] == "delete HorizontalPodAutoscaler default/llm"
+    assert (site.kube.get(hpa("llm")), site.replicas("llm", "StatefulSet")) == (None, 2)
+    site.kube.delete(site.kube.get(hpa("copied")))
+
+
+def test_the_articles_hpa_is_diagnosed_and_adopted_in_place(site, role):
+    site.deploy("nginx", "tke", [(10, 1024, 100)])
+    original = site.create(hand_made_hpa("example", "nginx"))
+    wait_for("the maximum", lambda: site.replicas("nginx") == 4)
+    nginx = entry("nginx", source="tke", targets={"gpu_memory_used": "10GiB"})
+    role.wait_for_broken("is 1 GiB and its target 10 KiB, a thousand times apart", {**nginx, "name": "example"})
+
+    with pytest.raises(RefusalError, match="add name: example and adopt: true"):
+        role.converge(nginx)
+    with pytest.raises(RefusalError, match="add adopt: true"):
+        role.converge({**nginx, "name": "example"})
+    adopting = {**nginx, "name": "example", "adopt": True}
+    assert any("would go from 4 to 1 replicas" in line for line in role.converge(adopting, check=True).warnings)
+    assert not objects.is_ours(site.kube.get(hpa("example")))
+
+    assert "adopt HorizontalPodAutoscaler default/example" in role.converge(adopting).changes
+    adopted = site.kube.get(hpa("example"))
+    assert (adopted["metadata"]["uid"], adopted["metadata"]["labels"]["qcloud-app"]) == (
+        original["metadata"]["uid"],
+        "example",
+    )
+    assert adopted["spec"]["scaleTargetRef"]["apiVersion"] == "apps/v1"
+    assert adopted["spec"]["metrics"][0]["pods"]["target"]["averageValue"] == "10Gi"
+    assert role.converge(adopting).changes == []
+
+
+def test_one_object_that_the_server_refuses_stops_every_write(site, role):
+    site.deploy("first", "dcgm")
+    site.deploy("second", "dcgm")
+    bad = entry("second", behavior={"scaleUp": {"stabilizationWindowSeconds": 99999}})
+    with pytest.raises(RefusalError, match=r"nothing was changed.*must be less than or equal to 3600"):
+        role.converge(entry("first"), bad)
+    with pytest.raises(RefusalError, match="Deployment default/frist does not exist; did you mean first"):
+        role.converge(entry("frist"))
+    assert site.kube.get(hpa("first")) is None

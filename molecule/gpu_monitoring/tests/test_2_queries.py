@@ -1,0 +1,185 @@
+"""Every panel and alert on the real Prometheus, against the figures that the exporters were given."""
+
+import re
+
+import pytest
+import yaml
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import dashboard, metrics_api, rules
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.autoscalers import Autoscaler
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.catalog import SOURCES
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
+
+from lab.workspace import wait_for
+
+GIB = 2**30
+TWO_CARDS = [(90, 4096, 200), (70, 8192, 150)]
+IDLE_AND_FULL = [(1, 15872, 40)]
+# An exporter's node also has a card that no pod holds.
+SPARE = {"tke": 1, "dcgm": 1, "tke_supernode": 0}
+# The usual ways to scrape an exporter, beside ours. Each is given a cluster label of its name.
+LAYOUTS = {"displaced": [False], "honoured": [True], "twice": [False, True]}
+
+
+def app(name, source):
+    return f"{name}-{source.replace('_', '-')}"
+
+
+def other_jobs(site):
+    snippets = site.kube.get(Key("ConfigMap", "gpu-monitoring", "gpu-monitoring"))["data"]
+    for job in yaml.safe_load(snippets["scrape-configs.yaml"])["scrape_configs"][:2]:
+        job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(site.workspace.path / "kubeconfig")
+        for layout, settings in LAYOUTS.items():
+            for honor in settings:
+                name = f"{job['job_name']}-{layout}-{honor}"
+                added = [
+                    {"source_labels": ["__meta_kubernetes_pod_name"], "target_label": "pod"},
+                    {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
+                    {"target_label": "cluster", "replacement": layout},
+                ]
+                yield {
+                    **job,
+                    "job_name": name,
+                    "honor_labels": honor,
+                    "relabel_configs": job["relabel_configs"][:2] + added,
+                }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _fleet(site):
+    for kind in ("Deployment", "StatefulSet"):
+        for workload in site.kube.find(kind, "default"):
+            if workload["metadata"]["name"] != "ranker":
+                site.kube.delete(workload)
+    site.load("ranker", [(35, 2048, 60)])
+    for source in SOURCES:
+        site.deploy(app("two", source), source, TWO_CARDS)
+        site.deploy(app("idle", source), source, IDLE_AND_FULL)
+    site.console(other_scrape_jobs=list(other_jobs(site)))
+    for source, layout in CASES:
+        wait_for(
+            f"{source} {layout}", lambda s=source, c=layout: panel(site, s, "Held but idle", c, "idle-.*")[1] == [1]
+        )
+    wait_for("the ranker's HPA", lambda: panel(site, "dcgm", "Metric against target")[1] == [50])
+    yield
+    site.console(other_scrape_jobs=[])
+
+
+def expand(expression, cluster="", namespace=".*", pod=".*"):
+    return expression.replace("$cluster", cluster).replace("$namespace", namespace).replace("$pod", pod)
+
+
+def panel(site, source, title, cluster="", pod=".*"):
+    [found] = [
+        item for item in dashboard.for_source(SOURCES[source])["panels"] if item["title"] == title and "targets" in item
+    ]
+    results = (site.query(expand(target["expr"], cluster, pod=pod)) for target in found["targets"])
+    return found["fieldConfig"]["defaults"]["unit"], [
+        round(v, 3) for result in results for v in sorted(v for _l, v in result)
+    ]
+
+
+def expected_panels(source):
+    held = [*TWO_CARDS, *IDLE_AND_FULL, *([(35, 2048, 60)] if source == "dcgm" else [])]
+    fleet = held + [(0, 0, 30)] * SPARE[source]
+    shown = fleet if source == "tke" else TWO_CARDS  # TKE's cards name no pod, so the whole node shows
+    return {
+        "Cards": ("none", [len(fleet)]),
+        "Pods with a GPU": ("none", [len(held) - 1]),
+        "Mean compute": ("percent", [round(sum(card[0] for card in fleet) / len(fleet), 3)]),
+        "Memory used": ("bytes", [sum(card[1] for card in fleet) * 2**20]),
+        "Power": ("watt", [sum(card[2] for card in fleet)]),
+        "Compute": ("percent", [80]),
+        "Memory fullness": ("percent", [37.5]),
+        "Held but idle": ("percent", []),
+        "Compute per card": ("percent", sorted(card[0] for card in shown)),
+        "Memory used per card": ("bytes", sorted(card[1] * 2**20 for card in shown)),
+        "Memory fullness per card": ("percent", sorted(round(card[1] / 163.84, 3) for card in shown)),
+        "Power per card": ("watt", sorted(card[2] for card in shown)),
+    }
+
+
+CASES = [(source, layout) for source in SOURCES for layout in ("", *(LAYOUTS if SPARE[source] else ()))]
+
+
+@pytest.mark.parametrize(("source", "layout"), CASES)
+def test_every_panel_shows_what_was_fed_in(site, source, layout):
+    expected = expected_panels(source)
+    assert {title: panel(site, source, title, layout, "two-.*") for title in expected} == expected
+    assert panel(site, source, "Held but idle", layout) == ("percent", [1])
+    assert panel(site, source, "Replicas") == ("none", [1, 1, 4])
+    assert panel(site, source, "Metric against target") == ("percent", [50])
+    titles = {item["title"] for item in dashboard.for_source(SOURCES[source])["panels"] if "targets" in item}
+    assert titles == {*expected, "Replicas", "Metric against target"}
+
+
+@pytest.mark.parametrize(("source", "layout"), CASES)
+def test_the_selectors_offer_workloads_and_not_the_exporter(site, source, layout):
+    def offered(variable):
+        inner = re.fullmatch(r"query_result\((.*)\)", variable["query"])[1]
+        return {
+            labels.get(variable["name"], "").rsplit("-", 2)[0] for labels, _value in site.query(expand(inner, layout))
+        }
+
+    clusters, namespaces, pods = map(offered, dashboard.for_source(SOURCES[source])["templating"]["list"][1:])
+    assert (layout in clusters, namespaces) == (True, {"default"})
+    assert pods - {"ranker"} == {app("two", source), app("idle", source)}
+
+
+def test_all_clusters_includes_the_one_without_a_label(site):
+    assert panel(site, "tke_supernode", "Compute", ".*", "two-.*") == ("percent", [80])
+
+
+def test_the_adapters_rules_average_percentages_and_add_memory(site):
+    workload = site.kube.get(Key("Deployment", "default", "two-dcgm"))
+    api = metrics_api.path(site.kube)
+    values = [
+        list(metrics_api.samples(site.kube, api, workload, name).values())
+        for name in SOURCES["dcgm"].hpa_metrics.values()
+    ]
+    assert values == [[80], [12 * GIB], [37.5]]
+    [rule, *_others] = rules.adapter_rules("exported_pod")
+    query = (
+        rule["metricsQuery"]
+        .replace("<<.GroupBy>>", "exported_pod")
+        .replace("<<.LabelMatchers>>", 'exported_pod=~"two-.*"')
+    )
+    assert [value for _labels, value in site.query(query)] == [80]
+
+
+def alerts(site, name, sources=(), autoscalers=()):
+    groups = rules.alert_groups([SOURCES[source] for source in sources], autoscalers)
+    [expression] = [rule["expr"] for group in groups for rule in group["rules"] if rule["alert"] == name]
+    return site.query(expression)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_the_memory_alert_names_the_full_pod(site, source):
+    firing = alerts(site, "GpuMemoryNearlyFull", [source])
+    assert {(labels["pod"].rsplit("-", 2)[0], value) for labels, value in firing} == {(app("idle", source), 96.875)}
+
+
+def test_mig_slices_are_measured_and_their_card_counted_once(site):
+    site.deploy("mig-job", "dcgm", [(60, 1024, 250), (20, 1024, 250)])
+    wait_for("its series", lambda: panel(site, "dcgm", "Compute", pod="mig-.*")[1] == [40])
+    assert panel(site, "dcgm", "Compute per card", pod="mig-.*")[1] == [20, 60]
+    assert panel(site, "dcgm", "Power per card", pod="mig-.*")[1] == [250]
+
+
+def test_the_other_alerts_fire_on_their_faults_only(site, role):
+    ranker = [Autoscaler("Deployment/ranker", 4, {"gpu_utilization": "70%"})]
+
+    def firing():
+        down = [bool(alerts(site, "GpuExporterDown", [source])) for source in SOURCES]
+        return down + [
+            bool(alerts(site, f"GpuAutoscaler{name}", [], ranker)) for name in ("WithoutMetric", "AtMaximum")
+        ]
+
+    assert firing() == [False] * 5
+    site.console(exporters_answer=False)
+    wait_for("the alerts for a dead exporter", lambda: firing() == [True, True, True, True, False])
+    site.console(exporters_answer=True, loads={"ranker": [(400, 2048, 60)]})
+    wait_for("the alert for the maximum", lambda: firing() == [False, False, False, False, True])
+    assert [value for _labels, value in alerts(site, "GpuAutoscalerAtMaximum", [], ranker)] == [4]
+    site.load("ranker", [(35, 2048, 60)])
+    # Prometheus has also loaded the rules, with their templates.
+    assert site.query('ALERTS{alertname="GpuMemoryNearlyFull"}')

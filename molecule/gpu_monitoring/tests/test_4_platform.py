@@ -1,0 +1,72 @@
+"""Beside what a cluster has already. The last test removes the role."""
+
+import json
+
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
+
+from lab.gpu.site import NODES
+from lab.workspace import wait_for
+from tests.playbooks import play
+
+
+def platform_exporter(name, namespace, image, source):
+    labels = {"app": name}
+    pod = {
+        "nodeSelector": NODES[source][1],
+        "tolerations": [{"operator": "Exists"}],
+        "containers": [{"name": "main", "image": image}],
+    }
+    template = {"metadata": {"labels": labels}, "spec": pod}
+    return objects.make("DaemonSet", name, namespace, spec={"selector": {"matchLabels": labels}, "template": template})
+
+
+def names(site, kind):
+    return {item["metadata"]["name"] for item in site.kube.find(kind, labels="mlfleet.ops/role")}
+
+
+def test_the_platforms_exporters_replace_ours_and_are_scraped(site, role):
+    theirs = [
+        site.create(platform_exporter("nvidia-gpu-exporter", "kube-system", "tke/gpu-exporter", "tke")),
+        site.create(platform_exporter("nvidia-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm")),
+    ]
+    role.converge()
+    assert names(site, "DaemonSet") == names(site, "ClusterRole") == set()
+    wait_for("ours to go", lambda: not site.kube.find("Pod", "gpu-monitoring"))
+    addresses = {f"{pod['status'].get('podIP')}" for pod in site.kube.find("Pod", labels="app=nvidia-gpu-exporter")}
+    wait_for(
+        "their series", lambda: {m["instance"].split(":")[0] for m, _v in site.query("gpu_mem_usage")} == addresses
+    )
+    role.wait_until_whole()
+    assert [site.kube.get(Key.of(item))["metadata"]["generation"] for item in theirs] == [1, 1]
+
+
+def test_the_prometheus_operators_objects_are_used_where_it_is_installed(site, role):
+    for kind in ("PodMonitor", "PrometheusRule"):
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": "monitoring.coreos.com",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        }
+        definition = {"metadata": {"name": f"{kind.lower()}s.monitoring.coreos.com"}, "spec": spec}
+        site.kube.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+        wait_for(kind, lambda kind=kind: site.kube.serves(kind))
+
+    settings = {"scraping": {"labels": {"release": "prometheus"}}, "sidecar": {"namespace": "default"}}
+    role.converge(**settings)
+    assert role.converge(**settings).changes == []
+    assert len(site.kube.find("PodMonitor", labels="release=prometheus")) == 3
+    assert names(site, "PrometheusRule") == {"gpu-monitoring"}
+    assert list(site.kube.get(Key("ConfigMap", "gpu-monitoring", "gpu-monitoring"))["data"]) == ["adapter-rules.yaml"]
+    [sidecar] = site.kube.find("ConfigMap", "default", "grafana_dashboard=1")
+    assert [json.loads(text)["uid"] + ".json" for text in sidecar["data"].values()] == list(sidecar["data"])
+
+
+def test_absent_removes_ours_only(site):
+    assert play("site.yml", "--limit=gpu_clusters", gpu_monitoring_state="absent").changed
+    kinds = ("HorizontalPodAutoscaler", "DaemonSet", "ConfigMap", "PodMonitor", "PrometheusRule", "ServiceAccount")
+    assert [kind for kind in kinds if names(site, kind)] == []
+    assert len(site.kube.find("DaemonSet")) == 2
+    assert len(site.console()["dashboards"]) == 3
