@@ -8,3 +8,6 @@ releases:
         - >-
           scaler - bursts a Slurm partition into a Huawei Cloud scaling group. It reads the Java scaler's
           scalerConfig.yaml unchanged; docs/scaler.md has the steps for coming from the jar.
+        - >-
+          gpu_monitoring - gives a TKE or other Kubernetes cluster its GPU exporter, HPAs on GPU metrics, alerts
+          and Grafana dashboards.
