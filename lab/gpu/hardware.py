@@ -40,7 +40,7 @@ def cards(pods: Sequence[Any], loads: Mapping[str, Sequence[Sequence[float]]], n
     sharing = Counter(app for _pod, app in loaded)
     for pod, app in sorted(loaded, key=lambda item: item[0]["metadata"]["creationTimestamp"]):
         node, names = pod["spec"]["nodeName"], (pod["metadata"]["namespace"], pod["metadata"]["name"])
-        first = 1 + max(card.index for card in found if card.node == node)
+        first = 1 + max((card.index for card in found if card.node == node), default=0)
         for position, (compute, mebibytes, watts) in enumerate(loads[app]):
             index, mig_slice = (first, str(position + 1)) if app.startswith("mig-") else (first + position, "")
             found.append(Card(node, index, min(compute / sharing[app], 100), mebibytes, watts, *names, mig_slice))

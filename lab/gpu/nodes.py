@@ -82,8 +82,11 @@ class Nodes:
         stack.enter_context(web.serve(answer, address, port))
 
 
-def kube_state(hpas: Iterable[Manifest]) -> Iterator[Sample]:
-    """The HPA series of kube-state-metrics."""
+def kube_state(hpas: Iterable[Manifest], daemon_sets: Iterable[Manifest]) -> Iterator[Sample]:
+    """The series of kube-state-metrics that the role's queries use."""
+    for item in daemon_sets:
+        labels = {"namespace": item["metadata"]["namespace"], "daemonset": item["metadata"]["name"]}
+        yield "kube_daemonset_status_number_unavailable", labels, item["status"].get("numberUnavailable", 0)
     prefix = "kube_horizontalpodautoscaler"
     for hpa in hpas:
         labels = {"namespace": hpa["metadata"]["namespace"], "horizontalpodautoscaler": hpa["metadata"]["name"]}

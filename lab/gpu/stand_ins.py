@@ -39,7 +39,9 @@ class StandIns:
         return web.Response.json({"grafana_writes": self.grafana.writes, "dashboards": self.grafana.dashboards})
 
     def kube_state_metrics(self, _request: web.Request) -> web.Response:
-        return web.Response(200, hardware.exposition(kube_state(self.site.kube.find("HorizontalPodAutoscaler"))))
+        return web.Response(
+            200, hardware.exposition(kube_state(*map(self.site.kube.find, ("HorizontalPodAutoscaler", "DaemonSet"))))
+        )
 
     def register_metrics_api(self, port: int) -> None:
         # An ExternalName service keeps the API server dialling loopback.

@@ -40,8 +40,6 @@ class Grafana:
         from grafana_client.api import GrafanaApi
 
         url = urlsplit(options["url"])
-        if url.scheme not in ("http", "https") or not url.hostname or url.username:
-            raise RefusalError("Grafana's url must be like https://grafana.example.com, without a user or password")
         self._url = options["url"]
         # Not from_url, which takes no CA file, and joins a sub-path to "api" without a slash.
         self._api = GrafanaApi(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -55,6 +56,12 @@ def naming_missing_libraries() -> Iterator[None]:
         package = _PACKAGES.get(module.partition(".")[0], module.partition(".")[0])
         command = shlex.join([sys.executable, "-m", "pip", "install", package])
         raise RefusalError(f"The Python library {module} is missing; install it with: {command}") from None
+
+
+def require_plain_url(module: AnsibleModule, setting: str, url: str) -> None:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/[^@\s]*)?", url):
+        module.no_log_values.add(url)  # it may hold a password, and -vvv shows a module's arguments
+        raise RefusalError(f"{setting} must start with http:// or https:// and a host, and hold no user or password")
 
 
 def finish(module: AnsibleModule, work: Callable[[], Outcome]) -> NoReturn:

@@ -62,11 +62,12 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _grafana as grafana
 from ..module_utils._gpu import dashboard, settings
-from ..module_utils._outcome import Outcome, finish
+from ..module_utils._outcome import Outcome, finish, require_plain_url
 
 
 def converge(module: AnsibleModule) -> Outcome:
     given = module.params
+    require_plain_url(module, "Grafana's url", given["grafana"]["url"])
     dashboards = [dashboard.for_source(source) for source in settings.sources_from(given["sources"])]
     if given["state"] == "absent":
         return grafana.withdraw(given["grafana"], [item["uid"] for item in dashboards], module.check_mode)

@@ -48,11 +48,13 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._gpu import options, settings, verify
 from ..module_utils._gpu.kube import Kube
-from ..module_utils._outcome import Outcome, finish, verdict
+from ..module_utils._outcome import Outcome, finish, require_plain_url, verdict
 
 
 def check(module: AnsibleModule) -> Outcome:
     given = module.params
+    if given["prometheus"]:
+        require_plain_url(module, "Prometheus's url", given["prometheus"]["url"])
     declared = settings.from_options(given)
     prometheus = verify.Prometheus(given["prometheus"]) if given["prometheus"] else None
     findings = verify.findings(Kube(given["kubeconfig"], given["context"]), declared, prometheus)

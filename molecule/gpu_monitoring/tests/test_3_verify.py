@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
 
+from lab.workspace import wait_for
 from tests.playbooks import play
 
 API_SERVICE = Key("APIService", "", "v1beta1.custom.metrics.k8s.io")
@@ -49,20 +50,28 @@ def test_a_fault_of_the_settings(role, changes, words):
     role.wait_for_broken(words, **changes)
 
 
+def test_an_exporter_that_never_starts_raises_its_alert(site, role):
+    role.converge(exporters={"dcgm": {"image": "dcgm-exporter:never-starts"}})
+    wait_for("the alert", lambda: site.query('ALERTS{alertname="GpuExporterDown",daemonset="dcgm-exporter"}'), 30)
+
+
 def test_faults_of_a_workload(site, role):
     site.deploy("no-gpu", "dcgm")
     site.deploy("stuck", "dcgm", containers=[{"name": "server", "image": "never-starts"}])
-    site.deploy("astray", "dcgm", nodeName="eklet-1")
+    site.deploy("astray", "dcgm", nodeName="other-1")
     entries = [entry(name) for name in ("no-gpu", "stuck", "astray", "missing")]
     for words in (
         "prometheus: no GPU series names a pod of Deployment default/no-gpu",
         "Deployment default/no-gpu: the API knows the metric, but has no sample for these pods",
         "HPA: Deployment default/no-gpu has none named no-gpu",
         "workload: Deployment default/stuck has no ready pod",
-        "exporter: none is ready on eklet-1, where Deployment default/astray runs",
+        "exporter: none is ready on other-1, where Deployment default/astray runs",
         "workload: Deployment default/missing does not exist",
     ):
         role.wait_for_broken(words, *entries)
+    role.wait_for_broken(
+        "HPA: ranker scales Deployment default/ranker, not", autoscalers=[entry("no-gpu", name="ranker")]
+    )
     too_high = entry("two-tke", source="tke", targets={"gpu_memory_used": "12TiB"})
     role.wait_for_broken("is 12 GiB and its target 12 TiB, a thousand times apart", too_high)
 

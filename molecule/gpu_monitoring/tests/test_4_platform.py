@@ -26,17 +26,27 @@ def names(site, kind):
 
 
 def test_the_platforms_exporters_replace_ours_and_are_scraped(site, role):
+    dormant = platform_exporter("old-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm")
+    dormant["spec"]["template"]["spec"]["nodeSelector"] = {"no": "such"}
+    dormant = site.create(dormant)
+    role.converge()
+    assert "dcgm-exporter" in names(site, "DaemonSet")
+    site.kube.delete(dormant)
+
     theirs = [
         site.create(platform_exporter("nvidia-gpu-exporter", "kube-system", "tke/gpu-exporter", "tke")),
         site.create(platform_exporter("nvidia-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm")),
     ]
+    wait_for("their pods", lambda: all(site.kube.get(Key.of(item))["status"]["numberReady"] for item in theirs))
     role.converge()
     assert names(site, "DaemonSet") == names(site, "ClusterRole") == set()
     wait_for("ours to go", lambda: not site.kube.find("Pod", "gpu-monitoring"))
-    addresses = {f"{pod['status'].get('podIP')}" for pod in site.kube.find("Pod", labels="app=nvidia-gpu-exporter")}
-    wait_for(
-        "their series", lambda: {m["instance"].split(":")[0] for m, _v in site.query("gpu_mem_usage")} == addresses
-    )
+
+    def scraped():
+        addresses = {pod["status"].get("podIP") for pod in site.kube.find("Pod", labels="app=nvidia-gpu-exporter")}
+        return {labels["instance"].split(":")[0] for labels, _value in site.query("gpu_mem_usage")} == addresses
+
+    wait_for("their series", scraped)
     role.wait_until_whole()
     assert [site.kube.get(Key.of(item))["metadata"]["generation"] for item in theirs] == [1, 1]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._outcome import Outcome, RefusalError
-from . import desired, metrics_api, objects, workloads
+from . import desired, exporters, metrics_api, objects, workloads
 from .autoscalers import Autoscaler
-from .catalog import DCGM
+from .catalog import DCGM, SOURCES
 from .kube import Kube, KubeError
 from .objects import Key, Manifest
 from .settings import Settings
@@ -54,7 +54,8 @@ def converge(kube: Kube, settings: Settings, check_mode: bool) -> Outcome:
     if faults := list(found.faults(settings.autoscalers)):
         raise RefusalError("\n".join(faults))
     operator_kinds = list(filter(kube.serves, _OPERATOR_KINDS))
-    wanted = desired.manifests(settings, kube.find("DaemonSet"), operator_kinds)
+    daemon_sets = kube.find("DaemonSet")
+    wanted = desired.manifests(settings, daemon_sets, operator_kinds)
     ours = _ours(kube, operator_kinds)
 
     # Deletions first, so that a renamed HPA never has its former self for a rival.
@@ -64,6 +65,7 @@ def converge(kube: Kube, settings: Settings, check_mode: bool) -> Outcome:
 
     outcome = _describe(steps)
     outcome.warnings += _warnings(kube, settings, found)
+    outcome.warnings += _unused_settings(settings, daemon_sets)
     outcome.warnings += _hand_over_notes(steps, settings.namespace)
     _carry_out(kube, () if check_mode else steps)
     return outcome
@@ -129,6 +131,12 @@ def _warnings(kube: Kube, settings: Settings, found: Workloads) -> Iterator[str]
             yield from workloads.warnings(autoscaler, source, workload, nodes)
             if hpa and not objects.is_ours(hpa):
                 yield metrics_api.forecast(kube, autoscaler, source, workload, hpa)
+
+
+def _unused_settings(settings: Settings, daemon_sets: Sequence[Manifest]) -> Iterator[str]:
+    for name, exporter in settings.exporters.items():
+        if exporter.install is None and not exporters.should_install(SOURCES[name], exporter, daemon_sets):
+            yield f"gpu_monitoring_exporters.{name} is unused, as the cluster has an exporter; or add install: true"
 
 
 def _hand_over_notes(steps: Sequence[Step], namespace: str) -> Iterator[str]:

@@ -53,6 +53,7 @@ def _pods(chosen: Queries) -> list[Panel]:
     busy, full = chosen.pods(UTILIZATION), chosen.pods(MEMORY_UTILIZATION)
     note = "Of the pod's request." if chosen.source.pods else "The mean over the pod's cards."
     idle = f"max_over_time(({busy})[30m:]) < {_IDLE_PERCENT} and ({busy})"
+    idle += f" and last_over_time(({busy})[5m:] offset 30m)"  # not a new pod that still loads its model
     idle_note = f"Pods whose compute has stayed under {_IDLE_PERCENT}% for the last 30 minutes, with their peak."
     return [
         Panel("gauge", "Compute", "percent", {_POD_LEGEND: busy}, 8, note, maximum=100),

@@ -17,14 +17,12 @@ SNIPPETS = "gpu-monitoring"  # the ConfigMap with what must be put into other pr
 def manifests(settings: Settings, daemon_sets: Sequence[Manifest], operator_kinds: Collection[str]) -> list[Manifest]:
     installed: list[Manifest] = []
     jobs: list[scraping.Job] = []
-    theirs = [daemon_set for daemon_set in daemon_sets if not objects.is_ours(daemon_set)]
     for source in settings.sources:
-        found = exporters.among(theirs, source)
-        if source.has_exporter and not found:
-            installed += exporters.manifests(
-                source, settings.namespace, settings.exporters.get(source.name, Exporter())
-            )
-            found = installed[-1:]
+        exporter = settings.exporters.get(source.name, Exporter())
+        found = [item for item in exporters.among(daemon_sets, source) if not objects.is_ours(item)]
+        if exporters.should_install(source, exporter, daemon_sets):
+            installed += exporters.manifests(source, settings.namespace, exporter)
+            found.append(installed[-1])
         jobs += [scraping.exporter_job(source, daemon_set) for daemon_set in found]
         jobs += [] if source.has_exporter else [scraping.supernode_job()]
 

@@ -40,6 +40,16 @@ def among(daemon_sets: Sequence[Manifest], source: Source) -> list[Manifest]:
     return list(filter(is_exporter, daemon_sets)) if source.has_exporter else []
 
 
+def should_install(source: Source, exporter: Exporter, daemon_sets: Sequence[Manifest]) -> bool:
+    if not source.has_exporter or exporter.install is not None:
+        return source.has_exporter and bool(exporter.install)
+    found = among(daemon_sets, source)
+    theirs = [item for item in found if not objects.is_ours(item)]
+    # Ours goes only once another is wanted on some node. Wanted, not ready: on TKE it waits for our port.
+    replaced = any(item["status"].get("desiredNumberScheduled") for item in theirs)
+    return not theirs or (len(theirs) < len(found) and not replaced)
+
+
 def port_of(daemon_set: Manifest, source: Source) -> int:
     for container in daemon_set["spec"]["template"]["spec"]["containers"]:
         for variable in container.get("env", ()):

@@ -27,8 +27,10 @@ class Kube:
             client = config.new_client_from_config(kubeconfig, context or None, persist_config=False)
         except config.ConfigException as error:
             raise RefusalError(f"gpu_monitoring_kubeconfig is {kubeconfig}, which cannot be used: {error}") from None
-        except (yaml.YAMLError, UnicodeError):  # their messages would quote the file, which holds a key
-            raise RefusalError(f"gpu_monitoring_kubeconfig is {kubeconfig}, which is not YAML in UTF-8") from None
+        except (yaml.YAMLError, TypeError, ValueError):  # their messages would quote the file, which holds a key
+            raise RefusalError(
+                f"gpu_monitoring_kubeconfig is {kubeconfig}, which is damaged or no kubeconfig"
+            ) from None
         self._server = client.configuration.host
         self._client = dynamic.DynamicClient(client, discoverer=lambda *_arguments: None)
 

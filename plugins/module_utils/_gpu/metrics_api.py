@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from decimal import Decimal
 
 from . import objects, targets
@@ -34,38 +34,42 @@ def mean(values: Mapping[str, Decimal]) -> Decimal:
     return sum(values.values(), Decimal()) / len(values)
 
 
-def replicas_for(current: int, ratios: Sequence[Decimal], minimum: int, maximum: int) -> int:
-    wanted = max(current if abs(ratio - 1) <= _TOLERANCE else math.ceil(current * ratio) for ratio in ratios)
-    return min(max(wanted, minimum), maximum)
+def replicas_for(current: int, measured: int, ratio: Decimal) -> int:
+    """Only pods with a sample count, and the others can keep a rise from happening but not cause a fall."""
+    if abs(ratio - 1) <= _TOLERANCE:
+        return current
+    wanted = math.ceil(measured * ratio)
+    return wanted if ratio < 1 else max(wanted, current)
 
 
 def forecast(kube: Kube, autoscaler: Autoscaler, source: Source, workload: Manifest, hpa: Manifest) -> str:
     current = workload["spec"].get("replicas", 1)
     if not current:
         return f"{autoscaler} is scaled to zero, where an HPA leaves it"
-    ratios, readings, unknown = [], [], []
+    wishes, readings = [], []
     for target in autoscaler.parsed_targets(source):
-        value = _resource_value(hpa, target) if target.is_resource else _pods_value(kube, workload, target)
-        if value is None:
-            unknown.append(target.metric)
+        if target.is_resource:
+            value, measured = _resource_value(hpa, target), workload["status"].get("readyReplicas", 0)
         else:
-            ratios.append(value / target.amount)
+            values = _pods_values(kube, workload, target)
+            value, measured = mean(values) if values else None, len(values)
+        if value is None:  # an HPA that lacks a metric may still scale up, but not down
+            wishes.append(current)
+            readings.append(f"there is no reading of {target.metric}")
+        else:
+            wishes.append(replicas_for(current, measured, value / target.amount))
             now, wanted = (targets.for_people(amount, target.unit) for amount in (value, target.amount))
             readings.append(f"{target.metric} is {now} against {wanted}")
-    if unknown:  # an HPA that lacks a metric may still scale up, but not down
-        ratios.append(Decimal(1))
-        readings.append(f"there is no reading of {', '.join(unknown)}")
-    replicas = replicas_for(current, ratios, autoscaler.min_replicas, autoscaler.max_replicas)
+    replicas = min(max(*wishes, autoscaler.min_replicas), autoscaler.max_replicas)
     return f"Adopted, {autoscaler} would go from {current} to {replicas} replicas: {'; '.join(readings)}"
 
 
-def _pods_value(kube: Kube, workload: Manifest, target: Target) -> Decimal | None:
+def _pods_values(kube: Kube, workload: Manifest, target: Target) -> dict[str, Decimal]:
     try:
         api_path = path(kube)
-        values = samples(kube, api_path, workload, target.metric) if api_path else {}
+        return samples(kube, api_path, workload, target.metric) if api_path else {}
     except KubeError:
-        return None
-    return mean(values) if values else None
+        return {}
 
 
 def _resource_value(hpa: Manifest, target: Target) -> Decimal | None:

@@ -39,20 +39,30 @@ def alert_groups(sources: Sequence[Source], autoscalers: Sequence[Autoscaler]) -
 
 
 def _source_alerts(source: Source) -> Iterator[Manifest]:
+    every = queries.Queries(source)
+    full = f"{every.pods(MEMORY_UTILIZATION, across_cards='max')} > {_NEARLY_FULL_PERCENT}"
+    if source.pods:  # a pod's figure is the mean of its cards, which hides a full one
+        full += f" or ({every.all_cards(MEMORY_UTILIZATION)}) > {_NEARLY_FULL_PERCENT}"
     yield _alert(
         "GpuMemoryNearlyFull",
-        f"{queries.Queries(source).pods(MEMORY_UTILIZATION, across_cards='max')} > {_NEARLY_FULL_PERCENT}",
+        full,
         "5m",
-        '{{ $labels.namespace }}/{{ $labels.pod }} uses {{ printf "%.0f" $value }}% of its GPU memory, '
+        "{{ if $labels.pod }}{{ $labels.namespace }}/{{ $labels.pod }}"
+        "{{ else }}Card {{ $labels.card }} of {{ $labels.node }}{{ end }}"
+        ' uses {{ printf "%.0f" $value }}% of its GPU memory, '
         "so its next allocation may fail with CUDA out of memory.",
     )
     # Any target that lately had GPU series counts, whichever job scrapes it. Most super-node pods have no GPU.
     expected = f"last_over_time({source.heartbeat}[6h])" + f' or up{{job="{source.job}"}}' * source.has_exporter
+    down = f"up == 0 and on (job, instance) ({expected})"
+    if source.has_exporter:  # a pod that never starts is no target at all
+        names = queries.matches("daemonset", ".*dcgm-exporter.*" if source is DCGM else ".*gpu-exporter.*")
+        down += f" or kube_daemonset_status_number_unavailable{{{names}}} > 0"
     yield _alert(
         "GpuExporterDown",
-        f"up == 0 and on (job, instance) ({expected})",
+        down,
         "5m",
-        "Prometheus cannot scrape GPU metrics from {{ $labels.instance }}.",
+        "GPU metrics are missing from {{ or $labels.daemonset $labels.instance }}.",
     )
 
 

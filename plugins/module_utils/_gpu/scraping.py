@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from . import exporters, objects
@@ -24,6 +24,7 @@ class Job:
     selector: Mapping[str, Any]
     relabelings: list[Rule]
     metric_relabelings: list[Rule]
+    parameters: Mapping[str, list[str]] = field(default_factory=dict)
 
     def scrape_config(self, scraping: Scraping) -> Manifest:
         discovery: Manifest = {"role": "pod"}
@@ -34,6 +35,7 @@ class Job:
             "job_name": self.name,
             "scrape_interval": scraping.interval,
             "honor_labels": True,
+            "params": self.parameters,
             "kubernetes_sd_configs": [discovery],
             "relabel_configs": self.relabelings,
             "metric_relabel_configs": self.metric_relabelings,
@@ -43,6 +45,7 @@ class Job:
         endpoint = {
             "interval": scraping.interval,
             "honorLabels": True,
+            "params": self.parameters,
             "relabelings": _for_operator(self.relabelings),
             "metricRelabelings": _for_operator(self.metric_relabelings),
         }
@@ -70,7 +73,12 @@ def supernode_job() -> Job:
     """On a super node each pod is a machine of its own, and serves its own metrics."""
     source = TKE_SUPERNODE
     relabelings = [
-        _keep(f"{_POD}annotation_tke_cloud_tencent_com_pod_type", "eklet"),
+        # A serverless cluster has only super nodes, and does not mark its pods.
+        {
+            "action": "keep",
+            "source_labels": [f"{_POD}annotation_tke_cloud_tencent_com_pod_type", f"{_POD}node_name"],
+            "regex": "eklet;.*|.*;eklet-.*",
+        },
         *_common(source, source.port),
         {
             "source_labels": [f"{_POD}ip", f"{_POD}annotation_eks_tke_cloud_tencent_com_metrics_port"],
@@ -82,8 +90,8 @@ def supernode_job() -> Job:
         _copy(f"{_POD}name", "pod"),
         {"action": "labeldrop", "regex": "container"},  # so that a pod is one target, whatever its containers
     ]
-    # The rest is a whole node exporter for every pod.
-    return Job(source.job, None, {}, relabelings, [_keep("__name__", "|".join(source.series))])
+    # The rest is a whole node exporter for every pod. On TKE, collect[] names a collector to leave out.
+    return Job(source.job, None, {}, relabelings, [_keep("__name__", "|".join(source.series))], {"collect[]": ["ipvs"]})
 
 
 def _common(source: Source, port: int) -> list[Rule]:

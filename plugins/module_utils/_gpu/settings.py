@@ -17,8 +17,7 @@ from .objects import require_name
 
 @dataclass(frozen=True)
 class Exporter(Declared):
-    """Used only where the cluster has no exporter of its own."""
-
+    install: bool | None = None  # unset: unless the cluster has one of its own
     image: str | None = None
     node_selector: dict[str, str] | None = None
     tolerations: list[dict[str, Any]] | None = None

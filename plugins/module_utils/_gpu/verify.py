@@ -17,8 +17,10 @@ from .kube import Kube, KubeError
 from .objects import Key, Manifest
 from .queries import Queries
 from .settings import Settings
+from .workloads import scale_target
 
 _FAR_OFF = 1000
+_IDLE_BYTES = (2**20, 64 * 2**20)  # an empty card shows a few MiB; less than one is MiB taken for bytes
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,8 @@ class _Chain:
         self._exporter_nodes.update(pod["spec"].get("nodeName") for pod in pods if _is_ready(pod))
         wanted = sum(item["status"].get("desiredNumberScheduled", 0) for item in daemon_sets)
         if not wanted:
-            mend = f"set node_selector or tolerations in gpu_monitoring_exporters.{source.name}"
+            keys = "node_selector or tolerations" if any(map(objects.is_ours, daemon_sets)) else "install: true"
+            mend = f"set {keys} in gpu_monitoring_exporters.{source.name}"
             return Finding("exporter", False, f"{names} matches no node; if there are GPU nodes, {mend}")
         ready = sum(map(_is_ready, pods))
         return Finding("exporter", ready >= wanted, f"{names} is ready on {ready} of {wanted} nodes")
@@ -155,7 +158,8 @@ class _Chain:
         reading = f"{metric} for {autoscaler} is {targets.for_people(live, unit)}"
         yield Finding("metrics API", True, f"{reading}, from {len(own)} of {len(pods)} pods")
         # A value near zero is an idle pod, not a wrong unit.
-        if live >= target * _FAR_OFF or (live >= 1 and unit is not Unit.PERCENT and target >= live * _FAR_OFF):
+        idle = unit is Unit.PERCENT or live < 1 or (unit is Unit.BYTES and _IDLE_BYTES[0] <= live < _IDLE_BYTES[1])
+        if live >= target * _FAR_OFF or (target >= live * _FAR_OFF and not idle):
             detail = f"{reading} and its target {targets.for_people(target, unit)}, a thousand times apart or more"
             yield Finding("target", False, f"{detail}; check the unit")
 
@@ -181,6 +185,8 @@ class _Chain:
 def _hpa(autoscaler: Autoscaler, hpa: Manifest | None) -> Finding:
     if hpa is None:
         return Finding("HPA", False, f"{autoscaler} has none named {autoscaler.hpa_name}; run site.yml")
+    if (target := scale_target(hpa)) != (autoscaler.kind, autoscaler.namespace, autoscaler.workload_name):
+        return Finding("HPA", False, f"{autoscaler.hpa_name} scales {target}, not {autoscaler}")
     status = hpa.get("status", {})
     conditions = {item["type"]: item for item in status.get("conditions", ())}
     for name in ("AbleToScale", "ScalingActive"):
@@ -205,4 +211,5 @@ def _is_ready(pod: Manifest) -> bool:
 
 
 def _is_on_supernode(pod: Manifest) -> bool:
-    return bool(pod["metadata"].get("annotations", {}).get("tke.cloud.tencent.com/pod-type") == "eklet")
+    marked = pod["metadata"].get("annotations", {}).get("tke.cloud.tencent.com/pod-type") == "eklet"
+    return bool(marked or pod["spec"]["nodeName"].startswith("eklet-"))

@@ -32,7 +32,7 @@ class Workloads:
         declared = {(item.namespace, item.hpa_name): _workload_key(item) for item in autoscalers}
         # An HPA of ours that is no longer declared is about to go, so it is no rival.
         theirs = {
-            (key.namespace, key.name): _scale_target(hpa)
+            (key.namespace, key.name): scale_target(hpa)
             for key, hpa in self.live.items()
             if key.kind == "HorizontalPodAutoscaler" and not objects.is_ours(hpa)
         }
@@ -46,6 +46,8 @@ class Workloads:
                 )
             elif identity in theirs and theirs[identity] != ours:
                 yield f"The HPA {'/'.join(identity)} scales {theirs[identity]}; give {autoscaler}'s entry another name"
+            elif identity in theirs and (owner := _controller_of(self.hpa_of(autoscaler))):
+                yield f"The HPA {identity[1]} belongs to {owner}, which would undo any change; scale {autoscaler} there"
             elif identity in theirs and not autoscaler.adopt:
                 yield f"{autoscaler} has the hand-made HPA {identity[1]}; to take it over, add adopt: true to its entry"
             for rival, target in {**theirs, **declared}.items():
@@ -90,10 +92,15 @@ def _shares_cards(node: Manifest) -> bool:
     return bool(node["metadata"].get("labels", {}).get(SHARING_LABEL, "none") != "none")
 
 
+def _controller_of(hpa: Manifest | None) -> str | None:
+    owners = hpa["metadata"].get("ownerReferences", ()) if hpa else ()
+    return next((f"{owner['kind']} {owner['name']}" for owner in owners if owner.get("controller")), None)
+
+
 def _workload_key(autoscaler: Autoscaler) -> Key:
     return Key(autoscaler.kind, autoscaler.namespace, autoscaler.workload_name)
 
 
-def _scale_target(hpa: Manifest) -> Key:
+def scale_target(hpa: Manifest) -> Key:
     target = hpa["spec"]["scaleTargetRef"]
     return Key(target["kind"], hpa["metadata"]["namespace"], target["name"])

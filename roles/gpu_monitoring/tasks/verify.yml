@@ -1,4 +1,7 @@
 ---
+- name: Check the kubeconfig
+  ansible.builtin.import_tasks: kubeconfig.yml
+
 - name: Follow the metrics from the exporter to each HPA
   when: gpu_monitoring_state == 'present'
   mlfleet.ops.gpu_verify:

@@ -1,4 +1,13 @@
 ---
+- name: Refuse misspelt variables
+  vars:
+    __scaler_misspelt: >-
+      {{ query('ansible.builtin.varnames', '^scaler_') | mlfleet.ops.misspelt_variables('scaler') }}
+  ansible.builtin.assert:
+    that: __scaler_misspelt == []
+    fail_msg: "{{ __scaler_misspelt | join(' ') }}"
+    quiet: true
+
 - name: Refuse a second master
   ansible.builtin.assert:
     that: ansible_play_hosts_all | length == 1 or scaler_state == 'absent'

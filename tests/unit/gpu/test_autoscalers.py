@@ -128,9 +128,19 @@ def test_milli_quantities_are_shown_in_ordinary_units():
     assert targets.for_people(parse_quantity("524288000000m"), Unit.BYTES) == "500 MiB"
 
 
-@pytest.mark.parametrize(("ratios", "replicas"), [(["1.05"], 4), (["1.4"], 6), (["0.1", "0.6"], 3), (["9"], 8)])
-def test_the_forecast_follows_the_controllers_formula(ratios, replicas):
-    assert metrics_api.replicas_for(4, list(map(Decimal, ratios)), 1, 8) == replicas
+@pytest.mark.parametrize(
+    ("measured", "ratio", "replicas"), [(8, "1.05", 8), (8, "1.4", 12), (8, "0.6", 5), (2, "0.43", 1), (2, "1.4", 8)]
+)
+def test_the_forecast_follows_the_controllers_formula(measured, ratio, replicas):
+    assert metrics_api.replicas_for(8, measured, Decimal(ratio)) == replicas
+
+
+def test_an_hpa_that_a_controller_owns_is_not_adopted():
+    autoscaler = Autoscaler("Deployment/a", 2, ENTRY["targets"], adopt=True)
+    hpa = autoscaler.manifest(TKE)
+    hpa["metadata"]["ownerReferences"] = [{"kind": "ScaledObject", "name": "a", "controller": True}]
+    [fault] = workloads.Workloads({Key.of(item): item for item in (hpa, workload("a"))}).faults([autoscaler])
+    assert "belongs to ScaledObject a" in fault
 
 
 def test_two_workloads_whose_selectors_overlap_cannot_both_be_scaled():
