@@ -70,7 +70,7 @@ def test_faults_of_a_workload(site, role):
     ):
         role.wait_for_broken(words, *entries)
     role.wait_for_broken(
-        "HPA: ranker scales Deployment default/ranker, not", autoscalers=[entry("no-gpu", name="ranker")]
+        "HPA: ranker scales Deployment default/ranker, not", autoscalers=[{**entry("no-gpu"), "name": "ranker"}]
     )
     too_high = entry("two-tke", source="tke", targets={"gpu_memory_used": "12TiB"})
     role.wait_for_broken("is 12 GiB and its target 12 TiB, a thousand times apart", too_high)
