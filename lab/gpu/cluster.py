@@ -13,35 +13,23 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import Refusa
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from lab import conda
+from lab import conda, prometheus
 from lab.workspace import Workspace, free_ports, say, wait_for
 
 from .site import NODES, GpuSite
 
-_PROGRAMS = ("kubernetes-server 1.34.*", "etcd 3.4.*", "prometheus 2.34.*")
+_PROGRAMS = ("kubernetes-server 1.34.*", "etcd 3.4.*")
 _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,horizontalpodautoscaling,serviceaccount,garbagecollector"
 
 
 def up(workspace: Workspace) -> None:
     programs = conda.programs(*_PROGRAMS)
     say("Starting a Kubernetes control plane and Prometheus")
-    etcd, peer, api, prometheus = (f"127.0.0.1:{port}" for port in free_ports(4))
+    etcd, peer, api = (f"127.0.0.1:{port}" for port in free_ports(3))
     _write_credentials(workspace.path, f"https://{api}")
     workspace.start_process("etcd", [programs / "etcd", *_etcd_flags(workspace.path, etcd, peer)])
     workspace.start_process("apiserver", [programs / "kube-apiserver", *_apiserver_flags(workspace.path, etcd, api)])
-    (workspace.path / "prometheus.yml").write_text("{}")
-    workspace.start_process(
-        "prometheus",
-        [
-            programs / "prometheus",
-            f"--config.file={workspace.path}/prometheus.yml",
-            f"--storage.tsdb.path={workspace.path}/prometheus",
-            f"--web.listen-address={prometheus}",
-            "--web.enable-lifecycle",
-            "--query.lookback-delta=6s",  # the series of a job that is taken out would linger for five minutes
-        ],
-    )
-    workspace.record(prometheus=f"http://{prometheus}")
+    prometheus.start(workspace, {})
 
     site = GpuSite(workspace)
     wait_for(f"kube-apiserver (see {workspace.path}/apiserver.log)", lambda: _is_ready(site))

@@ -9,7 +9,7 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.kube import Kube
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key, Manifest
 
-from lab import web
+from lab import prometheus, web
 from lab.workspace import Workspace
 
 # One node for each source, with its labels.
@@ -57,8 +57,7 @@ class GpuSite:
         return int(self.kube.request("GET", Key(kind, "default", name).path)["spec"]["replicas"])
 
     def query(self, expression: str) -> list[tuple[dict[str, str], float]]:
-        answer = web.post(self.workspace.facts["prometheus"] + "/api/v1/query", data={"query": expression})
-        return [(series["metric"], float(series["value"][1])) for series in answer["data"]["result"]]
+        return prometheus.query(self.workspace, expression)
 
     def console(self, **changes: Any) -> Any:
         return web.post(self.workspace.facts["gpu_console"], json=changes)

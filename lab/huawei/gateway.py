@@ -34,7 +34,8 @@ class Gateway:
     secret_keys: Mapping[str, str]
     lock: threading.RLock = field(default_factory=threading.RLock)
     switches: GatewaySwitches = field(default_factory=GatewaySwitches)
-    calls: deque[str] = field(default_factory=lambda: deque(maxlen=10_000))
+    is_down: bool = False
+    calls: deque[tuple[float, str]] = field(default_factory=lambda: deque(maxlen=10_000))
     _recent: dict[Route, deque[float]] = field(default_factory=lambda: defaultdict(deque))
 
     def handle(self, request: Request) -> Response:
@@ -55,10 +56,12 @@ class Gateway:
                 401, "0303" if own_code else "0301", f"Incorrect IAM authentication information: {error}"
             )
 
+        if self.is_down:
+            return self._error(502, "0201", "Backend unavailable")
         with self.lock:
             if self._is_throttled(route):
                 return self._error(429, "0308", "The throttling threshold has been reached")
-            self.calls.append(route.handler.__name__)
+            self.calls.append((time.time(), route.handler.__name__))
             try:
                 if match["project"] != self.project:
                     raise CloudError("the project is not the caller's", 400, "AS.0008")

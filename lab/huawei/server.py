@@ -44,10 +44,11 @@ class RealTimers:
         timer.start()
 
 
-def console(group: SimulatedGroup, machines: ContainerMachines, request: web.Request) -> web.Response:
-    change = json.loads(request.body or "{}")
+def console(gateway: Gateway, machines: ContainerMachines, request: web.Request) -> web.Response:
+    change, group = json.loads(request.body or "{}"), gateway.services.group
+    gateway.is_down = change.get("outage", gateway.is_down)
     group.policies = change.get("policies", group.policies)
-    group.sold_out = change.get("sold_out", group.sold_out)
+    group.stock = change.get("stock", group.stock)
     group.switches = replace(group.switches, **change.get("switches", {}))
     machines.nodes_join = change.get("nodes_join", machines.nodes_join)
     if "limits" in change:
@@ -61,7 +62,8 @@ def console(group: SimulatedGroup, machines: ContainerMachines, request: web.Req
             "group": asdict(group.state),
             "instances": [asdict(instance) for instance in group.instances.values()],
             "servers": {server.hostname: server.id for server in group.all_servers.values()},
-            "workloads": group.workloads[-100:],
+            "writes": [call for call in gateway.calls if not call[1].startswith(("list", "show", "add_metric"))],
+            "workloads": list(group.workloads)[-100:],
         }
     )
 
@@ -77,7 +79,7 @@ def main() -> None:
 
     def handle_console(request: web.Request) -> web.Response:
         with lock:
-            return console(group, machines, request)
+            return console(gateway, machines, request)
 
     authority = trustme.CA()
     authority.cert_pem.write_to_path(str(workspace.path / "huawei-ca.pem"))

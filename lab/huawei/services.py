@@ -53,6 +53,7 @@ class Services:
             Route("as", "POST", scaling + "/scaling_group_instance/{id}/action", self.act_on_instances),
             Route("as", "GET", scaling + "/scaling_configuration/{id}", self.show_configuration),
             Route("as", "GET", scaling + "/scaling_policy/{id}/list", self.list_policies),
+            Route("as", "GET", "/autoscaling-api/v2/{project}/scaling_activity_log/{id}", self.list_activities),
             Route("ecs", "GET", ecs + "/detail", self.list_servers),
             Route("ecs", "GET", ecs + "/flavors", self.list_flavors),
             Route("ecs", "GET", ecs + "/{id}", self.show_server),
@@ -123,6 +124,17 @@ class Services:
         page = rows[start : start + limit]
         return 200, {"total_number": len(rows), "start_number": start, "limit": limit, "scaling_policies": page}
 
+    def list_activities(self, call: Call) -> Answer:
+        """Only the newest is kept."""
+        ended_at, failure = self._group(call).last_activity
+        row = {
+            "status": "FAIL" if failure else "SUCCESS",
+            "end_time": _utc(ended_at),
+            "instance_failed_list": [{"failed_reason": failure}] if failure else [],
+        }
+        rows = [row] if ended_at and _utc(ended_at) >= call.query.get("start_time", "") else []
+        return 200, {"total_number": len(rows), "scaling_activity_log": rows}
+
     def list_servers(self, call: Call) -> Answer:
         known = self.group.all_servers
         ids = call.query["server_id"].split(",") if "server_id" in call.query else list(known)
@@ -173,10 +185,14 @@ class Services:
             "scaling_configuration_name": "MANNUAL_ADD" if instance.added_by_hand else state.configuration_name,
             "life_cycle_state": instance.life_cycle,
             "health_status": "INITIALIZING" if instance.life_cycle == "PENDING" else "NORMAL",
-            "create_time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(instance.joined_at)),
+            "create_time": _utc(instance.joined_at or 0),
             "protect_from_scaling_down": instance.protected,
         }
         return {"instance_id": instance.id, **row} if instance.id else row
+
+
+def _utc(at: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 
 
 def _server(server: Server) -> Json:

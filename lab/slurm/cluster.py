@@ -12,8 +12,10 @@ from lab.podman import Containers
 from lab.workspace import LabError, Workspace, run, say, tool, wait_for
 
 SUITES = {"24.11": "trixie", "22.05": "bookworm"}
-_PACKAGES = (*images.MACHINE_PACKAGES, "munge", "slurmctld", "slurmd", "slurm-client")
-_NOTHING_STARTS_YET = "systemctl disable munge slurmctld slurmd && rm /etc/munge/munge.key"
+_PACKAGES = (*images.MACHINE_PACKAGES, "munge", "slurmctld", "slurmd", "slurm-client", "slurmdbd", "mariadb-server")
+_FINISHING = (
+    "systemctl disable munge slurmctld slurmd slurmdbd mariadb && rm /etc/munge/munge.key && useradd u1 && useradd u2"
+)
 
 
 def version() -> str:
@@ -33,7 +35,7 @@ def up(workspace: Workspace) -> None:
 
 
 def start_master(workspace: Workspace, more_settings: str = "") -> None:
-    image = _image()
+    image = image_of(version())
     say(f"Starting a Slurm {version()} master")
     containers = Containers(workspace)
     gateway = containers.create_network()
@@ -60,7 +62,7 @@ def start_master(workspace: Workspace, more_settings: str = "") -> None:
 def _prepare_node_image(workspace: Workspace) -> None:
     say("Preparing the elastic nodes' image with playbooks/scaler_node_image.yml")
     containers = Containers(workspace)
-    address = containers.boot("node-image", _image())
+    address = containers.boot("node-image", image_of(version()))
     containers.wait_until_booted("node-image")
     ssh.admit(workspace, "node-image", address)
     playbook = ("--inventory", "inventories/lab", "playbooks/scaler_node_image.yml")
@@ -68,5 +70,5 @@ def _prepare_node_image(workspace: Workspace) -> None:
     workspace.record(node_image=containers.snapshot("node-image"))
 
 
-def _image() -> str:
-    return images.debian(SUITES[version()], _PACKAGES, _NOTHING_STARTS_YET)
+def image_of(slurm_version: str) -> str:
+    return images.debian(SUITES[slurm_version], _PACKAGES, _FINISHING)

@@ -14,7 +14,7 @@ from lab.workspace import ROOT, Workspace, wait_for
 from slurm_scaler.slurm.commands import SlurmCommands
 from slurm_scaler.slurm.model import Shape
 
-from . import cluster
+from . import accounting, cluster
 from .site import SlurmSite
 
 _IMITATION = "x|y\x1fz\x1f\nJobId=1 NumNodes=1-1 NumCPUs=8 名前 %i"
@@ -41,6 +41,7 @@ WAITING = {
     "several partitions": "--partition=limited,burst",
     "over the node limit": "--partition=limited --nodes=4",
     "over the time limit": "--partition=limited --time=100",
+    "licences": "--licenses=solver --array=1-5",
     "held": "--hold",
     "dependent": "--dependency=afterok:1",
     "deferred": "--begin=now+1day",
@@ -53,7 +54,7 @@ WAITING = {
 
 class Recorder(SlurmCommands):
     def __init__(self, site: SlurmSite) -> None:
-        super().__init__(bin_dir="/usr/bin")
+        super().__init__(bin_dir="/usr/bin", lookup_seconds=600)
         self.outputs: dict[str, list[str]] = {}
         self._site = site
 
@@ -67,7 +68,24 @@ class Recorder(SlurmCommands):
         return output
 
 
+# Each is submitted by a user, against the limits in LIMITS.
+LIMITED = {
+    "user's nodes": ("u1", "--array=1-9"),
+    "account's cpus": ("u2", "--array=1-9 --cpus-per-task=4"),
+    "qos jobs": ("u2", "--array=1-9 --qos=small"),
+    "qos size": ("u2", "--nodes=3 --qos=small"),
+}
+LIMITS = (
+    "modify user u1 set grptres=node=2",
+    "modify account dept set grptres=cpu=12",
+    "add qos small maxjobspu=1 maxtresperjob=node=2",
+    "modify user u2 set qos+=small",
+)
+
+
 def arrange(site: SlurmSite) -> dict[str, str]:
+    accounting.start(site)
+    site.shell(";".join(f"sacctmgr -i {change}" for change in LIMITS))
     site.shell(
         "echo 'PartitionName=limited Nodes=elastic DefMemPerCPU=500 MaxNodes=3 MaxTime=60' >> /etc/slurm/slurm.conf;"
         "systemctl restart slurmctld"
@@ -93,6 +111,7 @@ def arrange(site: SlurmSite) -> dict[str, str]:
     slurm.create_future_nodes([f"spare-{n}" for n in range(1, 9)], Shape(4, 12600, features=frozenset(["burst"])))
     slurm.create_future_nodes(["big"], Shape(64, 126000, 2, frozenset(["burst", "big"])))
     jobs.update({name: site.submit(options) for name, options in WAITING.items()})
+    jobs.update({name: site.submit(options, user=user) for name, (user, options) in LIMITED.items()})
     time.sleep(5)  # Slurm's next pass sets the reasons
     return jobs
 
@@ -105,6 +124,7 @@ def main() -> None:
         jobs = arrange(site)
         recorder = Recorder(site)
         recorder.read()
+        recorder.glance("burst")
         recording = {"at": int(time.time()), "jobs": jobs, "outputs": recorder.outputs}
         path = ROOT / "tests" / "unit" / "daemon" / "recorded" / f"slurm-{cluster.version()}.json"
         path.write_text(json.dumps(recording, indent=1, ensure_ascii=False) + "\n")

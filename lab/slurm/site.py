@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections.abc import Collection
 from typing import Any
 
 from lab import web
 from lab.podman import Containers
-from lab.workspace import Workspace
+from lab.workspace import Workspace, wait_for
 
 
 class SlurmSite:
@@ -19,8 +20,9 @@ class SlurmSite:
     def shell(self, script: str) -> str:
         return self.containers.shell("master", f"cd /tmp; {script}")
 
-    def submit(self, options: str, script: str = "sleep 1") -> str:
-        return self.shell(f"sbatch --parsable --output=/dev/null {options} --wrap {shlex.quote(script)}").strip()
+    def submit(self, options: str, script: str = "sleep 1", user: str = "root") -> str:
+        command = f"sbatch --parsable --output=/dev/null {options} --wrap {shlex.quote(script)}"
+        return self.shell(f"runuser -u {user} -- {command}").strip()
 
     def jobs(self) -> dict[str, tuple[str, str]]:
         """The state and the nodes of each job, ended ones too."""
@@ -36,6 +38,11 @@ class SlurmSite:
 
     def elastic_nodes(self) -> dict[str, str]:
         return {name: state for name, state in self.nodes().items() if name.startswith("node-")}
+
+    def wait_for_only(self, names: Collection[str]) -> None:
+        wait_for(
+            f"only {names} to be left", lambda: set(self.elastic_nodes()) == set(names) == set(self.cloud()["servers"])
+        )
 
     def scaler(self, command: str) -> Any:
         return json.loads(self.shell(f"scaler {command} --json || true"))

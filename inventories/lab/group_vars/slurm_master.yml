@@ -18,8 +18,9 @@ scaler_config:
     stable-partition: stable
     variable-partition: burst
     scale-in-time: 8
-    register-timeout-minutes: 0.75
+    register-timeout-minutes: 0.6
     down-timeout-minutes: 0.1
     cpu: 4
   daemon:
     round-period: 1
+    metrics-listen: 0.0.0.0:9817  # the lab's network is closed, and its Prometheus runs outside the master

@@ -1,13 +1,17 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
 from lab.huawei import account
 from slurm_scaler import config_file
+from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.commands import SlurmCommands
+from slurm_scaler.slurm.model import Request
 
 AK, SK = next(iter(account.SECRET_KEYS.items()))
+ONE_NODE = Request()
 
 
 def config_text(**sections):
@@ -27,11 +31,57 @@ def settings(**sections):
     return config_file.parse(config_text(**sections).encode())
 
 
+def nodes(count):
+    return Request(tasks=count, min_nodes=count, max_nodes=count)
+
+
+def elastic(world):
+    return sorted(name for name in world.slurm.records if name.lower().startswith("node-"))
+
+
+def instance_of(world, name):
+    return next(key for key, (hostname, _address) in world.machines.running.items() if hostname == name)
+
+
+def with_idle_nodes(count, world=None, **sections):
+    world = world or World(settings(**sections))
+    world.slurm.submit(nodes(count), 10)
+    world.run(150)
+    assert (len(elastic(world)), world.slurm.jobs) == (count, {})
+    return world
+
+
+def run_until(world, condition):
+    for _round in range(1000):
+        if condition():
+            return
+        world.run(1)
+    pytest.fail("it never happened")
+
+
+def spy(monkeypatch, world, target, method):
+    calls, real = [], getattr(target, method)
+
+    def recording(*arguments, **fields):
+        calls.append((world.clock.monotonic(), *arguments, *fields.values()))
+        return real(*arguments, **fields)
+
+    monkeypatch.setattr(target, method, recording)
+    return calls
+
+
+def failing(error):
+    def fail(*_arguments, **_fields):
+        raise error
+
+    return fail
+
+
 class RecordedSlurm(SlurmCommands):
     """Answers as real Slurm did when lab/slurm/record.py asked it."""
 
     def __init__(self, version):
-        super().__init__()
+        super().__init__(lookup_seconds=600)
         recording = json.loads((Path(__file__).with_name("recorded") / f"slurm-{version}.json").read_text("utf-8"))
         self.version = version
         self.now, self.job_ids = recording["at"], recording["jobs"]

@@ -28,7 +28,7 @@ def world(monkeypatch):
 @pytest.fixture
 def scaler(tmp_path, capsys, monkeypatch):
     path = tmp_path / "scalerConfig.yaml"
-    path.write_text(config_text(daemon={"state_dir": str(tmp_path / "state")}))
+    path.write_text(config_text(daemon={"state_dir": str(tmp_path / "state"), "metrics_listen": "off"}))
     monkeypatch.setattr(logging.getLogger("slurm_scaler"), "handlers", [])
 
     def run(*arguments):
@@ -73,6 +73,31 @@ def test_demand_takes_the_shape_and_the_maximum_from_placeholders(scaler, world)
     first, second = scaler("demand", "--json")[1]["jobs"]
     assert "16384 MiB" in first["reason"]
     assert "can give 8" in second["reason"]
+
+
+def test_demand_answers_for_one_job(scaler, world):
+    world.slurm.submit(Request(), 10)
+    world.slurm.submit(Request(cpus_per_task=5), 10)
+    assert [job["job"] for job in scaler("demand", "2", "--json")[1]["jobs"]] == ["2"]
+    assert scaler("demand", "7") == (1, "scaler: job 7 is not waiting; see `scontrol show job 7`\n")
+
+
+def test_pause_and_resume_are_kept_on_disk(scaler, world):
+    world.slurm.submit(Request(), 10)
+    assert scaler("pause", "--reason", "incident")[0] == 0
+    assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused"
+    assert scaler("resume")[0] == 0
+    assert "Would raise" in scaler("plan")[1]
+
+
+def test_nodes_that_did_not_register_themselves_are_explained_at_a_takeover(world, monkeypatch):
+    monkeypatch.setattr(exclusion, "running_jar", lambda: 42)
+    world.machines.boot_seconds = None
+    world.cloud.set_desired(1)
+    world.clock.sleep(1000)
+    findings = checks.preflight(world.settings, world.slurm, world.cloud, world.clock, "master")
+    [note] = [finding for finding in checks.for_an_observer(findings) if finding.advisory]
+    assert (note.ok, "playbooks/scaler_node_image.yml" in note.detail) == (True, True)
 
 
 def test_plan_changes_nothing(scaler, world, tmp_path):
@@ -127,14 +152,14 @@ def test_preflight_names_each_other_obstacle(world):
     assert preflight(world)["policies"].endswith("disable cpu-alarm in the console")
     world.daemon = world.new_daemon("backup")
     world.run(20)
-    assert "a scaler on backup" in preflight(world)["sole scaler"]
+    assert "the scaler on backup" in preflight(world)["sole scaler"]
     world.slurm._config = replace(world.slurm.config(), version=(21, 8))
     assert "Slurm is 21.08" in preflight(world)["slurm"]
 
 
 def test_verify_names_each_broken_link(world):
     def outcome():
-        return broken(checks.outcome(world.settings, world.slurm, world.daemon.status, world.clock.now()))
+        return broken(checks.outcome(world.settings, world.slurm, world.daemon.reporter.status, world.clock.now()))
 
     world.slurm.submit(Request(), 10)
     world.run(100)

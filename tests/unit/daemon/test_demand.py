@@ -144,6 +144,24 @@ def test_stable_nodes_count_toward_a_job_larger_than_the_group():
     assert demand(job(tasks=10, min_nodes=10), nodes=busy, supply={"maximum": 8}).nodes_needed == 10
 
 
+@pytest.mark.parametrize(
+    ("reservation", "minutes", "nodes"),
+    [
+        (Reservation("r", frozenset("a"), False, NOW + 3600), 30, 0),
+        (Reservation("r", frozenset("a"), False, NOW + 3600), 90, 1),
+        (Reservation("r", frozenset("a"), False, NOW + 3600, whole_cluster=True), 90, 0),
+        (Reservation("r", frozenset("a"), True, NOW - 1, whole_partition="burst"), 30, 0),
+    ],
+)
+def test_a_job_that_would_run_into_a_reservation(reservation, minutes, nodes):
+    assert demand(job(time_limit=minutes * 60), nodes=[node("a")], reservations=[reservation]).nodes_needed == nodes
+
+
+@given(st.integers(1, 100_000), st.integers(1, 4))
+def test_a_huge_array_is_counted_exactly(copies, cpus):
+    assert demand(job(array_id="1", copies=copies, cpus_per_task=cpus)).nodes_needed == -(-copies // (4 // cpus))
+
+
 def test_running_tasks_use_up_the_throttle():
     running = [PlacedJob(str(number), "RUNNING", frozenset(), "7") for number in range(2)]
     array = job(array_id="7", copies=50, throttle=3, exclusive=True)

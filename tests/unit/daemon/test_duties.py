@@ -15,56 +15,19 @@ from slurm_scaler.release import release
 from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request, Reservation
-from tests.unit.daemon.support import settings
+from tests.unit.daemon.support import (
+    ONE_NODE,
+    elastic,
+    failing,
+    instance_of,
+    nodes,
+    run_until,
+    settings,
+    spy,
+    with_idle_nodes,
+)
 
-ONE_NODE = Request()
 EACH_SWITCH = [Switches(), *(Switches(**{name: not value}) for name, value in asdict(Switches()).items())]
-
-
-def nodes(count):
-    return Request(tasks=count, min_nodes=count, max_nodes=count)
-
-
-def elastic(world):
-    return sorted(name for name in world.slurm.records if name.lower().startswith("node-"))
-
-
-def instance_of(world, name):
-    return next(key for key, (hostname, _address) in world.machines.running.items() if hostname == name)
-
-
-def with_idle_nodes(count, world=None, **sections):
-    world = world or World(settings(**sections))
-    world.slurm.submit(nodes(count), 10)
-    world.run(150)
-    assert (len(elastic(world)), world.slurm.jobs) == (count, {})
-    return world
-
-
-def run_until(world, condition):
-    for _round in range(1000):
-        if condition():
-            return
-        world.run(1)
-    pytest.fail("it never happened")
-
-
-def spy(monkeypatch, world, target, method):
-    calls, real = [], getattr(target, method)
-
-    def recording(*arguments, **fields):
-        calls.append((world.clock.monotonic(), *arguments, *fields.values()))
-        return real(*arguments, **fields)
-
-    monkeypatch.setattr(target, method, recording)
-    return calls
-
-
-def failing(error):
-    def fail(*_arguments, **_fields):
-        raise error
-
-    return fail
 
 
 @pytest.mark.parametrize("switches", EACH_SWITCH)
@@ -78,25 +41,6 @@ def test_from_zero_and_back_whatever_the_cloud_turns_out_to_do(switches, caplog)
     assert (world.slurm.jobs, world.slurm.killed, world.cloud.all_servers, elastic(world)) == ({}, [], {}, [])
     assert (max(world.cloud.workloads), world.cloud.workloads[-1]) == (13, 0)
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-
-
-@pytest.mark.parametrize("switches", [Switches(), Switches(sold_out_refuses_update=True)])
-def test_jobs_run_once_a_sold_out_flavour_is_back(switches):
-    world = World(settings(), switches=switches)
-    world.cloud.sold_out = True
-    world.slurm.submit(nodes(2), 10)
-    world.run(600)
-    world.cloud.sold_out = False
-    world.run(600)
-    assert (world.slurm.jobs, world.cloud.all_servers) == ({}, {})
-
-
-def test_a_group_that_a_sold_out_flavour_has_disabled_is_reported():
-    world = World(settings(), switches=Switches(sold_out_disables_group=True))
-    world.cloud.sold_out = True
-    world.slurm.submit(ONE_NODE, 10)
-    world.run(100)
-    assert "sold out" in world.daemon.status.picture.warnings[0]
 
 
 def test_the_whole_shortfall_is_asked_for_once_up_to_the_maximum(monkeypatch):
@@ -218,9 +162,13 @@ def test_a_node_is_not_resumed_once_its_removal_may_have_landed(monkeypatch):
     [name] = elastic(world)
     real_remove = world.cloud.remove
 
-    def land_late(ids):
+    def land(ids):
+        real_remove(ids)
         monkeypatch.undo()
-        world.clock.call_later(7, lambda: real_remove(ids))
+
+    def land_late(ids):
+        monkeypatch.setattr(world.cloud, "remove", failing(CloudError("timed out")))
+        world.clock.call_later(30, lambda: land(ids))
         world.slurm.submit(ONE_NODE, 1000)
         raise CloudError("timed out")
 
@@ -250,7 +198,7 @@ def test_an_image_with_the_wrong_feature_is_not_bought_up_to_the_maximum():
     world.slurm.submit(ONE_NODE, 10)
     world.run(590)
     assert len(world.cloud.all_servers) == 1
-    assert "not in partition burst" in world.daemon.status.picture.members[0].detail
+    assert "not in partition burst" in world.daemon.reporter.status.picture.members[0].detail
 
 
 def test_a_node_that_stays_down_is_removed_and_one_that_recovers_is_not():
@@ -318,6 +266,48 @@ def test_a_node_of_another_name_is_found_by_its_address():
     assert marks.labelled_instance(world.slurm.records["worker7.example.test"]) == key
 
 
+def test_a_node_under_its_full_domain_name_is_found_though_ecs_has_no_address_for_it_yet():
+    world = World(settings(slurm={"boot_failure_limit": 1}))
+    world.machines.boot_seconds = None
+    world.slurm.submit(ONE_NODE, 5000)
+    world.run(60)
+    [(key, (hostname, address))] = world.machines.running.items()
+    world.cloud.all_servers[key] = replace(world.cloud.all_servers[key], addresses=frozenset())
+    world.run(200)
+    world.slurm.register(f"{hostname}.example.test", address, world.machines.shape)
+    world.run(1000)
+    assert marks.labelled_instance(world.slurm.records[f"{hostname}.example.test"]) == key
+
+
+def test_a_new_server_with_a_lost_ones_name_and_address_is_not_taken_for_it():
+    world = World(settings())
+    world.cloud.reuses_names = True
+    job = world.slurm.submit(ONE_NODE, 5000)
+    world.run(100)
+    [name], [lost] = job.shares, world.cloud.all_servers
+    world.cloud.delete_server(lost)
+    world.run(1000)
+    assert (list(job.shares), job.starts) == ([name], 2)
+    assert [marks.labelled_instance(world.slurm.records[name])] == list(world.cloud.all_servers) != [lost]
+
+
+def test_an_invalid_registration_is_a_boot_failure():
+    world = World(settings(slurm={"boot_failure_limit": 1}))
+    world.slurm.refuses = lambda _job: True
+    world.slurm.submit(ONE_NODE, 10)
+    register = world.slurm.register
+
+    def register_too_small(name, *details):
+        register(name, *details)
+        node = world.slurm.records[name]
+        world.slurm.records[name] = replace(node, state=node.state | {"DRAIN", "INVALID_REG"}, reason="Low RealMemory")
+
+    world.slurm.register = register_too_small
+    world.run(800)
+    assert world.cloud.all_servers == {}
+    assert "registered wrongly (Low RealMemory)" in world.daemon.reporter.status.picture.growth_limit
+
+
 def test_an_instance_that_may_be_a_busy_node_of_unknown_name_and_address_stays():
     world = World(settings())
     world.machines.boot_seconds = None
@@ -347,7 +337,7 @@ def test_an_instance_that_ecs_says_nothing_of_does_not_hold_a_job_up_for_ever(mo
     world.machines.boot_seconds = 60
     world.run(700)
     assert world.slurm.jobs == {}
-    assert "ECS says nothing of it" in world.daemon.status.picture.warnings[0]
+    assert "ECS says nothing of it" in world.daemon.reporter.status.picture.warnings[0]
 
 
 def test_a_member_on_standby_does_not_keep_the_group_refilling():
@@ -400,7 +390,7 @@ def test_the_file_gives_the_shape_when_the_flavour_cannot_be_read(monkeypatch, m
     world = World(settings(slurm={"cpu": 8, "memory": memory}))
     monkeypatch.setattr(world.cloud, "flavor", failing(CloudError("no permission", 403, "AS.0011")))
     world.run(1)
-    assert world.daemon.status.picture.node_shape == expected
+    assert world.daemon.reporter.status.picture.node_shape == expected
 
 
 def test_placeholders_follow_the_maximum_are_mended_and_never_run_out(monkeypatch):
@@ -428,7 +418,7 @@ def test_the_group_grows_no_further_than_slurm_has_room_for():
         world.slurm.submit(ONE_NODE, 5000)
     world.run(200)
     assert len(elastic(world)) == len(world.cloud.all_servers) == 10
-    assert "MaxNodeCount=100" in world.daemon.status.picture.warnings[0]
+    assert "MaxNodeCount=100" in world.daemon.reporter.status.picture.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -439,7 +429,7 @@ def test_nothing_is_removed_while_a_read_fails(monkeypatch, side, method, error)
     world = with_idle_nodes(2)
     monkeypatch.setattr(getattr(world, side), method, failing(error))
     world.run(3000)
-    assert (len(world.cloud.all_servers), world.daemon.status.errors) == (2, [str(error)])
+    assert (len(world.cloud.all_servers), world.daemon.reporter.status.errors) == (2, [str(error)])
     monkeypatch.undo()
     world.run(200)
     assert world.cloud.all_servers == {}
@@ -497,7 +487,7 @@ def test_page_and_batch_limits(monkeypatch):
 def test_a_period_bounds_how_often_its_duty_acts(monkeypatch, key, words):
     def gaps(period):
         world = World(settings(task={"metric_report_period": 0, key: period}, slurm={"scale_in_time": 30}))
-        done = spy(monkeypatch, world, world.daemon, "_record")
+        done = spy(monkeypatch, world, world.daemon.reporter, "did")
         for _wave in range(5):
             job = world.slurm.submit(ONE_NODE, 9999 if key == "health_audit_period" else 60)
             world.run(100)
@@ -524,7 +514,7 @@ def test_a_paused_group_is_left_as_it_is():
     world.cloud.set_enabled(False)
     world.run(1000)
     assert not world.slurm.records[elastic(world)[0]].drained
-    assert "the group is PAUSED" in world.daemon.status.picture.warnings[0]
+    assert "the group is PAUSED" in world.daemon.reporter.status.picture.warnings[0]
 
 
 def test_a_scaler_on_another_host_stands_by_until_the_first_has_stopped():

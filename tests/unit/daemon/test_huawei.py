@@ -65,10 +65,20 @@ def test_a_whole_burst_through_the_sdk(bench):
     world.slurm.submit(Request(tasks=12, min_nodes=12), 30)
     world.run(400)
     assert (world.slurm.jobs, world.slurm.killed, bench.group.all_servers) == ({}, [], {})
-    assert (world.daemon.status.errors, max(bench.group.workloads)) == ([], 12)
+    assert (world.daemon.reporter.status.errors, max(bench.group.workloads)) == ([], 12)
 
 
-def test_a_group_larger_than_any_page_is_read_whole(bench):
+@pytest.fixture
+def _in_shanghai(monkeypatch):
+    monkeypatch.setenv("TZ", "CST-8")
+    time.tzset()
+    yield
+    monkeypatch.undo()
+    time.tzset()
+
+
+@pytest.mark.usefixtures("_in_shanghai")
+def test_a_group_larger_than_any_page_is_read_whole_with_its_times(bench):
     bench.launch(130)
     bench.group.add_by_hand("mine")
     fleet = FleetReader(bench.cloud(), page_size=100).read()
@@ -184,9 +194,19 @@ def test_the_services_refusals_keep_their_codes(bench, arrange, count, code):
     assert (caught.value.code, caught.value.refused) == (code, True)
 
 
+def test_a_failed_launch_is_cancelled_through_the_sdk(bench):
+    world, config = bench.world, bench.settings(daemon={"round_period": 20})
+    world.cloud.stock, world.cloud.switches = 0, replace(world.cloud.switches, failure_shows_in_detail=False)
+    world.daemon = Daemon(config, world.slurm, HuaweiCloud(config), world.clock, world.store, "master")
+    world.slurm.submit(Request(), 30)
+    world.run(200)
+    assert (bench.group.state.desired, bench.group.state.enabled) == (0, True)
+    assert "AS.2038" in world.daemon.reporter.status.picture.growth_limit
+
+
 def test_an_unchanged_desired_number_is_success(bench):
     bench.cloud().set_desired(0)
-    assert list(bench.gateway.calls) == ["update_group"]
+    assert [name for _at, name in bench.gateway.calls] == ["update_group"]
 
 
 def test_enabled_policies_are_found_past_the_first_page(bench):

@@ -97,6 +97,32 @@ def test_the_components_of_a_heterogeneous_job_get_a_node_each(slurm):
     assert estimate(replace(cluster, waiting=components), Supply("burst", SHAPE), 0, slurm.now).nodes_needed == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "nodes", "why"),
+    [
+        ("licences", 2, "licence solver"),
+        ("user's nodes", 2, "the node limit of user u1 in account team (2)"),
+        ("account's cpus", 3, "the cpu limit of account dept (12)"),
+        ("qos jobs", 1, "in QOS small (1)"),
+        ("qos size", 0, ""),
+    ],
+)
+def test_limits_bound_what_is_bought(slurm, name, nodes, why):
+    cluster = replace(slurm.read(), waiting=[replace(slurm.waiting(name), reason="Resources")])
+    [verdict] = estimate(cluster, Supply("burst", SHAPE), 0, slurm.now).verdicts
+    assert (verdict.new_nodes, why in verdict.reason) == (nodes, True)
+
+
+def test_a_glance_sees_the_jobs_that_could_start(slurm):
+    seen = slurm.glance("burst").jobs
+    assert [slurm.job_ids[name] in seen for name in ("plain", "array", "held", "dependent")] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
 def test_arrays(slurm):
     array = slurm.waiting("array")
     assert (array.copies, array.throttle) == (10, 3)

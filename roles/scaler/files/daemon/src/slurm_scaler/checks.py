@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from . import exclusion, hostlist
 from .clock import Clock
@@ -12,7 +12,7 @@ from .cloud.model import Cloud, Fleet
 from .cloud.reader import FleetReader
 from .config import Settings
 from .errors import SlurmError
-from .planning import matching, placeholders, planner
+from .planning import lease, matching, placeholders
 from .planning.members import Standing
 from .slurm.model import Cluster, Config, Slurm
 from .status import Status
@@ -29,12 +29,15 @@ class Finding:
     link: str
     ok: bool
     detail: str
+    advisory: bool = False  # worth a warning, though it stands in nobody's way
+    pid: int | None = None
 
 
 def preflight(settings: Settings, slurm: Slurm, cloud: Cloud, clock: Clock, host: str) -> Iterator[Finding]:
     """Whether a scaler could work here."""
-    if pid := exclusion.running_jar():
-        yield Finding("sole scaler", False, f"the Java scaler runs as process {pid}; stop it first with `kill {pid}`")
+    if jar := exclusion.running_jar():
+        mend = "set scaler_take_over to true, or scaler_observe to watch beside it"
+        yield Finding("jar", False, f"the Java scaler runs as process {jar}; {mend}", pid=jar)
 
     fleet = None
     try:
@@ -55,8 +58,19 @@ def preflight(settings: Settings, slurm: Slurm, cloud: Cloud, clock: Clock, host
         yield Finding("slurm", False, str(error))
         return
     yield from _stable_nodes(settings, cluster)
-    if rival := planner.other_scaler(cluster, host, clock.now()):
-        yield Finding("sole scaler", False, f"a scaler on {rival} serves this cluster; remove it there first")
+    if jar and fleet:
+        yield from _image(settings, cluster, fleet, clock.now())
+    if rival := lease.other_scaler(cluster, host, clock.now()):
+        yield Finding("sole scaler", False, f"{rival} serves this cluster; remove it there first")
+
+
+def for_an_observer(findings: Iterable[Finding]) -> list[Finding]:
+    """An observer needs only to read. The rest is what to mend before it takes over."""
+    return [
+        finding if finding.ok or finding.link in ("cloud", "slurm") else replace(finding, ok=True, advisory=True)
+        for finding in findings
+        if finding.link != "jar"
+    ]
 
 
 def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Iterator[Finding]:
@@ -68,10 +82,12 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
         yield Finding("daemon", False, "; ".join(status.errors) or "it has finished no round in two minutes")
     else:
         yield Finding("daemon", True, f"process {status.pid} finished a round {now - picture.at:.0f} s ago")
-    if picture is None:
+    if picture is None or status.observing:
         return
 
-    enabled = picture.group_status == "INSERVICE"
+    on = [name for name, is_on in picture.brakes.items() if is_on]
+    yield Finding("brakes", not on, "; ".join(picture.warnings[:2]) if on else "none is on")
+    enabled = picture.group_status == "INSERVICE" or not picture.growth_limit  # the daemon may pause it for a moment
     yield Finding("group", enabled, "it is enabled" if enabled else f"it is {picture.group_status}; enable it")
     partition = settings.slurm.variable_partition
     slots = [node for node in slurm.nodes().values() if placeholders.is_placeholder(node)]
@@ -132,6 +148,27 @@ def _slurm_conf(settings: Settings, slurm: Slurm, cluster: Cluster, fleet: Fleet
     if lines:
         return Finding("slurm.conf", False, "\n".join([f"set these in {config.path} and restart slurmctld:", *lines]))
     return Finding("slurm.conf", True, f"new nodes can join {partition}")
+
+
+def _image(settings: Settings, cluster: Cluster, fleet: Fleet, now: float) -> Iterator[Finding]:
+    """The jar may have told Slurm of each node itself. This scaler leaves that to the node."""
+    nodes, timeout = matching.match(fleet, cluster.nodes), settings.slurm.register_timeout_minutes * 60
+    launched = (item for item in fleet.instances if not item.added_by_hand)
+    doubtful = [
+        item.name
+        for item in launched
+        if ((node := nodes.get(item.key)) and (not node.dynamic or "CLOUD" in node.state))
+        or (not node and now - (item.joined_at or now) > timeout)
+    ]
+    if doubtful:
+        yield Finding(
+            "image",
+            True,
+            f"{', '.join(doubtful)} did not register with Slurm by itself, so new servers of its image will not, "
+            "and would be removed. Prepare an image with playbooks/scaler_node_image.yml, and give the group that. "
+            "A node that is defined in slurm.conf is never scaled in",
+            advisory=True,
+        )
 
 
 def _stable_nodes(settings: Settings, cluster: Cluster) -> Iterator[Finding]:

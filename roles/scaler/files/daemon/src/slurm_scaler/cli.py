@@ -10,22 +10,23 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from . import checks, config_file, display, exclusion, logs
+from . import checks, config_file, display, exclusion, logs, watchdog
 from .clock import SystemClock
 from .cloud.connection import CloudError
 from .cloud.model import Cloud
 from .daemon import Daemon
 from .errors import ConfigError, ScalerError
-from .planning import planner
+from .planning import planner, situation
 from .planning.snapshot import Pool
 from .release import release
 from .slurm.commands import SlurmCommands
-from .state import FileStore
+from .state import FileStore, Memory, Orders, VolatileStore
 from .status import Status
 
 log = logging.getLogger(__name__)
@@ -43,11 +44,15 @@ class Answer:
 class Site:
     """The real services, each reached only when a command first needs it."""
 
-    def __init__(self, config_path: Path, trusted_only: bool) -> None:
-        self.config_path = config_path
-        self.settings = config_file.load(config_path, trusted_only)
+    def __init__(self, arguments: argparse.Namespace, trusted_only: bool) -> None:
+        self.arguments = arguments
+        self.config_path: Path = arguments.config.absolute()
+        self.settings = config_file.load(self.config_path, trusted_only)
         self.state_dir = Path(self.settings.daemon.state_dir)
-        self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf)
+        self.store = FileStore(self.state_dir)
+        # The daemon spreads its questions about single jobs over its rounds; a command has only one.
+        lookup_seconds = 0.25 if arguments.command == "run" else 5
+        self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf, lookup_seconds)
         self.clock = SystemClock()
         self.host = socket.gethostname().partition(".")[0]
 
@@ -58,7 +63,9 @@ class Site:
         return HuaweiCloud(self.settings)
 
     def daemon(self) -> Daemon:
-        return Daemon(self.settings, self.slurm, self.cloud, self.clock, FileStore(self.state_dir), self.host)
+        if self.arguments.observe:  # what it would have done must not become a brake later
+            return Daemon(self.settings, self.slurm, self.cloud, self.clock, VolatileStore(), self.host, observing=True)
+        return Daemon(self.settings, self.slurm, self.cloud, self.clock, self.store, self.host, exclusion.JarWatch())
 
     def status(self) -> Status:
         return Status.read(self.state_dir).model_copy(update={"running": exclusion.is_running(self.state_dir)})
@@ -75,9 +82,19 @@ def demand(site: Site) -> Answer:
     pool = Pool.from_settings(site.settings.slurm)
     cluster = site.slurm.read()
     features = site.slurm.partition_features(cluster.config, pool.partition)
-    result = planner.demand_from_slurm(cluster, pool, features, site.clock.now())
-    data = {"nodes_needed": result.nodes_needed, "jobs": [asdict(verdict) for verdict in result.verdicts]}
-    return Answer(data, display.demand(result))
+    memory, limit = Memory(), None
+    with suppress(PermissionError, ScalerError):  # what a daemon knows is added if there is one, and we may read it
+        memory, picture = site.store.load(), site.status().picture
+        limit = picture.growth_limit if picture else None
+    result = situation.demand_from_slurm(cluster, pool, features, memory, site.clock.now())
+
+    verdicts = list(result.verdicts)
+    if job := site.arguments.job:
+        verdicts = [verdict for verdict in verdicts if verdict.job.partition("_")[0] == job.partition("_")[0]]
+        if not verdicts:
+            raise ScalerError(f"job {job} is not waiting; see `scontrol show job {job}`")
+    data = {"nodes_needed": result.nodes_needed, "growth_limit": limit, "jobs": list(map(asdict, verdicts))}
+    return Answer(data, display.demand(result.nodes_needed, verdicts, limit))
 
 
 def plan(site: Site) -> Answer:
@@ -87,6 +104,7 @@ def plan(site: Site) -> Answer:
     data = {
         "nodes_needed": result.demand.nodes_needed,
         "workload": result.workload,
+        "growth_limit": result.growth_limit,
         "actions": [{"action": str(action), "reason": action.reason} for action in result.actions],
         "warnings": result.warnings,
     }
@@ -101,12 +119,12 @@ def status(site: Site) -> Answer:
 
 def preflight(site: Site) -> Answer:
     """Check that the keys, the group and Slurm's settings let a scaler work here."""
-    return _findings(list(checks.preflight(site.settings, site.slurm, site.cloud, site.clock, site.host)))
+    return _findings(_preflight(site))
 
 
 def verify(site: Site) -> Answer:
     """Check all that preflight does, and that the daemon is doing its work."""
-    findings = list(checks.preflight(site.settings, site.slurm, site.cloud, site.clock, site.host))
+    findings = _preflight(site)
     try:
         findings += checks.outcome(site.settings, site.slurm, site.status(), site.clock.now())
     except ScalerError as error:
@@ -117,30 +135,58 @@ def verify(site: Site) -> Answer:
 def hand_back(site: Site) -> Answer:
     """With the daemon stopped, take away its placeholders, drains, labels and protection. Removes no server."""
     with exclusion.sole_scaler(site.state_dir):
-        daemon = site.daemon()
+        # Even under --observe, since an earlier daemon may have left its marks.
+        daemon = Daemon(site.settings, site.slurm, site.cloud, site.clock, site.store, site.host)
         done = list(release(site.slurm, site.cloud, site.clock, daemon.observer, daemon.pool, daemon.memory))
     return Answer({"done": done}, done or ["nothing of ours was left"])
 
 
+def pause(site: Site) -> Answer:
+    """Stop the daemon from changing anything, or only from scaling in, until `resume`. It outlasts restarts."""
+    what = "scale-in" if site.arguments.scale_in else "everything"
+    site.store.give(site.store.orders().model_copy(update={"paused": what, "reason": site.arguments.reason}))
+    return Answer({"paused": what}, [f"{what} is paused until `scaler resume`"])
+
+
+def resume(site: Site) -> Answer:
+    """End a pause, protected mode and any back-off."""
+    site.store.give(Orders(resumed_at=site.clock.now()))
+    return Answer({"paused": ""}, ["scaling goes on, with every brake lifted"])
+
+
 def run(site: Site) -> Answer:
     """Run the daemon."""
-    if pid := exclusion.running_jar():
-        raise ScalerError(f"the Java scaler runs as process {pid}; stop it first")
+    from . import metrics
+
+    settings = site.settings
     with exclusion.sole_scaler(site.state_dir):
-        logs.to_file(Path(site.settings.daemon.log_dir or site.config_path.parent))
+        if not site.arguments.observe and (pid := exclusion.running_jar()):
+            raise ScalerError(f"the Java scaler runs as process {pid}; stop it first")
+        logs.to_file(Path(settings.daemon.log_dir or site.config_path.parent))
         daemon = site.daemon()
-        daemon.status.pid = os.getpid()
-        log.info("started for group %s and partition %s", site.settings.as_.group, daemon.pool.partition)
+        daemon.reporter.status.pid = os.getpid()
+        daemon.reporter.publish = lambda current: current.write(site.state_dir)
+        daemon.reporter.heartbeat = watchdog.feed
+        if settings.daemon.metrics_listen != "off":
+            metrics.serve(daemon.reporter.status, settings.daemon.metrics_listen)
+        only = ", only to observe" * site.arguments.observe
+        log.info("started for group %s and partition %s%s", settings.as_.group, daemon.pool.partition, only)
         # Stopping between any two calls is safe, so there is nothing to finish first.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            daemon.run(lambda current: current.write(site.state_dir))
+            while True:
+                daemon.step()
         except KeyboardInterrupt:
             log.info("stopped")
         except Exception:
             log.exception("stopped by a fault of its own")
             return Answer({}, [], ok=False)
     return Answer({}, [])
+
+
+def _preflight(site: Site) -> list[checks.Finding]:
+    findings = checks.preflight(site.settings, site.slurm, site.cloud, site.clock, site.host)
+    return checks.for_an_observer(findings) if site.arguments.observe else list(findings)
 
 
 def _findings(findings: Sequence[checks.Finding]) -> Answer:
@@ -155,6 +201,8 @@ COMMANDS: dict[str, Callable[[Site], Answer]] = {
     "status": status,
     "preflight": preflight,
     "verify": verify,
+    "pause": pause,
+    "resume": resume,
     "release": hand_back,
     "run": run,
 }
@@ -162,6 +210,7 @@ COMMANDS: dict[str, Callable[[Site], Answer]] = {
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scaler", description="Burst Slurm into a Huawei Cloud scaling group.")
+    parser.add_argument("--observe", action="store_true", help="change nothing, and log what would be done")
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     default_config = os.environ.get("SCALER_CONFIG", DEFAULT_CONFIG)
@@ -170,6 +219,11 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--config", type=Path, default=default_config, metavar="FILE", help="default: %(default)s")
         if function is not run:
             command.add_argument("--json", action="store_true", help="answer in JSON")
+        if function is demand:
+            command.add_argument("job", nargs="?", metavar="JOB", help="say only why this job gets a node or not")
+        if function is pause:
+            command.add_argument("--scale-in", action="store_true", help="go on growing, and remove nothing")
+            command.add_argument("--reason", default="", help="shown by status and in the log")
     return parser
 
 
@@ -178,7 +232,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logs.to_console()
     try:
         command = COMMANDS[arguments.command]
-        answer = command(Site(arguments.config.absolute(), trusted_only=command is not check_config))
+        answer = command(Site(arguments, trusted_only=command is not check_config))
     except (ScalerError, CloudError, OSError) as error:
         errors = error.faults if isinstance(error, ConfigError) else [str(error)]
         if arguments.json:

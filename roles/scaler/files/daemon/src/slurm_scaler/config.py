@@ -164,6 +164,8 @@ class Slurm(Section):
     job_wait_time: Seconds = 0
     register_timeout_minutes: Positive = 10
     down_timeout_minutes: Positive = 10
+    start_timeout_minutes: Positive = 3
+    boot_failure_limit: int = Field(default=5, ge=0)
     cpu: int = Field(ge=1, le=65533)
     memory: Optional[Positive] = None
     features: Annotated[
@@ -183,6 +185,10 @@ class Slurm(Section):
 
 class Daemon(Section):
     round_period: float = Field(default=5, ge=0.2, le=60)
+    glance_period: float = Field(default=1, ge=0.2, le=60)
+    metrics_listen: Annotated[
+        str, _matching(r"off|([\w.-]+|\[[0-9a-f:]+\]):[1-5]?\d{1,4}", "an address and a port, or off")
+    ] = "127.0.0.1:9817"
     state_dir: AbsolutePath = "/var/lib/slurm-scaler"
     log_dir: Optional[AbsolutePath] = None
 

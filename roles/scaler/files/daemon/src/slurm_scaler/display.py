@@ -6,14 +6,16 @@ import time
 from collections.abc import Iterator, Sequence
 
 from .checks import Finding
-from .demand.estimate import Demand
+from .demand.estimate import Verdict
 from .planning.planner import Plan
 from .status import Status
 
 
-def demand(result: Demand) -> Iterator[str]:
-    yield f"Nodes needed: {result.nodes_needed}"
-    rows = [(verdict.job, "yes" if verdict.counts else "no", verdict.reason) for verdict in result.verdicts]
+def demand(nodes_needed: int, verdicts: Sequence[Verdict], growth_limit: str | None) -> Iterator[str]:
+    yield f"Nodes needed: {nodes_needed}"
+    if growth_limit:
+        yield f"Growth is limited by: {growth_limit}"
+    rows = [(verdict.job, "yes" if verdict.counts else "no", verdict.reason) for verdict in verdicts]
     yield from _table(("JOB", "COUNTS", "WHY"), rows)
 
 
@@ -24,6 +26,8 @@ def plan(result: Plan) -> Iterator[str]:
 
 def status(result: Status) -> Iterator[str]:
     yield f"Running as process {result.pid}" if result.running else "NOT RUNNING; this is what it last saw"
+    if result.observing:
+        yield "Observing only: it changes nothing"
     yield from (f"Error: {error}" for error in result.errors)
     if picture := result.picture:
         yield (
@@ -31,6 +35,7 @@ def status(result: Status) -> Iterator[str]:
             f"desired {picture.desired}, limits {picture.minimum} to {picture.maximum}"
         )
         yield f"Workload {picture.workload}; {picture.nodes_needed} more nodes needed, of {picture.node_shape}"
+        yield f"Growth is limited by: {picture.growth_limit or 'nothing'}"
         yield from (f"Warning: {warning}" for warning in picture.warnings)
         rows = [(m.node or "-", m.instance_id or "-", m.standing, m.detail) for m in picture.members]
         yield from _table(("NODE", "INSTANCE", "STANDING", "DETAIL"), rows)
@@ -41,7 +46,7 @@ def status(result: Status) -> Iterator[str]:
 def findings(results: Sequence[Finding]) -> Iterator[str]:
     for finding in results:
         detail = finding.detail.replace("\n", "\n          ")
-        yield f"{'ok' if finding.ok else 'BROKEN':7} {finding.link}: {detail}"
+        yield f"{'NOTE' if finding.advisory else 'ok' if finding.ok else 'BROKEN':7} {finding.link}: {detail}"
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import re
 import time
@@ -14,6 +15,7 @@ from .errors import ScalerError
 
 _LOCK = "lock"
 _ATTEMPTS = 5
+_JAR_WATCH_SECONDS = 60
 
 
 @contextmanager
@@ -56,3 +58,16 @@ def running_jar(proc: Path = Path("/proc")) -> int | None:
             if is_jar and process.stat().st_uid in (0, os.getuid()):
                 return int(process.name)
     return None
+
+
+class JarWatch:
+    """Notices a jar that someone starts later. Reading all of /proc is not cheap, so it looks once a minute."""
+
+    def __init__(self) -> None:
+        self._looked_at = -math.inf
+        self._pid: int | None = None
+
+    def __call__(self) -> str | None:
+        if time.monotonic() - self._looked_at >= _JAR_WATCH_SECONDS:
+            self._looked_at, self._pid = time.monotonic(), running_jar()
+        return f"the Java scaler (process {self._pid})" if self._pid else None

@@ -8,9 +8,9 @@ from functools import singledispatchmethod
 
 from .clock import Clock
 from .cloud.connection import CloudError
-from .cloud.model import PROTECT_BATCH, Cloud
+from .cloud.model import PROTECT_BATCH, Cloud, is_shortage
 from .errors import SlurmError
-from .planning import actions, marks, matching
+from .planning import actions, brakes, marks, matching
 from .planning.actions import Action, Target
 from .planning.marks import Hold
 from .planning.snapshot import Snapshot
@@ -24,7 +24,7 @@ _SMALL_BATCH = 10  # some regions take no more, whatever the manual says
 
 
 class Executor:
-    """Serves one round. `remember` must put `memory` on disk before it returns."""
+    """Serves one round. `remember` puts `memory` on disk, and says whether it could."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Executor:
         clock: Clock,
         snapshot: Snapshot,
         memory: Memory,
-        remember: Callable[[Memory], None],
+        remember: Callable[[Memory], bool],
         removal_batch: int,
     ) -> None:
         self._slurm = slurm
@@ -84,7 +84,37 @@ class Executor:
 
     @carry_out.register(actions.SetDesired)
     def _set_desired(self, action: actions.SetDesired) -> Action:
-        self._cloud.set_desired(action.number)
+        try:
+            self._cloud.set_desired(action.number)
+        except CloudError as error:
+            if error.refused and is_shortage(f"{error.code} {error}"):
+                brakes.note_shortage(self._memory.brakes, str(error), self._clock.now())
+                self._remember(self._memory)
+            raise
+        return action
+
+    @carry_out.register(actions.SetEnabled)
+    def _set_enabled(self, action: actions.SetEnabled) -> Action | None:
+        # A pause that we could not note down would pass for an operator's after a restart, and stay for good.
+        if not action.enabled and not self._note_pause(self._clock.now()):
+            return None
+        try:
+            self._cloud.set_enabled(action.enabled)
+        except CloudError as error:
+            if error.refused and not action.enabled:
+                self._note_pause(None)
+            raise
+        if action.enabled:
+            self._note_pause(None)
+        return action
+
+    def _note_pause(self, at: float | None) -> bool:
+        self._memory.brakes.group_paused_at = at
+        return self._remember(self._memory)
+
+    @carry_out.register(actions.Fence)
+    def _fence(self, action: actions.Fence) -> Action:
+        self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(Hold.REMOVING, action.instance_id))
         return action
 
     @carry_out.register(actions.ReportWorkload)
@@ -122,6 +152,9 @@ class Executor:
 
     @carry_out.register(actions.Remove)
     def _remove(self, action: actions.Remove) -> Action | None:
+        if any(target.looks_dead for target in action.targets):
+            self._memory.brakes.dead_removed_at = self._clock.now()
+            self._remember(self._memory)
         condemned = [target for target in action.targets[: self._removal_batch] if self._condemn(target)]
         empty = self._still_empty(condemned) if condemned else []
         removed = self._ask_cloud_to_remove(empty) if empty else []

@@ -10,7 +10,7 @@ from .cloud.model import Cloud
 from .errors import ScalerError
 from .executor import set_protection
 from .observer import Observer
-from .planning import marks, members, outsiders, placeholders, planner
+from .planning import lease, marks, members, outsiders, placeholders
 from .planning.members import Standing
 from .planning.snapshot import Pool, Snapshot
 from .slurm.model import Slurm
@@ -24,7 +24,7 @@ def release(slurm: Slurm, cloud: Cloud, clock: Clock, observer: Observer, pool: 
     """Yields a line for each thing done. Safe to repeat."""
     snapshot = _once_settled(observer, clock, pool, memory)
     cluster = snapshot.cluster
-    if planner.other_scaler(cluster, snapshot.host, snapshot.now):
+    if lease.other_scaler(cluster, snapshot.host, snapshot.now):
         return  # all that is there is the other scaler's
 
     for node in cluster.nodes.values():
@@ -48,6 +48,12 @@ def release(slurm: Slurm, cloud: Cloud, clock: Clock, observer: Observer, pool: 
         slurm.delete_nodes(slots)
         yield f"deleted placeholders {hostlist.fold(slots)}"
 
+    if _is_our_pause(snapshot, memory):
+        group = snapshot.fleet.group
+        cloud.set_desired(min(max(len(snapshot.fleet.instances), group.minimum), group.maximum))
+        cloud.set_enabled(True)
+        yield "enabled the group, which we had paused"
+
     protected = (instance for instance in snapshot.fleet.instances if instance.protected)
     if ours := [i.id for i in protected if i.id and i.id in memory.protected and i.life_cycle == "INSERVICE"]:
         set_protection(cloud, ours, False)
@@ -64,8 +70,13 @@ def _once_settled(observer: Observer, clock: Clock, pool: Pool, memory: Memory) 
         listed = {instance.id for instance in snapshot.fleet.instances}
         holds = filter(None, map(marks.hold_on, snapshot.cluster.nodes.values()))
         dying = [key for hold, key in holds if hold is marks.Hold.REMOVING and key not in listed]
-        if not leaving and all(map(snapshot.fleet.is_gone, dying)):
+        launching = _is_our_pause(snapshot, memory) and snapshot.fleet.group.scaling
+        if not leaving and not launching and all(map(snapshot.fleet.is_gone, dying)):
             return snapshot
         if clock.monotonic() > deadline:
             raise ScalerError(f"servers are still being removed after {_PATIENCE_SECONDS} s; try again later")
         clock.sleep(_POLL_SECONDS)
+
+
+def _is_our_pause(snapshot: Snapshot, memory: Memory) -> bool:
+    return memory.brakes.group_paused_at is not None and not snapshot.fleet.group.enabled

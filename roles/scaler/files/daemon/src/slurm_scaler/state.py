@@ -1,4 +1,4 @@
-"""The little that the daemon remembers. Losing it delays some decisions, and endangers no job."""
+"""The little that the daemon remembers, and what an operator has told it. Losing either endangers no job."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import Optional, Protocol
+from typing import Literal, Optional, Protocol
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from .errors import ScalerError
 from .slurm.model import Shape
@@ -18,16 +18,55 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 
 
+class BootFailure(BaseModel):
+    joined_at: float
+    reason: str
+
+
+class Brakes(BaseModel):
+    short_of: str = ""  # what the cloud last said that it lacks
+    short_at: float = 0
+    shortages: int = 0  # in a row
+    unfilled_since: Optional[float] = None  # the group has been under its desired number, with no new instance
+    group_paused_at: Optional[float] = None  # by us, or by a shortage, so it is ours to enable
+    boot_failures: dict[str, BootFailure] = {}
+    worked_at: float = 0  # when the newest instance that became usable was launched
+    protected_because: str = ""
+    lifted_at: float = 0
+    dead_removed_at: float = 0
+
+
+class Stall(BaseModel):
+    """A job that does not start on nodes that fit it."""
+
+    copies: int
+    ready_since: Optional[float] = None
+    shelved_at: float = 0
+    strikes: int = 0
+
+
 class Memory(BaseModel):
-    """Keys are instance IDs, and times are seconds since the epoch."""
+    """Keys are instance IDs unless it says otherwise, and times are seconds since the epoch."""
 
     version: int = FORMAT_VERSION
     shape: Optional[Shape] = None  # as nodes last registered, which is less than their flavour promises
     shape_origin: str = ""
     protected: set[str] = set()  # by us, as against by an operator
+    registered: set[str] = set()  # were seen as nodes
     troubled_since: dict[str, float] = {}
     removed_at: dict[str, float] = {}  # until ECS confirms that the server is gone
     removal_refused_at: dict[str, float] = {}
+    brakes: Brakes = Brakes()
+    stalls: dict[str, Stall] = {}  # by job's key
+    clock_offset: Optional[float] = None  # the wall clock less the monotonic one, to notice a jump
+
+
+class Orders(BaseModel):
+    """Written by `scaler pause` and `scaler resume`, and only read by the daemon."""
+
+    paused: Literal["", "scale-in", "everything"] = ""
+    reason: str = ""
+    resumed_at: float = 0
 
 
 class Store(Protocol):
@@ -35,11 +74,31 @@ class Store(Protocol):
 
     def save(self, memory: Memory) -> None: ...
 
+    def orders(self) -> Orders: ...
+
+
+class VolatileStore:
+    """For a daemon that only observes, and for simulations."""
+
+    def __init__(self) -> None:
+        self.given = Orders()
+        self._saved = Memory().model_dump_json()
+
+    def load(self) -> Memory:
+        return Memory.model_validate_json(self._saved)
+
+    def save(self, memory: Memory) -> None:
+        self._saved = memory.model_dump_json()
+
+    def orders(self) -> Orders:
+        return self.given
+
 
 class FileStore:
     def __init__(self, directory: Path) -> None:
         self._path = directory / "state.json"
-        self._saved: Memory | None = None
+        self._orders = directory / "orders.json"
+        self._saved = ""
 
     def load(self) -> Memory:
         try:
@@ -54,9 +113,22 @@ class FileStore:
             return Memory()
 
     def save(self, memory: Memory) -> None:
-        if memory != self._saved:
-            replace_file(self._path, memory.model_dump_json(indent=2), durable=True)
-            self._saved = memory.model_copy(deep=True)
+        content = memory.model_dump_json(indent=2)
+        if content != self._saved:
+            replace_file(self._path, content, durable=True)
+            self._saved = content
+
+    def orders(self) -> Orders:
+        try:
+            return Orders.model_validate_json(self._orders.read_bytes())
+        except FileNotFoundError:
+            return Orders()
+        except ValidationError:
+            return Orders(paused="everything", reason=f"{self._orders} is damaged")
+
+    def give(self, orders: Orders) -> None:
+        self._orders.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        replace_file(self._orders, orders.model_dump_json(indent=2), durable=True)
 
 
 def replace_file(path: Path, content: str, durable: bool = False) -> None:

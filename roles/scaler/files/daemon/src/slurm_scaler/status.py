@@ -8,6 +8,7 @@ from typing import Optional
 from pydantic import BaseModel, ValidationError
 
 from .errors import ScalerError
+from .planning import brakes, stalls
 from .planning.planner import Plan
 from .planning.snapshot import Snapshot
 from .state import replace_file
@@ -34,6 +35,9 @@ class Picture(BaseModel):
     node_shape: str
     nodes_needed: int
     workload: int
+    growth_limit: Optional[str]
+    brakes: dict[str, bool]
+    jobs_shelved: int
     members: list[MemberStatus]
     warnings: list[str]
 
@@ -49,6 +53,13 @@ class Picture(BaseModel):
             node_shape=str(plan.shape),
             nodes_needed=plan.demand.nodes_needed,
             workload=plan.workload,
+            growth_limit=plan.growth_limit,
+            brakes={
+                "shortage": bool(brakes.backoff_left(plan.memory.brakes, snapshot.now)),
+                "protected": bool(plan.memory.brakes.protected_because),
+                "paused": bool(snapshot.orders.paused),
+            },
+            jobs_shelved=len(stalls.shelved(plan.memory.stalls, snapshot.now)),
             members=[
                 MemberStatus(
                     instance_id=member.instance.id,
@@ -72,6 +83,9 @@ class Decision(BaseModel):
 class Status(BaseModel):
     pid: int = 0
     running: bool = True
+    observing: bool = False
+    failed_rounds: int = 0
+    actions_done: dict[str, int] = {}
     errors: list[str] = []  # of the last round
     metric_reported_at: Optional[float] = None
     picture: Optional[Picture] = None

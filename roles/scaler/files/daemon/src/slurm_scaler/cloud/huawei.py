@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -18,6 +20,8 @@ with importing_sdk():
 
 _DESIRED_UNCHANGED = "AS.2028"
 _PAGE = 100
+_LOOKUPS_IN_FIVE_MINUTES = 170
+_LONGEST_ACTIVITY_SECONDS = 1800
 
 
 class HuaweiCloud:
@@ -31,6 +35,7 @@ class HuaweiCloud:
         self._ces = Service(ces.CesClient, settings.metric_endpoint, access)
         self._group_id = settings.as_.group
         self._metric = settings.metric
+        self._asked_at: deque[float] = deque(maxlen=_LOOKUPS_IN_FIVE_MINUTES)
 
     def group(self) -> Group:
         answer = self._scaling.call("show_scaling_group", scaling.ShowScalingGroupRequest(self._group_id))
@@ -66,6 +71,10 @@ class HuaweiCloud:
         return found
 
     def _one_server(self, server_id: str) -> dict[str, Server | None]:
+        now = time.monotonic()
+        if len(self._asked_at) == _LOOKUPS_IN_FIVE_MINUTES and now - self._asked_at[0] < 300:
+            return {}  # after a large scale-in, the rest are confirmed later
+        self._asked_at.append(now)
         try:
             answer = self._ecs.call("show_server", ecs.ShowServerRequest(server_id))
         except CloudError as error:
@@ -99,6 +108,29 @@ class HuaweiCloud:
                 policies += page
                 if len(policies) >= int(answer["total_number"]) or not page:
                     return [row["scaling_policy_name"] for row in policies if row["policy_status"] != "PAUSED"]
+
+    def launch_failure(self, since: float | None) -> str | None:
+        start = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since - _LONGEST_ACTIVITY_SECONDS)) if since else None
+        request = scaling.ListScalingActivityV2LogsRequest(self._group_id, start_time=start, limit=_PAGE)
+        answer = self._scaling.call("list_scaling_activity_v2_logs", request)
+        with _understanding("the group's activities"):
+            ended = [row for row in answer.get("scaling_activity_log") or () if row.get("end_time")]
+            newest = max(ended, key=lambda row: str(row["end_time"]), default=None)
+            if not newest or newest["status"] != "FAIL" or _timestamp(newest["end_time"]) < int(since or 0):
+                return None
+            causes = (
+                f"{item.get('failed_reason')} {item.get('failed_details') or ''}"
+                for item in newest.get("instance_failed_list") or ()
+            )
+            return " ".join(next(causes, newest.get("description") or "no cause given").split())[:200]
+
+    def set_enabled(self, enabled: bool) -> None:
+        if enabled:
+            request = scaling.ResumeScalingGroupRequest(self._group_id, scaling.ResumeScalingGroupOption("resume"))
+            self._scaling.call("resume_scaling_group", request)
+        else:
+            request = scaling.PauseScalingGroupRequest(self._group_id, scaling.PauseScalingGroupOption("pause"))
+            self._scaling.call("pause_scaling_group", request)
 
     def set_desired(self, number: int) -> None:
         body = scaling.UpdateScalingGroupOption(desire_instance_number=number)
@@ -145,6 +177,10 @@ def _understanding(subject: str) -> Iterator[None]:
         raise CloudError(f"cannot understand the answer about {subject}: {error!r}") from None
 
 
+def _timestamp(text: str) -> float:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+
+
 def _is_true(value: object) -> bool:
     return str(value).lower() == "true"
 
@@ -157,7 +193,7 @@ def _instance(row: dict[str, Any]) -> Instance:
         id=row.get("instance_id") or None,
         name=row.get("instance_name") or "",
         life_cycle=row["life_cycle_state"],
-        joined_at=datetime.fromisoformat(joined.replace("Z", "+00:00")).timestamp() if joined else None,
+        joined_at=_timestamp(joined) if joined else None,
         protected=_is_true(row.get("protect_from_scaling_down")),
         configuration_id=configuration_id,
         # MANNUAL_ADD is the service's spelling.

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 PROTECT_BATCH = 10
+
+
+def is_shortage(text: str) -> bool:
+    """A sold-out flavour, a full subnet or a quota. The group's detail may have only words."""
+    return bool(re.search(r"AS\.(2038|7019|711[1-5])|sold.?out|insufficient|quota|售罄|配额|不足", text, re.IGNORECASE))
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,11 @@ class Cloud(Protocol):
         """The smallest that the configuration may launch."""
 
     def enabled_policies(self) -> list[str]: ...
+
+    def launch_failure(self, since: float | None) -> str | None:
+        """Why the newest activity failed, if it did and had not ended before `since`."""
+
+    def set_enabled(self, enabled: bool) -> None: ...
 
     def set_desired(self, number: int) -> None: ...
 

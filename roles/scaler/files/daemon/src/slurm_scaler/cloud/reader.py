@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 
 from .connection import CloudError
@@ -18,8 +19,10 @@ class FleetReader:
         self._cloud = cloud
         self._page_size = page_size
         self._flavors: dict[str, Flavor | None] = {}  # a scaling configuration never changes
+        self.calls: Counter[str] = Counter()  # by API, since the last read began
 
     def read(self) -> Fleet:
+        self.calls.clear()
         instances = self._instances()
         servers = self.servers(instance.id for instance in instances if instance.id)
         group = self._cloud.group()  # last, so that `scaling` is no older than the list
@@ -29,12 +32,21 @@ class FleetReader:
         wanted = sorted(set(ids))
         found: dict[str, Server | None] = {}
         for start in range(0, len(wanted), _SERVERS_PER_CALL):
+            self.calls["servers"] += 1
             found.update(self._cloud.servers(wanted[start : start + _SERVERS_PER_CALL]))
         return found
 
+    def launch_failure(self, since: float | None) -> str | None:
+        try:
+            return self._cloud.launch_failure(since)
+        except CloudError:
+            return None  # keys may not be allowed to read the log; then a stuck launch is known by its age
+
     def _instances(self) -> list[Instance]:
+        self.calls["instances"] += 1
         total, instances = self._cloud.instance_page(0, self._page_size)
         while len(instances) < total:
+            self.calls["instances"] += 1
             total_now, page = self._cloud.instance_page(len(instances), self._page_size)
             if total_now != total or not page:
                 raise CloudError("the group changed between two pages of its list")

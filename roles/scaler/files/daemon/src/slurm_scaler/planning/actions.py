@@ -96,6 +96,23 @@ class SetDesired(Action):
 
 
 @dataclass(frozen=True)
+class SetEnabled(Action):
+    enabled: bool
+
+    def __str__(self) -> str:
+        return f"{'enable' if self.enabled else 'pause'} the group"
+
+
+@dataclass(frozen=True)
+class Fence(Action):
+    node: str
+    instance_id: str
+
+    def __str__(self) -> str:
+        return f"drain {self.node}"
+
+
+@dataclass(frozen=True)
 class Drain(Action):
     node: str
     instance_id: str
@@ -130,6 +147,7 @@ class Target:
     node: str | None
     reason: str
     faulty: bool = False
+    looks_dead: bool = False
 
 
 @dataclass(frozen=True)
@@ -169,3 +187,7 @@ class ReportWorkload(Action):
 
     def __str__(self) -> str:
         return f"report workload {self.value}"
+
+
+# These recur whatever happens, so they are neither news nor a sign that something is under way.
+ROUTINE = (RenewLease, ReportWorkload)

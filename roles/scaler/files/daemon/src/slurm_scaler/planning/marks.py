@@ -39,6 +39,8 @@ def labelled_instance(node: Node) -> str | None:
 
 def instance_of(node: Node) -> str | None:
     """The instance that this node was last known to be."""
+    if not node.extra and not node.reason:
+        return None
     hold = hold_on(node)
     return labelled_instance(node) or (hold[1] if hold else None)
 

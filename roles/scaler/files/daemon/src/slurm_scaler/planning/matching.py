@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from ..cloud.model import Fleet, Instance, Server
 from ..slurm.model import Node
@@ -11,12 +12,16 @@ from . import marks, placeholders
 
 # munge refuses a node whose clock is further off than this.
 _CLOCK_SKEW_SECONDS = 300
-_BOOT_BEFORE_JOINING_SECONDS = 120
 
 
 def plain(name: str) -> str:
     """A server's name as its own system may write it."""
     return name.partition(".")[0].lower().replace("_", "-")
+
+
+@lru_cache(maxsize=4)
+def plain_names(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(plain, names))
 
 
 def names_of(instance: Instance, server: Server | None) -> set[str]:
@@ -32,11 +37,13 @@ def may_be(node: Node, instance: Instance) -> bool:
     """A node from slurm.conf may have a DNS name for an address. Its slurmd restarts often, so its boot tells."""
     if node.dynamic:
         return started_since(node, instance)
-    return (node.booted_at or 0) >= (instance.joined_at or 0) - _BOOT_BEFORE_JOINING_SECONDS
+    return (node.booted_at or 0) > (instance.joined_at or 0)
 
 
 def match(fleet: Fleet, nodes: Mapping[str, Node]) -> dict[str, Node]:
     """Nodes by instance key: by host name, else by address, else by our label."""
+    if not fleet.instances:
+        return {}
     by_name: dict[str, list[Node]] = defaultdict(list)
     by_address: dict[str, list[Node]] = defaultdict(list)
     by_label: dict[str | None, list[Node]] = defaultdict(list)

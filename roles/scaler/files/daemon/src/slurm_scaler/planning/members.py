@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 
 from ..cloud.model import Instance
 from ..slurm.model import Node
@@ -26,8 +27,6 @@ _SLURMS_OWN_REASONS = (
     "batch job complete failure",
     "SlurmdSpoolDir is full",
 )
-# Slurm and the cloud are read at different moments, so one sighting of a missing node proves nothing.
-_SECOND_SIGHTING_SECONDS = 60
 # The list may go on showing an instance as in service just after its removal was accepted.
 _LIST_LAG_SECONDS = 30
 
@@ -51,6 +50,8 @@ class Member:
     standing: Standing
     detail: str = ""
     troubled: bool = False
+    never_worked: bool = False
+    looks_dead: bool = False  # it worked, and its server is still there
 
     @property
     def id(self) -> str:
@@ -59,6 +60,10 @@ class Member:
     @property
     def name(self) -> str:
         return self.node.name if self.node else self.instance.name
+
+    @property
+    def in_service(self) -> bool:
+        return bool(self.id) and self.instance.life_cycle == "INSERVICE"
 
 
 def drained_by_operator(node: Node) -> bool:
@@ -80,11 +85,16 @@ class _Assessor:
         self._cluster = snapshot.cluster
         self._pool = pool
         self._memory = memory
-        self._stable_names = {matching.plain(name) for name in pool.stable_nodes}
-        self._unexplained = [
+        self._stable_names = matching.plain_names(pool.stable_nodes)
+        self._matched = matched
+
+    @cached_property
+    def _unexplained(self) -> list[Node]:
+        return [
             node
             for node in self._cluster.nodes.values()
-            if node.name not in matched and (node.name in self._cluster.occupied or (node.up and not node.dynamic))
+            if node.name not in self._matched
+            and (node.name in self._cluster.occupied or (node.up and not node.dynamic))
         ]
 
     def assess(self, instance: Instance, node: Node | None) -> Member:
@@ -126,8 +136,10 @@ class _Assessor:
         if suspect:
             detail = f"it has no node of its name or address, but may be {suspect.name}, which came up after it"
             return Member(instance, None, Standing.LEFT_ALONE, detail, troubled=True)
-        detail = f"it did not register in {self._pool.register_timeout / 60:g} minutes"
-        return Member(instance, None, Standing.FAULTY, detail, troubled=True)
+        if instance.id in self._memory.registered:
+            return Member(instance, None, Standing.FAULTY, "its node has vanished from Slurm", True, looks_dead=True)
+        detail = f"it did not register in {self._pool.register_timeout / 60:g} minutes; does its image run slurmd -Z?"
+        return Member(instance, None, Standing.FAULTY, detail, troubled=True, never_worked=True)
 
     def _registered(self, instance: Instance, node: Node) -> Member:
         hold, held_instance = marks.hold_on(node) or (None, None)
@@ -139,21 +151,29 @@ class _Assessor:
             # Counted as booting, or a wrong image would be bought again and again up to the maximum.
             fault = node.reason if "INVALID_REG" in node.state else f"not in partition {self._pool.partition}"
             standing = Standing.FAULTY if self._overdue(instance) else Standing.BOOTING
-            return Member(instance, node, standing, f"it registered wrongly ({fault})", troubled=True)
+            return Member(
+                instance, node, standing, f"it registered wrongly ({fault})", troubled=True, never_worked=True
+            )
         if hold is not None and (node.up or held_instance != instance.id or hold is Hold.LOST):
             return Member(instance, node, Standing.DRAINED)
         if not node.up or node.drained:
             overdue = self._troubled_for(instance) >= self._pool.down_timeout
             detail = f"its node {'stays' if overdue else 'is'} {'down' if node.down else 'unusable'}"
             standing = Standing.FAULTY if overdue else Standing.AILING
-            return Member(instance, node, standing, f"{detail} ({node.reason or 'not responding'})", troubled=True)
+            return Member(
+                instance,
+                node,
+                standing,
+                f"{detail} ({node.reason or 'not responding'})",
+                troubled=True,
+                looks_dead=True,
+            )
         return Member(instance, node, Standing.BUSY if node.name in self._cluster.occupied else Standing.IDLE)
 
     def _overdue(self, instance: Instance) -> bool:
-        seen_for = self._troubled_for(instance)
-        age = self._snapshot.now - instance.joined_at if instance.joined_at else seen_for
-        timeout = self._pool.register_timeout
-        return age >= timeout and seen_for >= min(timeout, _SECOND_SIGHTING_SECONDS)
+        """By the cloud's timestamp and by our own count, so that neither clock can condemn a booting server alone."""
+        age = self._snapshot.now - (instance.joined_at or 0)
+        return min(age, self._troubled_for(instance)) >= self._pool.register_timeout
 
     def _troubled_for(self, instance: Instance) -> float:
         now = self._snapshot.now

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ..slurm.model import Cluster, Node, Shape
 from . import marks
@@ -32,7 +32,7 @@ def names(shape: Shape, count: int) -> list[str]:
     return [f"scaler-slot-{digest}x-{number}" for number in range(1, count + 1)]
 
 
-def count_other_nodes(cluster: Cluster, member_nodes: set[str]) -> int:
+def count_other_nodes(cluster: Cluster, member_nodes: Container[str]) -> int:
     """Nodes that take a slot of MaxNodeCount and are none of ours."""
     return sum(
         node.name not in member_nodes and not is_placeholder(node) and not marks.instance_of(node)

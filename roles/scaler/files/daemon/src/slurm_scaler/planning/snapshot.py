@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from .. import config
 from ..cloud.model import Fleet
 from ..slurm.model import Cluster
+from ..state import Orders
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Pool:
     job_wait_time: float = 0
     register_timeout: float = 600
     down_timeout: float = 600
+    start_timeout: float = 180
+    boot_failure_limit: int = 5
 
     @classmethod
     def from_settings(cls, slurm: config.Slurm) -> Pool:
@@ -35,6 +38,8 @@ class Pool:
             job_wait_time=slurm.job_wait_time,
             register_timeout=slurm.register_timeout_minutes * 60,
             down_timeout=slurm.down_timeout_minutes * 60,
+            start_timeout=slurm.start_timeout_minutes * 60,
+            boot_failure_limit=slurm.boot_failure_limit,
         )
 
 
@@ -44,4 +49,7 @@ class Snapshot:
     host: str
     cluster: Cluster
     fleet: Fleet
-    partition_features: frozenset[str] | None = frozenset()  # None: no new node would join the partition
+    partition_features: frozenset[str] | None  # None: no new node would join the partition
+    launch_failure: str | None
+    orders: Orders
+    rival: str | None  # another scaler on this host

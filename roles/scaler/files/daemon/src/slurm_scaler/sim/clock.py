@@ -17,12 +17,14 @@ class SimulatedClock:
 
     def __init__(self, epoch: float = 1_800_000_000) -> None:
         self.epoch = epoch
+        self.error = 0.0  # of the master's wall clock
+        self.cloud_time = _TrueTime(self)
         self._elapsed = 0.0
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = itertools.count()
 
     def now(self) -> float:
-        return self.epoch + self._elapsed
+        return self.epoch + self._elapsed + self.error
 
     def monotonic(self) -> float:
         return self._elapsed
@@ -36,3 +38,14 @@ class SimulatedClock:
             self._elapsed, _order, callback = heapq.heappop(self._events)
             callback()
         self._elapsed = until
+
+
+class _TrueTime:
+    def __init__(self, clock: SimulatedClock) -> None:
+        self._clock = clock
+
+    def now(self) -> float:
+        return self._clock.epoch + self._clock.monotonic()
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._clock.call_later(seconds, callback)

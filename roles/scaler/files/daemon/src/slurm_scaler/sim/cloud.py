@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import string
 import uuid
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -33,6 +34,7 @@ class Switches:
     hostname_is_lower_case: bool = True
     sold_out_refuses_update: bool = False  # else the group accepts, and fails later
     sold_out_disables_group: bool = False  # else it retries without end
+    failure_shows_in_detail: bool = True  # else only in the activity log
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,11 @@ class SimulatedGroup:
         self.instances: dict[str, Instance] = {}
         self.all_servers: dict[str, Server] = {}
         self.policies: dict[str, bool] = {}  # whether each is enabled
-        self.workloads: list[int] = []
-        self.sold_out = False
+        self.workloads: deque[int] = deque(maxlen=1000)
+        self.stock: int | None = None  # how many more servers the cloud can sell
+        self.reuses_names = False
+        self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
+        self._freed_names: list[str] = []
         self._flavor = flavor
         self._timers = timers
         self._machines = machines
@@ -109,6 +114,10 @@ class SimulatedGroup:
     def enabled_policies(self) -> list[str]:
         return [name for name, enabled in self.policies.items() if enabled]
 
+    def launch_failure(self, since: float | None) -> str | None:
+        ended_at, failure = self.last_activity
+        return failure if ended_at >= (since or 0) else None
+
     def set_desired(self, number: int) -> None:
         if number == self.state.desired:
             return
@@ -118,7 +127,7 @@ class SimulatedGroup:
             raise refusal("AS.2005", "the desired number is outside the minimum and the maximum")
         if number < sum(row.protected and row.life_cycle != "REMOVING" for row in self.instances.values()):
             raise refusal("AS.2010", "the desired number is under the number of protected instances")
-        if self.sold_out and self.switches.sold_out_refuses_update and number > self.state.desired:
+        if self.stock == 0 and self.switches.sold_out_refuses_update and number > self.state.desired:
             raise refusal(_SOLD_OUT, "the flavor is sold out")
         self.state = replace(self.state, desired=number)
         self._settle_soon()
@@ -212,24 +221,32 @@ class SimulatedGroup:
 
     def _start_launch(self, count: int) -> None:
         self.state = replace(self.state, scaling=True)
-        if self.sold_out:
-            self._timers.call_later(self._delays.launch, self._fail_launch)
-            return
-        ids = []
-        for _index in range(count):
-            suffix = "".join(self._random.choices(string.ascii_uppercase + string.digits, k=8))
-            name = f"{self.state.configuration_name}_{suffix}"
-            ids.append(self._launch(Instance(None, name, "PENDING", configuration_id=self.state.configuration_id)))
+        available = count if self.stock is None else min(count, self.stock)
+        self.stock = None if self.stock is None else self.stock - available
+        pending = Instance(None, "", "PENDING", configuration_id=self.state.configuration_id)
+        ids = [self._launch(replace(pending, name=self._new_name())) for _index in range(available)]
 
         def finish() -> None:
             self._update(ids, life_cycle="INSERVICE")
-            self._end_activity()
+            if available == count:
+                self._end_activity()
+            else:
+                self._fail_launch()
 
         self._timers.call_later(self._delays.launch, finish)
 
+    def _new_name(self) -> str:
+        if self.reuses_names and self._freed_names:
+            return self._freed_names.pop()
+        suffix = "".join(self._random.choices(string.ascii_uppercase + string.digits, k=8))
+        return f"{self.state.configuration_name}_{suffix}"
+
     def _fail_launch(self) -> None:
+        cause = f"{_SOLD_OUT}: the flavor is sold out"
+        self.last_activity = (self._timers.now(), cause)
         status = "ERROR" if self.switches.sold_out_disables_group else self.state.status
-        self.state = replace(self.state, scaling=False, status=status, detail=f"{_SOLD_OUT}: the flavor is sold out")
+        detail = cause if self.switches.failure_shows_in_detail else ""
+        self.state = replace(self.state, scaling=False, status=status, detail=detail)
         self._settle()
 
     def _launch(self, instance: Instance) -> str:
@@ -259,10 +276,12 @@ class SimulatedGroup:
         self._timers.call_later(self._delays.removal, finish)
 
     def _destroy(self, server_id: str) -> None:
-        if self.all_servers.pop(server_id, None):
+        if server := self.all_servers.pop(server_id, None):
+            self._freed_names = [*self._freed_names[-3:], server.name]
             self._machines.destroy(server_id)
 
     def _end_activity(self) -> None:
+        self.last_activity = (self._timers.now(), None)
         self.state = replace(self.state, scaling=False, detail="")
         self._settle_soon()
 

@@ -6,11 +6,11 @@ It shares no placement code with the demand estimate, so that each can show up t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..errors import SlurmError
-from ..slurm.model import Cluster, Config, Node, Partition, PlacedJob, Request, Reservation, Shape, WaitingJob
+from ..slurm.model import Cluster, Config, Glance, Node, Partition, PlacedJob, Request, Reservation, Shape, WaitingJob
 from .clock import Timers
 
 _SLURMD_TIMEOUT_SECONDS = 300
@@ -40,6 +40,7 @@ class SimulatedSlurm:
         self._feature = feature
         self._config = config
         self._ids = itertools.count(1)
+        self.refuses: Callable[[Job], bool] = lambda _job: False  # for a cause that it does not tell
 
     def read(self) -> Cluster:
         waiting = [
@@ -50,6 +51,10 @@ class SimulatedSlurm:
         placed = [PlacedJob(job.id, job.state, frozenset(job.shares)) for job in self.jobs.values() if job.shares]
         partitions = {self._partition: Partition(self._partition)}
         return Cluster(self._config, partitions, self.nodes(), waiting, placed, tuple(self.reservations))
+
+    def glance(self, partition: str | None) -> Glance:
+        jobs = frozenset(job.id for job in self.jobs.values() if job.state == "PENDING")
+        return Glance(jobs, ",".join(self.records) if partition else "")
 
     def config(self) -> Config:
         return self._config
@@ -95,9 +100,16 @@ class SimulatedSlurm:
         self._account(job, -1)
         job.state = "SUSPENDED"
 
+    def cancel(self, job: Job) -> None:
+        self._vacate(job, "CANCELLED")
+        del self.jobs[job.id]
+
     def register(self, name: str, address: str, shape: Shape, dynamic: bool = True) -> None:
         now = self._timers.now()
         if name in self.records:
+            if "NOT_RESPONDING" in self.records[name].state:  # it has rebooted, so its jobs are requeued
+                for job in [job for job in self.jobs.values() if name in job.shares]:
+                    self._vacate(job, "PENDING")
             old = self.records[name]
             self.records[name] = replace(old, address=address, started_at=now, state=old.state - {"NOT_RESPONDING"})
         elif len(self.records) < self._config.max_node_count:
@@ -108,8 +120,9 @@ class SimulatedSlurm:
             )
         self._schedule()
 
-    def switch_off(self, name: str) -> None:
-        self.killed += [job.id for job in self.jobs.values() if name in job.shares]
+    def switch_off(self, name: str, by_accident: bool = False) -> None:
+        if not by_accident and name in self.records and self.records[name].up:
+            self.killed += [job.id for job in self.jobs.values() if name in job.shares]
         if name in self.records:
             self._change_flags(name, add={"NOT_RESPONDING"})
             self._timers.call_later(_SLURMD_TIMEOUT_SECONDS, lambda: self._give_up_on(name))
@@ -132,6 +145,7 @@ class SimulatedSlurm:
         if state == "down":
             for job in self.jobs.values():
                 if name in job.shares:
+                    self.killed += [job.id] * ("NOT_RESPONDING" not in self.records[name].state)
                     self._vacate(job, "PENDING")
 
     def _change_flags(self, name: str, add: set[str] | None = None, drop: set[str] | None = None) -> None:
@@ -146,7 +160,11 @@ class SimulatedSlurm:
             if node.up and not node.drained and node.partitions and node.name not in reserved
         ]
         for job in self.jobs.values():
-            if job.state == "PENDING" and (shares := _find_room(job.request, [self.records[n] for n in usable])):
+            if (
+                job.state == "PENDING"
+                and not self.refuses(job)
+                and (shares := _find_room(job.request, [self.records[n] for n in usable]))
+            ):
                 self._start(job, shares)
 
     def _start(self, job: Job, shares: dict[str, tuple[int, int]]) -> None:

@@ -8,24 +8,13 @@ from ..cloud.model import Flavor, Group
 from ..config import Settings
 from ..daemon import Daemon
 from ..slurm.model import Config, Shape
-from ..state import Memory
+from ..state import VolatileStore
 from .clock import SimulatedClock
 from .cloud import SimulatedGroup, Switches
 from .scheduler import SimulatedSlurm
 
 FEATURE = "burst"
 FLAVOR = Flavor(cpus=4, memory=16384)
-
-
-class MemoryStore:
-    def __init__(self) -> None:
-        self._saved = Memory()
-
-    def load(self) -> Memory:
-        return self._saved.model_copy(deep=True)
-
-    def save(self, memory: Memory) -> None:
-        self._saved = memory.model_copy(deep=True)
 
 
 class SimulatedMachines:
@@ -64,8 +53,8 @@ class World:
         self.slurm = SimulatedSlurm(self.clock, settings.slurm.variable_partition, FEATURE, config)
         self.machines = SimulatedMachines(self.clock, self.slurm)
         group = Group(settings.as_.group, minimum, maximum, minimum, configuration_id="c1", configuration_name="node")
-        self.cloud = SimulatedGroup(group, FLAVOR, self.clock, self.machines, switches)
-        self.store = MemoryStore()
+        self.cloud = SimulatedGroup(group, FLAVOR, self.clock.cloud_time, self.machines, switches)
+        self.store = VolatileStore()
         self.daemon = self.new_daemon()
 
     def new_daemon(self, host: str = "master") -> Daemon:
@@ -74,4 +63,4 @@ class World:
     def run(self, seconds: float) -> None:
         until = self.clock.monotonic() + seconds
         while self.clock.monotonic() < until:
-            self.clock.sleep(self.daemon.round())
+            self.daemon.step()

@@ -5,23 +5,24 @@ from __future__ import annotations
 import os
 import secrets
 import subprocess
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from ..errors import SlurmError
-from . import conf_file, parse_jobs, parse_scontrol
-from .model import Cluster, Config, Node, PlacedJob, Shape, WaitingJob
+from . import conf_file, limits, parse_jobs, parse_scontrol
+from .model import Cluster, Config, Glance, Node, PlacedJob, Shape, WaitingJob
 
 T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 60
 _NAMES_PER_COMMAND = 500
-_LOOKUPS_PER_READ = 200
 
 
 class SlurmCommands:
-    def __init__(self, bin_dir: str | None = None, conf: str | None = None) -> None:
+    def __init__(self, bin_dir: str | None = None, conf: str | None = None, lookup_seconds: float = 0.25) -> None:
+        self._lookup_seconds = lookup_seconds
         # Built from nothing, because SQUEUE_* and its kin would filter or reshape the output.
         self._environment = {
             "PATH": bin_dir or os.environ.get("PATH", os.defpath),
@@ -40,9 +41,21 @@ class SlurmCommands:
         partitions = self._parse(parse_scontrol.partitions, "scontrol", "--all", "--oneliner", "show", "partitions")
         # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
         nodes = self.nodes()
-        waiting, placed = self._jobs()
+        waiting, placed = self._jobs(config)
         reservations = self._parse(parse_scontrol.reservations, "scontrol", "--oneliner", "show", "reservations")
-        return Cluster(config, partitions, nodes, waiting, placed, reservations)
+        quotas, licences = limits.Limits(), {}
+        if waiting and config.enforces_limits:
+            quotas = self._parse(limits.parse, "scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos")
+        if any(job.licences for job in waiting):
+            licences = self._parse(parse_scontrol.free_licences, "scontrol", "--oneliner", "show", "licenses")
+        return Cluster(config, partitions, nodes, waiting, placed, reservations, quotas, licences)
+
+    def glance(self, partition: str | None) -> Glance:
+        lines = self.run("squeue", "--all", "--noheader", "--states=PENDING", "--format", "%F %Q %E").splitlines()
+        # Held and dependent jobs are left out, so that they arrive when they are let go.
+        fields = (line.split() for line in lines)
+        jobs = frozenset(job[0] for job in fields if job[1:2] != ["0"] and job[2:] in ([], ["(null)"]))
+        return Glance(jobs, self.run("scontrol", "--oneliner", "show", "partition", partition) if partition else "")
 
     def config(self) -> Config:
         return self._parse(parse_scontrol.config, "scontrol", "show", "config")
@@ -80,21 +93,25 @@ class SlurmCommands:
             batch = ",".join(names[start : start + _NAMES_PER_COMMAND])
             self.run("scontrol", verb, f"nodename={batch}", *(f"{key}={value}" for key, value in fields.items()))
 
-    def _jobs(self) -> tuple[list[WaitingJob], list[PlacedJob]]:
+    def _jobs(self, config: Config) -> tuple[list[WaitingJob], list[PlacedJob]]:
+        in_one_call = config.version >= parse_jobs.FIRST_WITH_EXCLUSIONS
+        fields = len(parse_jobs.Row._fields) - (not in_one_call)
         # Without --states, squeue lists every job that has not ended, whatever its state is called.
+        squeue = ("squeue", "--all", "--noheader")
         rows = self._parse(
-            lambda output: list(parse_jobs.rows(output)), "squeue", "--all", "--noheader", "--Format", parse_jobs.FORMAT
+            lambda output: list(parse_jobs.rows(output, fields)), *squeue, "--Format", parse_jobs.row_format(fields)
         )
         pending = [row for row in rows if row.State == "PENDING"]
-        excluded: dict[str, frozenset[str]] = {}
-        if pending:
-            command = ("squeue", "--all", "--noheader", "--states=PENDING", "--format", parse_jobs.EXCLUSIONS_FORMAT)
-            excluded = self._parse(parse_jobs.exclusions, *command)
+        excluded: dict[str, str] = {}
+        if pending and not in_one_call:
+            excluded = self._parse(
+                parse_jobs.exclusions, *squeue, "--states=PENDING", "--format", parse_jobs.EXCLUSIONS_FORMAT
+            )
         try:
-            limits = self._look_up_node_limits(pending)
+            known = self._look_up_node_limits(pending)
             waiting = [
                 parse_jobs.waiting_job(
-                    row, limits.get(row.JobID, int(row.MaxNodes)), excluded.get(row.JobID, frozenset())
+                    row, known.get(row.JobID, int(row.MaxNodes)), excluded.get(row.JobID, row.ExcNodes)
                 )
                 for row in pending
             ]
@@ -107,7 +124,10 @@ class SlurmCommands:
         unclear = sorted(filter(parse_jobs.node_limit_is_unclear, pending), key=lambda row: -int(row.PriorityLong))
         keys = [(row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task) for row in unclear]
         self._node_limits = {key: self._node_limits[key] for key in keys if key in self._node_limits}
-        for key in [key for key in keys if key not in self._node_limits][:_LOOKUPS_PER_READ]:
+        deadline = time.monotonic() + self._lookup_seconds
+        for key in [key for key in keys if key not in self._node_limits]:
+            if time.monotonic() > deadline:
+                break
             marker = secrets.token_hex(8)
             try:
                 output = self.run("scontrol", "--oneliner", "show", "job", key[0], SLURM_TIME_FORMAT=f"%s-{marker}")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
+
+from .limits import Holder, Limits
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,13 @@ class WaitingJob:
     copies: int = 1  # the waiting tasks of an array
     throttle: int | None = None
     heterogeneous_id: str = ""  # shared by the components of one job
+    holder: Holder = field(default_factory=Holder)
+    licences: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def key(self) -> str:
+        """The same for every task of an array."""
+        return self.array_id or self.id
 
 
 @dataclass(frozen=True)
@@ -123,6 +133,7 @@ class Partition:
     max_time: int | None = None
     max_cpus_per_node: int | None = None
     default_memory: MemoryDefault | None = None
+    qos: str = ""
 
 
 @dataclass(frozen=True)
@@ -130,6 +141,17 @@ class Reservation:
     name: str
     nodes: frozenset[str]
     active: bool
+    starts_at: float = math.inf
+    whole_cluster: bool = False
+    whole_partition: str = ""
+
+    def covers(self, partition: str) -> bool:
+        """Also the nodes that have yet to join it."""
+        return self.whole_cluster or self.whole_partition == partition
+
+    def stands_in_the_way(self, job: WaitingJob, now: float) -> bool:
+        # Slurm takes a job without a time limit to last a year.
+        return self.active or now + (job.time_limit or 365 * 86400) > self.starts_at
 
 
 @dataclass(frozen=True)
@@ -145,6 +167,7 @@ class Config:
     default_memory: MemoryDefault | None = None
     max_node_count: int = 0
     tree_width: int = 65533
+    enforces_limits: bool = False
 
 
 @dataclass(frozen=True)
@@ -157,6 +180,8 @@ class Cluster:
     waiting: Sequence[WaitingJob] = ()
     placed: Sequence[PlacedJob] = ()
     reservations: Sequence[Reservation] = ()
+    limits: Limits = field(default_factory=Limits)
+    free_licences: Mapping[str, int] = field(default_factory=dict)
 
     @cached_property
     def occupied(self) -> frozenset[str]:
@@ -174,10 +199,21 @@ class Cluster:
         return frozenset().union(*(reservation.nodes for reservation in self.reservations if reservation.active))
 
 
+@dataclass(frozen=True)
+class Glance:
+    """Enough to tell that a job has arrived or been let go, or that a node has joined."""
+
+    jobs: frozenset[str] = frozenset()
+    nodes: str = ""
+
+
 class Slurm(Protocol):
     """Every method raises SlurmError when it cannot do as asked."""
 
     def read(self) -> Cluster: ...
+
+    def glance(self, partition: str | None) -> Glance:
+        """With that partition's nodes, if one is named."""
 
     def config(self) -> Config: ...
 

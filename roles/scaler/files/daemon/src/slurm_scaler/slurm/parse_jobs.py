@@ -6,10 +6,12 @@ Names, comments and paths are never asked for, so nothing that a user can type r
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from .. import hostlist
+from .limits import Holder
 from .model import PlacedJob, Request, WaitingJob
 from .values import duration, mebibytes, text, timestamp
 
@@ -26,6 +28,9 @@ class Row(NamedTuple):
     ArrayTaskID: str
     HetJobID: str
     UserID: str
+    Account: str
+    QOS: str
+    Licenses: str
     Partition: str
     PriorityLong: str
     Reason: str
@@ -51,28 +56,32 @@ class Row(NamedTuple):
     tres_per_node: str
     tres_per_socket: str
     tres_per_task: str
+    ExcNodes: str = ""
 
 
-FORMAT = ",".join(f"{field.replace('_', '-')}:{SEPARATOR}" for field in Row._fields)
-
-# --Format has no name for the excluded nodes in 22.05, so they take a call of their own.
+# In 22.05 --Format has no name for the excluded nodes, so there they take a call of their own.
+FIRST_WITH_EXCLUSIONS = (24, 11)
 EXCLUSIONS_FORMAT = "%A %x"
 
 
-def rows(output: str) -> Iterator[Row]:
+def row_format(fields: int) -> str:
+    return ",".join(f"{field.replace('_', '-')}:{SEPARATOR}" for field in Row._fields[:fields])
+
+
+def rows(output: str, expected: int) -> Iterator[Row]:
     *records, rest = output.split(SEPARATOR + "\n")
     if rest:
         raise ValueError(f"it ends in the middle of a job: {rest[:80]!r}")
     for record in records:
         fields = record.split(SEPARATOR)
-        if len(fields) != len(Row._fields):
-            raise ValueError(f"a job has {len(fields)} fields instead of {len(Row._fields)}: {record[:80]!r}")
-        yield Row._make(fields)
+        if len(fields) != expected:
+            raise ValueError(f"a job has {len(fields)} fields instead of {expected}: {record[:80]!r}")
+        yield Row(*fields)
 
 
-def exclusions(output: str) -> dict[str, frozenset[str]]:
+def exclusions(output: str) -> dict[str, str]:
     lines = (line.split() for line in output.splitlines())
-    return {words[0]: hostlist.expand(words[1]) for words in lines if len(words) == 2}
+    return {words[0]: words[1] for words in lines if len(words) == 2}
 
 
 def placed_job(row: Row) -> PlacedJob:
@@ -82,7 +91,7 @@ def placed_job(row: Row) -> PlacedJob:
 def node_limit_is_unclear(row: Row) -> bool:
     """squeue prints `-n8` and `-N1 -n8` alike: it shows its guess at the node count as the job's limit."""
     spreadable = int(row.NumTasks) > 1 and not int(row.NTPerNode)
-    return spreadable and row.NumNodes == row.MaxNodes and _tres(row).get("node", "1") == "1"
+    return spreadable and row.NumNodes == row.MaxNodes and _tres(row.tres_alloc).get("node", "1") == "1"
 
 
 def node_limit(scontrol_output: str, marker: str) -> int | None:
@@ -96,7 +105,7 @@ def node_limit(scontrol_output: str, marker: str) -> int | None:
     return int(match[1]) if match[1] else None
 
 
-def waiting_job(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> WaitingJob:
+def waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
     copies, throttle = array_size(row.ArrayTaskID) if _array_id(row) else (1, None)
     requested = ",".join((row.tres_per_job, row.tres_per_node, row.tres_per_socket, row.tres_per_task))
     return WaitingJob(
@@ -115,6 +124,8 @@ def waiting_job(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> Wa
         copies=copies,
         throttle=throttle,
         heterogeneous_id=text(row.HetJobID),
+        holder=Holder(row.UserID, text(row.Account), text(row.QOS)),
+        licences=_licences(text(row.Licenses)),
     )
 
 
@@ -144,17 +155,24 @@ def _is_generic_resource(item: str) -> bool:
     return item.startswith("gres") and not item.endswith((":0", "=0"))
 
 
+def _licences(expression: str) -> tuple[tuple[str, int], ...]:
+    if "|" in expression:  # either will do, which is left to the job's reason
+        return ()
+    return tuple((name, int(count or 1)) for name, count in re.findall(r"([^,;:*]+)(?:[:*](\d+))?", expression))
+
+
 def _per_core(value: str) -> int | None:
     """Unset shows as a word, as 0, or as one of the largest 16-bit numbers."""
     return int(value) if value.isdigit() and 0 < int(value) < 0xFFFE else None
 
 
-def _tres(row: Row) -> dict[str, str]:
-    return dict(item.split("=", 1) for item in row.tres_alloc.split(",") if "=" in item)
+@lru_cache(maxsize=1024)
+def _tres(amounts: str) -> Mapping[str, str]:
+    return dict(item.split("=", 1) for item in amounts.split(",") if "=" in item)
 
 
-def _request(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> Request:
-    tres = _tres(row)
+def _request(row: Row, max_nodes: int | None, excluded: str) -> Request:
+    tres = _tres(row.tres_alloc)
     min_nodes = int(tres.get("node", 1))
     memory = mebibytes(row.MinMemory)
     # MinMemory does not say whether it is per node or per CPU, but the total in TRES is a multiple of one.
@@ -178,5 +196,5 @@ def _request(row: Row, max_nodes: int | None, excluded: frozenset[str]) -> Reque
         owner=row.UserID if row.OverSubscribe == "USER" else "",
         constraint=text(row.Feature),
         required_nodes=hostlist.expand(text(row.ReqNodes)),
-        excluded_nodes=excluded,
+        excluded_nodes=hostlist.expand(text(excluded)),
     )

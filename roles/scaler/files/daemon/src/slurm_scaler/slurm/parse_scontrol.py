@@ -15,7 +15,7 @@ _FREE_TEXT = re.compile(
     r"(?: InstanceId=\S*)?(?: InstanceType=\S*)?(?: ReservationName=[^=]*)?\s*",
     re.DOTALL,
 )
-_FREE_TEXT_START = re.compile(r" (?:Reason|Comment|Extra)=|$")
+_FREE_TEXT_KEYS = (" Reason=", " Comment=", " Extra=")
 _REASON_AUTHOR = re.compile(r" \[[^\[\]]*@\d+\]")
 
 
@@ -34,10 +34,15 @@ def partitions(output: str) -> dict[str, Partition]:
 def reservations(output: str) -> list[Reservation]:
     if output.startswith("No reservations in the system"):
         return []
-    found = re.findall(r"^ReservationName=(.*?) StartTime=\S+ .*? Nodes=(\S*) .*? State=(\S+)", output, re.MULTILINE)
+    found = re.findall(r"^ReservationName=(.*?) (StartTime=.* State=.*)", output, re.MULTILINE)
     if not found or len(found) < len(re.findall(r"^ReservationName=", output, re.MULTILINE)):
         raise ValueError(f"{output[:80]!r} is not a list of reservations")
-    return [Reservation(name, hostlist.expand(text(hosts)), state == "ACTIVE") for name, hosts, state in found]
+    return [_reservation(name, _fields(rest.partition(" Comment=")[0])) for name, rest in found]
+
+
+def free_licences(output: str) -> dict[str, int]:
+    records = (_fields(line) for line in output.splitlines() if line.startswith("LicenseName="))
+    return {item["LicenseName"]: int(item["Free"]) - int(item.get("Reserved", 0)) for item in records}
 
 
 def config(output: str) -> Config:
@@ -54,18 +59,17 @@ def config(output: str) -> Config:
         default_memory=_default_memory(fields),
         max_node_count=limit(fields.get("MaxNodeCount", "")) or 0,
         tree_width=int(fields["TreeWidth"]),
+        enforces_limits="limits" in fields.get("AccountingStorageEnforce", ""),
     )
 
 
 def _fields(record: str) -> dict[str, str]:
-    return dict(word.split("=", 1) for word in record.split() if "=" in word)
+    return {key: value for key, _equals, value in (word.partition("=") for word in record.split())}
 
 
 def _node(record: str) -> Node:
-    # Both patterns match any text, if only at its end or as a whole.
-    start = _FREE_TEXT_START.search(record)
-    cut = start.start() if start else len(record)
-    free_text = _FREE_TEXT.fullmatch(record[cut:])
+    cut = min((at for key in _FREE_TEXT_KEYS if (at := record.find(key)) >= 0), default=len(record))
+    free_text = _FREE_TEXT.fullmatch(record, cut) if cut < len(record) else None
     written = free_text.groupdict("") if free_text else {}
     fields = _fields(record[:cut])
     cores = int(fields["Sockets"]) * int(fields["CoresPerSocket"])
@@ -93,6 +97,18 @@ def _node(record: str) -> Node:
     )
 
 
+def _reservation(name: str, fields: dict[str, str]) -> Reservation:
+    flags = names(fields["Flags"])
+    return Reservation(
+        name=name,
+        nodes=hostlist.expand(text(fields["Nodes"])),
+        active=fields["State"] == "ACTIVE",
+        starts_at=float(fields["StartTime"]),
+        whole_cluster="ALL_NODES" in flags,
+        whole_partition=text(fields["PartitionName"]) if "PART_NODES" in flags else "",
+    )
+
+
 def _partition(fields: dict[str, str]) -> Partition:
     return Partition(
         name=fields["PartitionName"],
@@ -101,6 +117,7 @@ def _partition(fields: dict[str, str]) -> Partition:
         min_nodes=int(fields["MinNodes"]),
         max_nodes=limit(fields["MaxNodes"]),
         max_time=duration(fields["MaxTime"]),
+        qos=text(fields["QoS"]),
         max_cpus_per_node=limit(fields["MaxCPUsPerNode"]),
         default_memory=_default_memory(fields),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from functools import lru_cache
 
 _ABSENT = frozenset(("(null)", "N/A", "n/a", "None", "NONE", "Unknown", "UNLIMITED", "NOT_SET"))
 _MEBIBYTES = {"K": 1 / 1024, "": 1, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
@@ -13,6 +14,7 @@ def text(value: str) -> str:
     return "" if value in _ABSENT else value
 
 
+@lru_cache(maxsize=1024)
 def names(value: str) -> frozenset[str]:
     return frozenset(filter(None, text(value).split(",")))
 
@@ -26,6 +28,7 @@ def timestamp(value: str) -> float | None:
     return float(value) if value.isdigit() else None
 
 
+@lru_cache(maxsize=1024)
 def mebibytes(value: str) -> int:
     match = re.fullmatch(r"(\d+(?:\.\d+)?)([KMGTP]?)", value)
     if not match:
@@ -33,6 +36,7 @@ def mebibytes(value: str) -> int:
     return math.ceil(float(match[1]) * _MEBIBYTES[match[2]])
 
 
+@lru_cache(maxsize=1024)
 def duration(value: str) -> int | None:
     """Seconds in `[[days-]hours:]minutes:seconds`; None for words such as UNLIMITED."""
     match = re.fullmatch(r"(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)", value)

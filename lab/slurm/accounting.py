@@ -1,0 +1,51 @@
+"""A real slurmdbd with MariaDB on the master, so that limits are enforced."""
+
+from __future__ import annotations
+
+from lab.podman import podman
+from lab.workspace import wait_for
+
+from . import cluster
+from .site import SlurmSite
+
+_SLURMDBD_CONF = """\
+DbdHost=localhost
+SlurmUser=slurm
+PidFile=/tmp/slurmdbd.pid
+StorageType=accounting_storage/mysql
+StorageHost=localhost
+StorageUser=slurm
+StoragePass=lab
+"""
+_SLURM_CONF = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=associations,limits,qos\n"
+USERS = ("u1", "u2")
+
+
+def start(site: SlurmSite) -> None:
+    """Both users are in account `team`, which is part of `dept`. Nothing has a limit yet."""
+    if cluster.version() == "24.11":
+        _lend_older_client_library(site)
+    site.containers.write("master", "/etc/slurm/slurmdbd.conf", _SLURMDBD_CONF)
+    site.shell(
+        f"echo '{_SLURM_CONF}' >> /etc/slurm/slurm.conf;"
+        "chown slurm /etc/slurm/slurmdbd.conf; chmod 600 /etc/slurm/slurmdbd.conf; systemctl start mariadb;"
+        "mariadb -e \"grant all on slurm_acct_db.* to slurm@localhost identified by 'lab'\"; systemctl start slurmdbd"
+    )
+    wait_for("slurmdbd", lambda: site.shell("sacctmgr --noheader list cluster &>/dev/null && echo up || true"))
+    site.shell(
+        "sacctmgr -i add cluster lab; sacctmgr -i add account dept; sacctmgr -i add account team parent=dept;"
+        f"sacctmgr -i add user {','.join(USERS)} account=team;"
+        # 24.11 would refuse its old state, now that slurmdbd has given the cluster another ID.
+        "systemctl stop slurmctld; rm -f /var/lib/slurm/slurmctld/clustername; systemctl start slurmctld"
+    )
+    wait_for("the associations", lambda: USERS[0] in site.shell("scontrol show assoc_mgr flags=assoc || true"))
+
+
+def _lend_older_client_library(site: SlurmSite) -> None:
+    """With Debian 13's libmariadb, slurmdbd dies at its first query (error 5027). Debian 12's works."""
+    library = podman(
+        "run", "--rm", "--network=none", cluster.image_of("22.05"), "sh", "-c", "base64 /usr/lib/*/libmariadb.so.3"
+    )
+    script = "mkdir /opt/mariadb; base64 -d > /opt/mariadb/libmariadb.so.3;"
+    script += "echo LD_LIBRARY_PATH=/opt/mariadb > /etc/default/slurmdbd"
+    site.containers.shell("master", script, stdin=library)

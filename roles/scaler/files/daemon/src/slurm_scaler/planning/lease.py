@@ -1,0 +1,29 @@
+"""The first placeholder's comment says which host's scaler is at work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..slurm.model import Cluster
+from . import marks, placeholders
+from .actions import Action, RenewLease
+from .snapshot import Snapshot
+
+_RENEWAL_SECONDS = 60
+_LEASE_SECONDS = 180
+
+
+def other_scaler(cluster: Cluster, host: str, now: float) -> str | None:
+    leases = filter(None, map(marks.lease_on, placeholders.in_cluster(cluster)))
+    rivals = (holder for holder, at in leases if holder != host and abs(now - at) < _LEASE_SECONDS)
+    return next((f"the scaler on {holder}" for holder in rivals), None)
+
+
+def renew(snapshot: Snapshot, prompt: bool) -> Iterator[Action]:
+    for slot in placeholders.in_cluster(snapshot.cluster)[:1]:
+        host, at = marks.lease_on(slot) or ("", 0)
+        text = marks.lease(snapshot.host, snapshot.now)
+        if prompt:
+            yield RenewLease("so that Slurm starts jobs on the new nodes now", slot.name, text)
+        elif host != snapshot.host or abs(snapshot.now - at) >= _RENEWAL_SECONDS:
+            yield RenewLease("to show that this scaler is at work", slot.name, text)

@@ -1,0 +1,108 @@
+"""Which members to drain, resume and remove."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from . import marks, outsiders
+from .actions import Action, Drain, Fence, Remove, Resume, Target
+from .members import Member, Standing
+from .situation import Situation
+
+# So many dead nodes at once point to the network or to Slurm, and they may all come back.
+_MANY_DEAD = 3
+_MANY_DEAD_SHARE = 1 / 3
+_THEN_REMOVE_SHARE = 0.1
+_THEN_REMOVE_EVERY_SECONDS = 300
+
+
+@dataclass
+class IdlePlan:
+    resumes: list[Action] = field(default_factory=list)
+    drains: list[Action] = field(default_factory=list)
+    removable: list[Target] = field(default_factory=list)
+
+
+def plan_idle(situation: Situation) -> IdlePlan:
+    """Lets go of as many idle members as the minimum allows, those already drained first."""
+    plan, idle_time = IdlePlan(), situation.pool.idle_time
+    spare = (
+        0
+        if _why_nothing_may_go(situation)
+        else len(situation.staying) - len(situation.doomed) - situation.group.minimum
+    )
+    for member in situation.having(Standing.DRAINED):
+        if why := _why_resume(situation, member, spare):
+            plan.resumes.append(Resume(why, member.name))
+        else:
+            spare -= 1
+            plan.removable.append(Target(member.id, member.name, member.name, f"idle for {idle_time:g} s or more"))
+    for member in sorted(situation.having(Standing.IDLE), key=situation.idle_for, reverse=True):
+        idle_for = situation.idle_for(member)
+        if spare > 0 and member.in_service and member.name not in situation.awaited and idle_for >= idle_time:
+            spare -= 1
+            plan.drains.append(Drain(f"idle for {idle_for:.0f} s", member.name, member.id))
+    return plan
+
+
+def remove(situation: Situation, idle: list[Target]) -> Iterator[Action]:
+    if situation.group.scaling or not situation.group.enabled or _why_nothing_may_go(situation):
+        return
+    refused = situation.memory.removal_refused_at
+    empty = [
+        m for m in situation.doomed if m.in_service and m.name not in situation.cluster.occupied and m.id not in refused
+    ]
+    spared = {member.id for member in [m for m in empty if m.looks_dead][_dead_allowance(situation) :]}
+    targets = [
+        Target(m.id, m.name, m.node.name if m.node else None, m.detail, m.standing is Standing.FAULTY, m.looks_dead)
+        for m in empty
+        if m.id not in spared
+    ]
+    targets += [target for target in idle if target.instance_id not in refused]
+    if targets := targets[: max(len(situation.staying) - situation.group.minimum, 0)]:
+        yield Remove.of(*targets)
+
+
+def fence(situation: Situation) -> Iterator[Action]:
+    """Keeps jobs off nodes whose server is gone or going."""
+    for member in situation.having(Standing.FAULTY, Standing.LEAVING):
+        node = member.node
+        if (
+            node
+            and situation.snapshot.fleet.is_gone(member.id)
+            and (member.standing is Standing.FAULTY or not node.drained)
+        ):
+            yield from outsiders.set_down(node, member.id)
+        elif node and member.id in situation.memory.removed_at and not node.drained and not node.down:
+            yield Fence("it registered while its server was being deleted", node.name, member.id)
+
+
+def many_look_dead(situation: Situation) -> bool:
+    dead = sum(member.looks_dead for member in situation.staying)
+    return dead >= _MANY_DEAD and dead > _MANY_DEAD_SHARE * len(situation.staying)
+
+
+def _dead_allowance(situation: Situation) -> int:
+    if not many_look_dead(situation):
+        return len(situation.staying)
+    rested = abs(situation.now - situation.memory.brakes.dead_removed_at) >= _THEN_REMOVE_EVERY_SECONDS
+    return max(int(_THEN_REMOVE_SHARE * len(situation.staying)), 1) if rested else 0
+
+
+def _why_nothing_may_go(situation: Situation) -> str | None:
+    if situation.snapshot.orders.paused:
+        return "scale-in is paused"
+    if not situation.group.enabled and not situation.cancelling:
+        return f"the group is {situation.group.status}"
+    return None
+
+
+def _why_resume(situation: Situation, member: Member, spare: int) -> str | None:
+    if member.node and marks.hold_on(member.node) != (marks.Hold.IDLE, member.id):
+        return "it was held for a server that it no longer is"
+    if member.name in situation.cluster.occupied:
+        return "a job reached it before the drain"
+    if member.name in situation.awaited:
+        return "a waiting job needs it"
+    return None if spare > 0 else _why_nothing_may_go(situation) or "the group is at its minimum"

@@ -1,0 +1,93 @@
+"""What the loop says of itself: the log, and the status that `scaler status` and the metrics show."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+
+from .clock import Clock
+from .planning.actions import ROUTINE, Action, ReportWorkload
+from .planning.planner import Plan
+from .planning.snapshot import Snapshot
+from .status import Decision, Picture, Status
+
+log = logging.getLogger(__name__)
+
+_DECISIONS_KEPT = 50
+_REPEAT_WARNING_SECONDS = 3600
+
+
+class Reporter:
+    def __init__(self, clock: Clock, observing: bool) -> None:
+        self.status = Status(observing=observing)
+        self.publish: Callable[[Status], None] = lambda _status: None
+        self.heartbeat: Callable[[], None] = lambda: None
+        self._clock = clock
+        self._warned_at: dict[str, float] = {}
+        self._last_routine: dict[type[Action], str] = {}
+        self._proposed: set[str] = set()
+        self._blind = False
+
+    def could_not_look(self, error: Exception) -> None:
+        self._blind = True
+        self.status.failed_rounds += 1
+        self.warn([f"nothing is changed until this can be read again: {error}"])
+        self._end_round([str(error)])
+
+    def finish_round(self, snapshot: Snapshot, plan: Plan, errors: list[str]) -> None:
+        if self._blind:
+            log.info("Slurm and the cloud can be read again")
+        self._blind = False
+        self.status.picture = Picture.of(snapshot, plan)
+        self.warn([*plan.warnings, *errors])
+        self._end_round(errors)
+
+    def did(self, action: Action) -> None:
+        if isinstance(action, ReportWorkload):
+            self.status.metric_reported_at = self._clock.now()
+        if isinstance(action, ROUTINE):
+            self._log_if_new(action, f"{action}: {action.reason}")
+        else:
+            kind = type(action).__name__
+            self.status.actions_done[kind] = self.status.actions_done.get(kind, 0) + 1
+            self._decide(str(action), action.reason)
+
+    def would(self, actions: Iterable[Action]) -> None:
+        """Each proposal is logged once for as long as it stands."""
+        proposals = {f"would {action}": action.reason for action in actions if not isinstance(action, ROUTINE)}
+        for proposal in [proposal for proposal in proposals if proposal not in self._proposed]:
+            self._decide(proposal, proposals[proposal])
+        self._proposed = set(proposals)
+
+    def waits_to(self, action: Action) -> None:
+        self._log_if_new(action, f"waiting for the group's activity to end, to {action}")
+
+    def confirm_gone(self, server_ids: Iterable[str]) -> None:
+        for server_id in server_ids:
+            log.info("ECS confirms that server %s is gone", server_id)
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        now = self._clock.monotonic()
+        self._warned_at = {text: at for text, at in self._warned_at.items() if now - at < _REPEAT_WARNING_SECONDS}
+        for text in warnings:
+            if text not in self._warned_at:
+                log.warning("%s", text)
+                self._warned_at[text] = now
+
+    def _decide(self, action: str, reason: str) -> None:
+        log.info("%s: %s", action, reason)
+        decision = Decision(at=self._clock.now(), action=action, reason=reason)
+        self.status.decisions = [*self.status.decisions, decision][-_DECISIONS_KEPT:]
+
+    def _log_if_new(self, action: Action, line: str) -> None:
+        if self._last_routine.get(type(action)) != line:
+            log.info("%s", line)
+        self._last_routine[type(action)] = line
+
+    def _end_round(self, errors: list[str]) -> None:
+        self.status.errors = errors
+        self.heartbeat()
+        try:
+            self.publish(self.status)
+        except OSError as error:
+            self.warn([f"cannot write the status: {error}"])
