@@ -9,8 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from ansible.module_utils.basic import AnsibleModule
+
 from ._dashboards import with_named_datasources
-from ._outcome import Outcome, RefusalError
+from ._outcome import Outcome, RefusalError, require_plain_url
 
 OLDEST = (8, 2)
 _FIRST_WITH_DATASOURCE_OBJECTS = (8, 3)
@@ -20,12 +22,18 @@ _LONGEST_TAG = 50
 _FOLDERS_PER_PAGE = 1000
 _CONFLICTS = (409, 412)
 
-OPTIONS: dict[str, dict[str, Any]] = {
+_CONNECTION = {
     "url": {"type": "str", "required": True},
     "token": {"type": "str", "required": True, "no_log": True},
-    "folder": {"type": "str", "default": "GPU"},
+    "folder": {"type": "str"},
     "ca_file": {"type": "path"},
     "remove_dashboards": {"type": "bool", "default": False},
+}
+# As plugins/doc_fragments/grafana.py documents them.
+OPTIONS: dict[str, dict[str, Any]] = {
+    "cluster": {"type": "str", "required": True},
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "grafana": {"type": "dict", "required": True, "options": _CONNECTION},
 }
 
 
@@ -107,6 +115,15 @@ class Grafana:
         if not isinstance(answer, (dict, list)):
             raise GrafanaError(f"{self._url} answers with a page instead of JSON; is a login proxy in front of it?")
         return answer
+
+
+def converge(module: AnsibleModule, dashboards: Sequence[dict[str, Any]], default_folder: str) -> Outcome:
+    options = module.params["grafana"]
+    require_plain_url(module, "Grafana's url", options["url"])
+    if module.params["state"] == "absent":
+        return withdraw(options, [dashboard["uid"] for dashboard in dashboards], module.check_mode)
+    folder = default_folder if options["folder"] is None else options["folder"]
+    return publish({**options, "folder": folder}, dashboards, module.params["cluster"], module.check_mode)
 
 
 def publish(options: Mapping[str, Any], dashboards: Sequence[dict[str, Any]], owner: str, check_mode: bool) -> Outcome:

@@ -28,6 +28,11 @@ options:
     description: The role's C(gpu_monitoring_scraping).
     type: dict
     default: {}
+  alert_groups:
+    description: Further Prometheus rule groups, delivered with the GPU alerts.
+    type: list
+    elements: dict
+    default: []
   sidecar:
     description: The role's C(gpu_monitoring_sidecar).
     type: dict
@@ -74,6 +79,7 @@ def main() -> None:
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "exporters": {"type": "dict", "default": {}},
             "scraping": {"type": "dict", "default": {}},
+            "alert_groups": {"type": "list", "elements": "dict", "default": []},
             "sidecar": {"type": "dict", "default": {}},
         },
         supports_check_mode=True,

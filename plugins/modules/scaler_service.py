@@ -39,6 +39,14 @@ options:
     description: Try a version and config again that failed to start before.
     type: bool
     default: false
+  observe:
+    description: Run a daemon that changes nothing. Its config and log go into C(observe) under O(directory).
+    type: bool
+    default: false
+  take_over:
+    description: Stop the Java scaler if it runs. It is started again if the daemon does not come up.
+    type: bool
+    default: false
   release:
     description: Set by the action plugin. The ID of the daemon's version.
     type: str
@@ -85,9 +93,12 @@ def converge(module: AnsibleModule) -> Outcome:
     wanted = rollout.Wanted(
         release=options["release"],
         config=options["config"].encode(),
-        directory=Path(options["directory"]),
+        # The jar has the same names for its config and its log.
+        directory=Path(options["directory"], "observe" if options["observe"] else ""),
         bundle=Path(options["bundle"]) if options["bundle"] else None,
         retry_failed=options["retry_failed"],
+        observe=options["observe"],
+        take_over=options["take_over"] and not options["observe"],
     )
     return rollout.converge(wanted, Path(module.tmpdir), module.check_mode, module._diff)
 
@@ -100,6 +111,8 @@ def main() -> None:
             "directory": {"type": "path", "default": "/data"},
             "wheel_dir": {"type": "str"},
             "retry_failed": {"type": "bool", "default": False},
+            "observe": {"type": "bool", "default": False},
+            "take_over": {"type": "bool", "default": False},
             "release": {"type": "str"},
             "bundle": {"type": "path"},
         },

@@ -13,3 +13,13 @@ def site():
 def _show_the_log(site):
     yield
     print(site.shell("tail -n 60 /data/scaler.log || true"))  # pytest shows it for a test that failed
+
+
+@pytest.fixture
+def ends_clean(site):
+    yield
+    site.shell("scancel --partition=burst; scancel --partition=stable")
+    site.wait_for_only([])
+    assert site.containers.hostnames() == {"master"}
+    assert site.cloud()["group"]["desired"] == 0
+    assert sorted(site.nodes().values()) == ["FUTURE+DYNAMIC_NORM"] * 4 + ["IDLE"]

@@ -5,33 +5,12 @@ import pytest
 from lab.workspace import wait_for
 
 MAXIMUM = 4
+pytestmark = pytest.mark.usefixtures("ends_clean")
 
 
 def wait_until(site, job, state):
     wait_for(f"job {job} to be {state}", lambda: site.jobs()[job][0] == state)
     return site.jobs()[job][1]
-
-
-def wait_for_nodes(site, names):
-    def settled():
-        return set(site.elastic_nodes()) == set(names) == set(site.cloud()["servers"])
-
-    wait_for(f"only {names} to be left", settled)
-
-
-def placeholders(site):
-    return [state for name, state in site.nodes().items() if name.startswith("scaler-slot")]
-
-
-@pytest.fixture(autouse=True)
-def _ends_clean(site):
-    yield
-    site.shell("scancel --user=root")
-    wait_for_nodes(site, [])
-    assert site.containers.hostnames() == {"master"}
-    assert site.cloud()["group"]["desired"] == 0
-    assert placeholders(site) == ["FUTURE+DYNAMIC_NORM"] * MAXIMUM
-    assert (len(site.nodes()), site.nodes()["master"]) == (MAXIMUM + 1, "IDLE")
 
 
 def test_a_three_node_job_runs_on_an_empty_partition(site):
@@ -48,7 +27,7 @@ def test_a_long_job_and_a_suspended_one_outlive_a_scale_in(site):
     long, suspended, short = (site.submit("--no-requeue", "sleep 600") for _job in range(3))
     busy = [wait_until(site, job, "RUNNING") for job in (long, suspended, short)]
     site.shell(f"scontrol suspend {suspended}; scancel {short}")
-    wait_for_nodes(site, busy[:2])
+    site.wait_for_only(busy[:2])
     assert [site.jobs()[job][0] for job in (long, suspended)] == ["RUNNING", "SUSPENDED"]
     assert not any("DRAIN" in state for state in site.nodes().values())
 
@@ -69,7 +48,7 @@ def test_a_reserved_node_and_an_operators_drain_are_left_alone(site):
         f"scontrol create reservation reservationname=r starttime=now+1day duration=5 nodes={reserved} users=root "
         f"flags=ignore_jobs; scancel {job}"
     )
-    wait_for_nodes(site, [drained, reserved])
+    site.wait_for_only([drained, reserved])
     assert "disk=bad" in site.shell("sinfo --list-reasons")
     site.shell(f"scontrol update nodename={drained} state=resume; scontrol delete reservationname=r")
 
@@ -94,7 +73,7 @@ def test_nodes_that_are_down_or_lost_are_cleared_away(site):
     site.shell(f"scontrol update nodename={down} state=down reason=crashed")
     site.cloud(delete_server=site.cloud()["servers"][lost])
     wait_until(site, jobs[1], "NODE_FAIL")
-    wait_for_nodes(site, [])
+    site.wait_for_only([])
 
 
 def test_an_instance_that_never_registers_is_replaced(site):

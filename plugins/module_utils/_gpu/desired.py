@@ -46,7 +46,7 @@ def _for_prometheus(settings: Settings, jobs: list[scraping.Job], operator_kinds
     elif jobs:
         snippets["scrape-configs.yaml"] = {"scrape_configs": [job.scrape_config(settings.scraping) for job in jobs]}
 
-    alerts = {"groups": rules.alert_groups(settings.sources, settings.autoscalers)}
+    alerts = {"groups": rules.alert_groups(settings.sources, settings.autoscalers) + settings.alert_groups}
     if "PrometheusRule" in operator_kinds:
         made.append(objects.make("PrometheusRule", SNIPPETS, settings.namespace, settings.scraping.labels, spec=alerts))
     else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from .._alerts import alert
 from . import queries
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_UTILIZATION, Source
@@ -43,7 +44,7 @@ def _source_alerts(source: Source) -> Iterator[Manifest]:
     full = f"{every.pods(MEMORY_UTILIZATION, across_cards='max')} > {_NEARLY_FULL_PERCENT}"
     if source.pods:  # a pod's figure is the mean of its cards, which hides a full one
         full += f" or ({every.all_cards(MEMORY_UTILIZATION)}) > {_NEARLY_FULL_PERCENT}"
-    yield _alert(
+    yield alert(
         "GpuMemoryNearlyFull",
         full,
         "5m",
@@ -58,7 +59,7 @@ def _source_alerts(source: Source) -> Iterator[Manifest]:
     if source.has_exporter:  # a pod that never starts is no target at all
         names = queries.matches("daemonset", ".*dcgm-exporter.*" if source is DCGM else ".*gpu-exporter.*")
         down += f" or kube_daemonset_status_number_unavailable{{{names}}} > 0"
-    yield _alert(
+    yield alert(
         "GpuExporterDown",
         down,
         "5m",
@@ -76,27 +77,17 @@ def _autoscaler_alerts(autoscalers: Sequence[Autoscaler]) -> Iterator[Manifest]:
         for namespace in sorted(names)
     )
     subject = "{{ $labels.namespace }}/{{ $labels.horizontalpodautoscaler }}"
-    yield _alert(
+    yield alert(
         "GpuAutoscalerAtMaximum",
         f"({replicas}) >= ({HPA}_spec_max_replicas > {HPA}_spec_min_replicas)",
         "15m",
         f"{subject} stays at its maximum of {{{{ $value }}}} replicas. It needs more, or its target is too low.",
     )
     # A workload scaled to zero by hand also turns its HPA inactive.
-    yield _alert(
+    yield alert(
         "GpuAutoscalerWithoutMetric",
         f'{HPA}_status_condition{{condition="ScalingActive",status="false"}} == 1 '
         f"and ignoring (condition, status) (({replicas}) > 0)",
         "10m",
         f"{subject} gets no metric and does not scale. playbooks/verify.yml names the broken link.",
     )
-
-
-def _alert(name: str, expression: str, lasting: str, description: str) -> Manifest:
-    return {
-        "alert": name,
-        "expr": expression,
-        "for": lasting,
-        "labels": {"severity": "warning"},
-        "annotations": {"description": description},
-    }

@@ -54,6 +54,7 @@ class Settings:
     exporters: Mapping[str, Exporter]
     scraping: Scraping
     sidecar: Sidecar | None
+    alert_groups: list[dict[str, Any]]
 
     def source_of(self, autoscaler: Autoscaler) -> Source:
         return SOURCES[autoscaler.source] if autoscaler.source else self.sources[0]
@@ -86,6 +87,7 @@ def from_options(options: Mapping[str, Any]) -> Settings:
         exporters={str(name): exporter for name, exporter in exporters.items()},
         scraping=parse(Scraping, options.get("scraping", {}), "gpu_monitoring_scraping"),
         sidecar=parse(Sidecar, sidecar, "gpu_monitoring_sidecar") if sidecar else None,
+        alert_groups=options.get("alert_groups", []),
     )
     for autoscaler in settings.autoscalers:
         if settings.source_of(autoscaler) not in settings.sources:

@@ -28,6 +28,8 @@ class Record:
     fingerprint: str = ""
     failed_fingerprint: str = ""
     failure: str = ""
+    observing: bool = False
+    jar_command: str = ""  # of the Java scaler that was taken over
 
     @classmethod
     def load(cls) -> Record:
@@ -39,7 +41,7 @@ class Record:
 
     @property
     def installed(self) -> Release:
-        return Release(RELEASES / self.release)
+        return Release(RELEASES / self.release, self.observing)
 
 
 def predecessor_of(config: Path) -> Path:
@@ -77,6 +79,8 @@ ExecStart={" ".join(release.command)} run --config {unit_word(config, in_command
 SyslogIdentifier=scaler
 Restart=always
 RestartSec=5
+WatchdogSec=600
+NotifyAccess=main
 UMask=0027
 
 # Slurm lets only root change nodes. Beyond that, the daemon needs only to write in its folders.

@@ -42,10 +42,11 @@ def prune(keep: str) -> None:
 @dataclass(frozen=True)
 class Release:
     path: Path
+    observe: bool = False
 
     @property
     def command(self) -> tuple[str, ...]:
-        return (str(self.path / "bin" / "python"), "-I", "-m", "slurm_scaler")
+        return (str(self.path / "bin" / "python"), "-I", "-m", "slurm_scaler", *["--observe"] * self.observe)
 
     @property
     def is_installed(self) -> bool:
@@ -62,7 +63,7 @@ class Release:
         run(*pip, "--no-index", "--no-deps", "--no-compile", "--no-cache-dir", *sorted(wheels.glob("*.whl")))
         shutil.rmtree(wheels)
         # Compiles just what the daemon imports, which its sandbox would not let it do.
-        run(self.command[0], "-I", "-c", "import slurm_scaler.cli, slurm_scaler.cloud.huawei")
+        run(self.command[0], "-I", "-c", "import slurm_scaler.cli, slurm_scaler.cloud.huawei, slurm_scaler.metrics")
         (self.path / _COMPLETE).touch()
 
     def ask(self, command: str, config: Path) -> dict[str, Any]:
@@ -73,9 +74,9 @@ class Release:
             raise RefusalError(f"scaler {command} crashed: {done.stderr.strip()[-2000:]}") from None
         return answer
 
-    def require(self, command: str, config: Path, heading: str) -> dict[str, Any]:
+    def require(self, command: str, config: Path, heading: str, tolerated: str = "") -> dict[str, Any]:
         answer = self.ask(command, config)
-        verdict(heading, answer.get("findings", []))
-        if not answer["ok"]:
+        if "errors" in answer:
             raise RefusalError("\n".join([f"{heading}:", *answer["errors"]]))
+        verdict(heading, [finding for finding in answer.get("findings", ()) if finding["link"] != tolerated])
         return answer

@@ -13,7 +13,7 @@ from . import layout
 from .layout import LAUNCHER, SERVICE, UNIT, Record
 from .releases import HOME
 
-_STATE_FILES = ("state.json", "status.json", "lock")
+_STATE_FILES = ("state.json", "status.json", "orders.json", "lock")
 
 
 def remove(check_mode: bool) -> Outcome:
@@ -29,6 +29,8 @@ def remove(check_mode: bool) -> Outcome:
         f"{'restore' if file else 'delete'} {path}" for path, file in files.items() if file or path.exists()
     ]
     outcome.changes += [f"delete {HOME}"] * HOME.exists()
+    if record.jar_command:  # not started unasked, since it spends money
+        outcome.warnings.append(f"To hand back to the Java scaler, enable its policies and run: {record.jar_command}")
     if check_mode or not outcome.changes:
         return outcome
 

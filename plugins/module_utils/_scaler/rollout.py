@@ -14,6 +14,7 @@ from .. import _host as host
 from .._host import MANAGED, File
 from .._outcome import Outcome, RefusalError
 from . import layout, releases
+from .jar import Jar
 from .layout import LAUNCHER, SERVICE, UNIT, Record
 from .releases import RELEASES, Release
 
@@ -29,6 +30,8 @@ class Wanted:
     directory: Path
     bundle: Path | None  # given when the release is not installed yet
     retry_failed: bool = False
+    observe: bool = False
+    take_over: bool = False
 
     @property
     def config_path(self) -> Path:
@@ -43,6 +46,7 @@ class Plan:
     fingerprint: str
     start: bool
     enable: bool
+    jar: Jar | None  # to stop
 
     @property
     def stale(self) -> list[Path]:
@@ -52,33 +56,35 @@ class Plan:
 def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -> Outcome:
     os.umask(0o022)
     record = Record.load()
-    release = Release(RELEASES / wanted.release)
+    release = Release(RELEASES / wanted.release, wanted.observe)
 
     # Everything is first tried from the scratch folder, so that a refusal leaves the host as it was.
     candidate = release
     if not release.is_installed:
-        candidate = Release(scratch / "release")
+        candidate = Release(scratch / "release", wanted.observe)
         candidate.install(_bundle(wanted))
     draft = scratch / layout.CONFIG_NAME
     host.write(draft, File(wanted.config, 0o600))
     settings = candidate.require("check-config", draft, "The scaler's config is not valid")["settings"]
-    candidate.require("preflight", draft, "The scaler cannot work here yet, and nothing was changed")
+    heading = "The scaler cannot work here yet, and nothing was changed"
+    findings = candidate.require("preflight", draft, heading, tolerated="jar" if wanted.take_over else "")["findings"]
+    jar = next((Jar.running_as(finding["pid"]) for finding in findings if finding["link"] == "jar"), None)
 
-    plan = _plan(wanted, settings, release, record)
+    plan = _plan(wanted, settings, release, record, jar)
     if plan.fingerprint == record.failed_fingerprint and not wanted.retry_failed:
         raise RefusalError(
             "This version and config failed to start before, and were not tried again. "
             f"Change either, or run with -e scaler_retry_failed=true.\n{record.failure}"
         )
-    outcome = Outcome(_changes(plan, release))
+    outcome = Outcome(_changes(plan, release), warnings=[item["detail"] for item in findings if item["advisory"]])
     if diff_mode:
         _add_diffs(outcome, plan, wanted.config_path, settings, candidate)
     if outcome.changes and not check_mode:
-        outcome.warnings = _apply(plan, wanted, release, record)
+        outcome.warnings += _apply(plan, wanted, release, record)
     return outcome
 
 
-def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Record) -> Plan:
+def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Record, jar: Jar | None) -> Plan:
     config = wanted.config_path
     log_dir = Path(settings["daemon"]["log-dir"] or wanted.directory)
     folders = {Path(settings["daemon"]["state-dir"]): 0o700, log_dir: 0o755}
@@ -107,12 +113,13 @@ def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Re
     outdated = fingerprint != record.fingerprint or not release.is_installed
     rewritten = any(getattr(before[path], "content", None) != ours[path].content for path in (config, UNIT))
     missing = any(not folder.exists() for folder in folders)
-    start = outdated or rewritten or missing or service["ActiveState"] != "active"
-    return Plan(before, after, folders, fingerprint, start, enable=service["UnitFileState"] != "enabled")
+    start = outdated or rewritten or missing or service["ActiveState"] != "active" or jar is not None
+    return Plan(before, after, folders, fingerprint, start, service["UnitFileState"] != "enabled", jar)
 
 
 def _changes(plan: Plan, release: Release) -> list[str]:
     changes = [] if release.is_installed else [f"install {release.path}"]
+    changes += [f"stop the Java scaler, process {plan.jar.pid}"] if plan.jar else []
     changes += [f"{'write' if plan.after[path] else 'delete'} {path}" for path in plan.stale]
     changes += [f"enable {SERVICE}"] * plan.enable
     return changes + [f"{'restart' if plan.before[UNIT] else 'start'} {SERVICE}"] * plan.start
@@ -138,6 +145,13 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
     if not release.is_installed:
         release.install(_bundle(wanted))
     warnings: list[str] = []
+    if wanted.observe and record.config and not record.observing:  # an observer would leave our drains for good
+        host.run("systemctl", "stop", SERVICE)
+        record.installed.require("release", Path(record.config), "The scaler is stopped, but could not clean up")
+    if plan.jar:
+        record.jar_command = plan.jar.shell_line
+        record.save()
+        plan.jar.stop()
     try:
         for folder, mode in plan.folders.items():
             folder.mkdir(mode=mode, parents=True, exist_ok=True)
@@ -147,19 +161,27 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
             warnings = _wait_for_first_round(release, wanted.config_path)
     except (RefusalError, OSError) as error:
         record.failed_fingerprint, record.failure = plan.fingerprint, str(error)
-        raise RefusalError(f"The scaler did not come up. {_roll_back(plan, record)}\n{error}") from None
+        raise RefusalError(
+            f"The scaler did not come up. {_roll_back(plan, record, release, wanted.config_path)}\n{error}"
+        ) from None
     host.run("systemctl", "enable", SERVICE)
-    Record(wanted.release, str(wanted.config_path), plan.fingerprint).save()
+    config = str(wanted.config_path)
+    Record(wanted.release, config, plan.fingerprint, observing=wanted.observe, jar_command=record.jar_command).save()
     releases.prune(keep=wanted.release)
     return warnings
 
 
-def _roll_back(plan: Plan, record: Record) -> str:
+def _roll_back(plan: Plan, record: Record, failed: Release, config: Path) -> str:
     host.run("systemctl", "stop", SERVICE, check=False)
+    if not record.config or record.observing:  # no daemon follows that would tend what a first round has begun
+        host.run(*failed.command, "release", "--config", config, check=False)
     _write(plan.before, plan)
     if plan.before[UNIT]:
         host.run("systemctl", "restart", SERVICE)
     record.save()
+    if plan.jar:
+        plan.jar.start()
+        return "The Java scaler was started again."
     return "The previous version and config were started again." if plan.before[UNIT] else "Its service was removed."
 
 

@@ -39,6 +39,11 @@ argument_specs:
         description: How Prometheus is to scrape.
         type: dict
         default: {}
+      gpu_monitoring_alert_groups:
+        description: Further Prometheus rule groups, delivered with the GPU alerts.
+        type: list
+        elements: dict
+        default: []
       gpu_monitoring_grafana:
         description: The Grafana to send dashboards to.
         type: dict

@@ -21,6 +21,7 @@
     autoscalers: "{{ gpu_monitoring_autoscalers }}"
     exporters: "{{ gpu_monitoring_exporters }}"
     scraping: "{{ gpu_monitoring_scraping }}"
+    alert_groups: "{{ gpu_monitoring_alert_groups }}"
     sidecar: "{{ gpu_monitoring_sidecar }}"
 
 - name: Publish the dashboards

@@ -5,6 +5,9 @@ scaler_config_file: ""
 scaler_dir: /data
 scaler_wheel_dir: ""
 scaler_retry_failed: false
+scaler_observe: false
+scaler_take_over: false
+scaler_grafana: {}
 
 scaler_node_packages: []
 scaler_node_features: [burst]

@@ -29,6 +29,19 @@ argument_specs:
         description: Try a version and config again that failed to start before.
         type: bool
         default: false
+      scaler_observe:
+        description: Run beside the Java scaler, change nothing, and log what would be done.
+        type: bool
+        default: false
+      scaler_take_over:
+        description: Stop the Java scaler if it runs, and take its place.
+        type: bool
+        default: false
+      scaler_grafana:
+        description: The Grafana to send the scaler's dashboard to, as `gpu_monitoring_grafana`.
+        type: dict
+        no_log: true
+        default: {}
 
   node_image:
     short_description: Prepare the machine from which the elastic nodes' image is taken

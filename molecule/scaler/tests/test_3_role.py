@@ -1,4 +1,4 @@
-"""What the role does on a master that already runs the scaler. The last test removes it."""
+"""What the role does on a master that already runs the scaler. The last two tests end without it."""
 
 import shutil
 
@@ -59,10 +59,13 @@ def test_keys_are_rotated_with_one_restart_and_never_shown(site):
 
 
 def test_a_hand_edit_and_a_stopped_service_are_mended(site):
+    site.shell("scaler pause --scale-in")
     site.shell("sed -i 's/cpu: 4/cpu: 5/' /data/scalerConfig.yaml; systemctl disable --now slurm-scaler")
     assert play("playbooks/verify.yml", "--limit=slurm_master", succeeds=False).says("daemon: it is not running")
     assert converge("--diff").says("-slurm.cpu: 5 +slurm.cpu: 4")
     assert site.shell("systemctl is-enabled slurm-scaler") == "enabled\n"
+    assert site.scaler("status")["picture"]["brakes"]["paused"]
+    site.shell("scaler resume")
     assert not play("playbooks/verify.yml", "--limit=slurm_master").changed
 
 
@@ -87,7 +90,7 @@ def test_a_version_that_does_not_come_up_leaves_the_old_one_running(site, tmp_pa
     clone = tmp_path / "any name"
     shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*"))
     daemon = clone / "roles/scaler/files/daemon/src/slurm_scaler/daemon.py"
-    daemon.write_text(daemon.read_text().replace("pause = self.round()", "pause = 1 / 0"))
+    daemon.write_text(daemon.read_text().replace("plan, done = self.round(snapshot)", "plan, done = 1 / 0"))
     broken = {"inventory": ROOT / "inventories/lab", "cwd": clone, "env": {"XDG_CACHE_HOME": str(tmp_path)}}
     files = site.shell(f"sha256sum {FILES}")
 
@@ -109,7 +112,7 @@ def test_absent_takes_away_what_is_ours_and_spares_jobs_and_logs(site, tmp_path)
     file.write_text("# 弹性节点 {{ not a template }}\n" + yaml.safe_dump(config(task={"delete-instance-period": 3600})))
     converge(scaler_config={}, scaler_config_file=str(file))
     assert site.shell("cat /data/scalerConfig.yaml") == file.read_text()
-    kept, first, second = (site.submit("--no-requeue", "sleep 600") for _job in range(3))
+    kept, first, second = (site.submit("--no-requeue", "sleep 1800") for _job in range(3))
     wait_for("three jobs", lambda: all(site.jobs()[job][0] == "RUNNING" for job in (kept, first, second)))
     site.shell(f"scancel {first}")
     wait_for("one removal", lambda: len(site.elastic_nodes()) == 2)
@@ -127,3 +130,34 @@ def test_absent_takes_away_what_is_ours_and_spares_jobs_and_logs(site, tmp_path)
     assert "/data/scaler.log" in left
     assert all(name.endswith(".log") for name in left)
     assert not converge(scaler_state="absent").changed
+
+
+def test_observing_beside_the_jar_taking_over_and_handing_back_lose_no_job(site):
+    """The group has two members, one of them busy, from the test before."""
+    [job] = [job for job, (state, _nodes) in site.jobs().items() if state == "RUNNING"]
+    site.shell("echo 'theirs: yes' > /data/scalerConfig.yaml; cp $(realpath /usr/bin/python3) /opt/java")
+    site.shell(
+        "systemd-run --working-directory=/data /opt/java -c 'import time; time.sleep(999)' -jar scaler-0.0.1.jar"
+    )
+    jar_runs = "pgrep --count --exact java || true"
+    before = (site.nodes(), site.cloud()["writes"], site.shell("sha256sum /data/scaler.log /data/scalerConfig.yaml"))
+
+    converge(scaler_observe=True)
+    wait_for("its proposal", lambda: "would drain node-" in site.shell("cat /data/observe/scaler.log"))
+    assert (
+        site.nodes(),
+        site.cloud()["writes"],
+        site.shell("sha256sum /data/scaler.log /data/scalerConfig.yaml"),
+    ) == before
+    assert site.shell(jar_runs) == "1\n"
+
+    converge(scaler_take_over=True)
+    assert (site.shell(jar_runs), site.shell("cat /data/scalerConfig.yaml.before-ansible")) == ("0\n", "theirs: yes\n")
+    site.wait_for_only([site.jobs()[job][1]])
+    assert [instance["protected"] for instance in site.cloud()["instances"]] == [True]
+
+    run = converge(scaler_state="absent")
+    assert run.says("run: cd /data && nohup /opt/java -c")
+    assert (site.jobs()[job][0], site.shell("cat /data/scalerConfig.yaml")) == ("RUNNING", "theirs: yes\n")
+    assert [instance["protected"] for instance in site.cloud()["instances"]] == [False]
+    assert site.containers.hostnames() == {"master", site.jobs()[job][1]}

@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+from typing import Any
+
+
+def alert(name: str, expression: str, lasting: str, description: str) -> dict[str, Any]:
+    return {
+        "alert": name,
+        "expr": expression,
+        "for": lasting,
+        "labels": {"severity": "warning"},
+        "annotations": {"description": description},
+    }
