@@ -1,0 +1,58 @@
+"""Runs on the lab's master: fills Slurm up, then times one round, without cloud calls, against two bare commands."""
+
+from __future__ import annotations
+
+import logging
+import resource
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import slurm_scaler.cloud.huawei  # noqa: F401  (the SDKs count toward the daemon's memory)
+from slurm_scaler import config_file
+from slurm_scaler.daemon import Daemon
+from slurm_scaler.sim.world import World
+from slurm_scaler.slurm.commands import SlurmCommands
+
+_FILL = """
+echo MaxArraySize=100001 >> /etc/slurm/slurm.conf; echo MaxJobCount=200000 >> /etc/slurm/slurm.conf
+systemctl restart slurmctld; sleep 3
+scontrol create nodename=large-[1-5000] cpus=4 realmemory=15800 feature=burst state=future
+scontrol update partitionname=burst state=down
+printf '#!/bin/sh\\n' > job.sh
+seq 5000 | xargs -P4 -I{} sh -c 'sbatch -Q -o /dev/null -c$((1 + {} % 4)) --mem=$((500 + {} % 150 * 100)) job.sh'
+sbatch -Q -o /dev/null --array=1-100000 --mem=1000 job.sh
+scontrol update partitionname=burst state=up; sleep 10
+"""
+_BARE = "squeue -h -t PD -o '%i|%P|%r|%D|%C|%m|%K'; scontrol -F -o show nodes"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    logging.disable(logging.CRITICAL)
+    subprocess.run(["sh", "-ec", _FILL], check=True)
+    settings = config_file.load(Path("/data/scalerConfig.yaml"))
+    world = World(settings, maximum=300)
+    daemon = Daemon(settings, SlurmCommands(), world.cloud, world.clock, world.store, "master", observing=True)
+    pairs = [
+        (
+            seconds(lambda: daemon.round(daemon.observer.look(daemon.memory))),
+            seconds(lambda: subprocess.run(["sh", "-ec", _BARE], stdout=subprocess.PIPE, check=True)),
+        )
+        for _repeat in range(7)
+    ]
+    ours, bare = map(statistics.median, zip(*pairs))
+    picture, peak = daemon.reporter.status.picture, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(f"A large round {ours:.2f} s, the bare commands {bare:.2f} s. Ratio {ours / bare:.2f}; at most 3")
+    print(f"It found {picture and picture.nodes_needed} nodes needed, in {peak:.0f} MiB; the target is under 150")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The planner at ten times the size, and the loop's memory over 100,000 rounds. Neither needs a lab."""
+
+from __future__ import annotations
+
+import logging
+import random
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from lab.workspace import say
+from slurm_scaler.cloud.model import Fleet, Group
+from slurm_scaler.planning import planner
+from slurm_scaler.planning.snapshot import Pool, Snapshot
+from slurm_scaler.sim import histories, world
+from slurm_scaler.slurm.model import Cluster, Config, Node, Partition, Request, Shape, WaitingJob
+from slurm_scaler.state import Memory, Orders
+
+_SHAPE = Shape(4, 16384, features=frozenset(["burst"]))
+_ROUNDS = 100_000
+
+
+def snapshot_of(size: int) -> Snapshot:
+    """`size` nearly full nodes, as many mixed jobs, and an array of twenty times as many tasks."""
+    dice, burst = random.Random(size), frozenset(["burst"])
+    nodes = [
+        Node(
+            f"hpc-{n}",
+            _SHAPE,
+            frozenset(["MIXED"]),
+            burst,
+            cpus_used=dice.choice([3, 4, 4]),
+            memory_used=dice.randint(8000, 16384),
+        )
+        for n in range(size)
+    ]
+    requests = (
+        Request(dice.choice([1, 1, 2, 8]), dice.choice([1, 2, 4]), memory_per_node=dice.randrange(500, 16000, 100))
+        for _job in range(size)
+    )
+    jobs = [WaitingJob(str(number), request, ("burst",)) for number, request in enumerate(requests)]
+    jobs.append(
+        WaitingJob(f"{size}_[...]", Request(memory_per_node=1000), ("burst",), array_id=str(size), copies=20 * size)
+    )
+    cluster = Cluster(
+        Config(max_node_count=size + 600), {"burst": Partition("burst")}, {n.name: n for n in nodes}, jobs
+    )
+    return Snapshot(
+        1e9, "master", cluster, Fleet(Group("g", 0, 300, 0), flavor=world.FLAVOR), burst, None, Orders(), None
+    )
+
+
+def planning_seconds(size: int) -> float:
+    snapshot = snapshot_of(size)
+    pool, times = Pool("burst", 4, stable_nodes=frozenset(snapshot.cluster.nodes)), []
+    for _repeat in range(3):
+        fresh = replace(snapshot, cluster=replace(snapshot.cluster))  # without what the last repeat cached
+        started = time.process_time()
+        planner.plan(fresh, pool, Memory())
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def resident_mebibytes() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
+
+
+def memory_over_rounds() -> tuple[float, float]:
+    """After a tenth of the rounds and after all, with a job that buys a node every 200 rounds."""
+    simulated, early = world.World(histories.SETTINGS), 0.0
+    simulated.slurm.register("stable", "stable", Shape(1, 1), dynamic=False)
+    for number in range(_ROUNDS):
+        if number % 200 == 0:
+            simulated.slurm.submit(Request(cpus_per_task=2), 100)
+        simulated.daemon.step()
+        if number == _ROUNDS // 10:
+            early = resident_mebibytes()
+    return early, resident_mebibytes()
+
+
+def main() -> None:
+    logging.disable(logging.CRITICAL)
+    early, late = memory_over_rounds()
+    say(f"Memory: {early:.1f} MiB after {_ROUNDS // 10} rounds, {late:.1f} MiB after {_ROUNDS}; it should be flat")
+    small, large = planning_seconds(5000), planning_seconds(50_000)
+    say(f"Planner: {small:.2f} s at 5,000 nodes, {large:.2f} s at 50,000. Ratio {large / small:.1f}; at most 15")
+
+
+if __name__ == "__main__":
+    main()
