@@ -1,0 +1,208 @@
+"""What a user declares: the keys of the `az ml` files and a few of ours, with the inventory laid over the file."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Optional, TypeVar
+
+from .._declared import Declared, parse
+from .._outcome import RefusalError
+from . import yaml_file
+from .documents import WORKER_VARIABLES, Json, combine, compact, shares
+from .load_check import LoadCheck
+from .sizing import Load, check_range
+
+AUTH_MODES = {"key": "Key", "amltoken": "AMLToken", "aadtoken": "AADToken"}
+IDENTITY_TYPES = {"systemassigned": "SystemAssigned", "userassigned": "UserAssigned"}
+
+_NAME = re.compile(r"(?=.{3,32}\Z)[A-Za-z][A-Za-z0-9]*(-[A-Za-z0-9]+)*")
+# A file may have these, for instance if `az ml ... show` wrote it. They declare nothing here.
+_IGNORED_IN_FILES = (
+    *("$schema", "id", "endpoint_name", "location", "kind"),
+    *("provisioning_state", "creation_context", "scoring_uri", "openapi_uri"),
+)
+_TUNING_KEYS = (
+    *("name", "state", "file", "type", "request_settings", "environment_variables", "instance_count"),
+    *("load", "max_instances", "server", "gate"),
+)
+
+
+def word(choice: str) -> str:
+    """`az ml` takes `aml_token` and `AMLToken` alike."""
+    return choice.lower().replace("_", "")
+
+
+def as_text(values: dict[str, Any]) -> dict[str, str | None]:
+    """ARM takes only text for tags and variables. None removes one."""
+    spelt = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in values.items()}
+    return {key: None if values[key] is None else text for key, text in spelt.items()}
+
+
+@dataclass(frozen=True)
+class _Resource(Declared):
+    name: str
+    state: Literal["present", "absent"] = "present"
+    file: Optional[str] = None
+    description: Optional[str] = None
+    tags: dict[str, Any] = field(default_factory=dict)
+    properties: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise ValueError(
+                f"name is {self.name!r}; use 3 to 32 letters, digits and single hyphens, with a letter first"
+            )
+        object.__setattr__(self, "name", self.name.lower())  # as the service does
+
+
+@dataclass(frozen=True)
+class RequestSettings(Declared):
+    max_concurrent_requests_per_instance: Optional[int] = None
+    request_timeout_ms: Optional[int] = None
+    max_queue_wait_ms: Optional[int] = None
+
+    def __post_init__(self) -> None:
+        check_range("max_concurrent_requests_per_instance", self.max_concurrent_requests_per_instance, 1, 2**31 - 1)
+        check_range("max_queue_wait_ms", self.max_queue_wait_ms, 0, 300_000)
+
+
+@dataclass(frozen=True)
+class Deployment(_Resource):
+    request_settings: RequestSettings = field(default_factory=RequestSettings)
+    environment_variables: dict[str, Any] = field(default_factory=dict)
+    instance_count: Optional[int] = None
+    load: Optional[Load] = None
+    max_instances: Optional[int] = None
+    server: Optional[Literal["azureml", "promptflow", "other"]] = None
+    gate: Optional[LoadCheck] = None
+    type: Optional[str] = None
+    instance_type: Optional[str] = None
+    # azure-ai-ml checks what is inside these.
+    model: Any = None
+    environment: Any = None
+    code_configuration: Any = None
+    scale_settings: Any = None
+    resources: Any = None
+    liveness_probe: Any = None
+    readiness_probe: Any = None
+    data_collector: Any = None
+    app_insights_enabled: Any = None
+    model_mount_path: Any = None
+    egress_public_network_access: Any = None
+    private_network_connection: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("instance_count", self.instance_count, 1, 10_000)
+        check_range("max_instances", self.max_instances, self.instance_count or 1, 10_000)
+        if self.max_instances and not self.load:
+            raise ValueError("max_instances bounds what load may ask for; add load, or set instance_count instead")
+        for name, value in self.environment_variables.items():
+            if isinstance(value, (dict, list)):
+                raise ValueError(f"environment_variables.{name} must be text; put it in quotes")
+            if name in WORKER_VARIABLES.values() and value is not None and not re.fullmatch(r"[1-9]\d*", str(value)):
+                raise ValueError(f"environment_variables.{name} is {value!r}; it must be a whole number from 1")
+        sets_workers = self.environment_variables.keys() & WORKER_VARIABLES.values()
+        if self.load and (sets_workers or self.request_settings.max_concurrent_requests_per_instance):
+            raise ValueError("load sets the concurrency and the workers; to choose them, set load.workers_per_instance")
+
+    @property
+    def definition(self) -> Json:
+        """What it declares beyond tuning. Only for this is azure-ai-ml needed."""
+        values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        return {key: value for key, value in values.items() if key not in _TUNING_KEYS and value not in (None, {})}
+
+
+@dataclass(frozen=True)
+class AssignedIdentity(Declared):
+    resource_id: str
+
+
+@dataclass(frozen=True)
+class Identity(Declared):
+    type: str
+    user_assigned_identities: list[AssignedIdentity] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if word(self.type) != ("userassigned" if self.user_assigned_identities else "systemassigned"):
+            raise ValueError("give type: system_assigned alone, or type: user_assigned with user_assigned_identities")
+
+
+@dataclass(frozen=True)
+class Endpoint(_Resource):
+    adopt: bool = False
+    auth_mode: Optional[str] = None
+    compute: Optional[str] = None
+    identity: Optional[Identity] = None
+    public_network_access: Optional[str] = None
+    traffic: Optional[dict[str, int]] = None
+    mirror_traffic: Optional[dict[str, int]] = None
+    deployments: list[Any] = field(default_factory=list)  # each a Deployment, once its own file is read
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.auth_mode is not None and word(self.auth_mode) not in AUTH_MODES:
+            raise ValueError(f"auth_mode is {self.auth_mode!r}; use key, aml_token or aad_token")
+        if (self.public_network_access or "enabled").lower() not in ("enabled", "disabled"):
+            raise ValueError(f"public_network_access is {self.public_network_access!r}; use enabled or disabled")
+        for name, share in (self.traffic or {}).items():
+            check_range(f"traffic.{name}", share, 0, 100)
+        for name, share in (self.mirror_traffic or {}).items():
+            check_range(f"mirror_traffic.{name}", share, 0, 50)
+        if (total := sum(shares(self.traffic).values())) not in (0, 100):
+            raise ValueError(f"traffic adds up to {total}; it must add up to 100, or to 0")
+        if len(shares(self.mirror_traffic)) > 1:
+            raise ValueError("mirror_traffic names several deployments; Azure mirrors to only one")
+
+
+R = TypeVar("R", Endpoint, Deployment)
+
+
+def parse_endpoints(entries: list[Any]) -> list[Endpoint]:
+    endpoints = []
+    for index, entry in enumerate(entries):
+        endpoint = _parse_with_file(Endpoint, entry, f"endpoints[{index}]")
+        deployments = [
+            _parse_with_file(Deployment, item, f"endpoints[{index}].deployments[{position}]")
+            for position, item in enumerate(endpoint.deployments)
+        ]
+        _refuse_twins([deployment.name for deployment in deployments], f"endpoints[{index}].deployments")
+        endpoints.append(dataclasses.replace(endpoint, deployments=deployments))
+    _refuse_twins([endpoint.name for endpoint in endpoints], "endpoints")
+    return endpoints
+
+
+def _parse_with_file(kind: type[R], entry: Any, variable: str) -> R:
+    if not isinstance(entry, dict):
+        return parse(kind, entry, variable)
+    entry = compact(entry)
+    # What is being removed may have lost its file already.
+    if not isinstance(entry.get("file"), str) or (entry.get("state") == "absent" and "name" in entry):
+        return parse(kind, entry, variable)
+    path = Path(entry["file"]).expanduser().absolute()
+    written = {key: value for key, value in compact(yaml_file.read(path)).items() if key not in _IGNORED_IN_FILES}
+    if "load" in entry:
+        _drop(written.get("request_settings"), "max_concurrent_requests_per_instance")
+        _drop(written.get("environment_variables"), *WORKER_VARIABLES.values())
+    merged = combine(written, entry, whole=("traffic", "mirror_traffic", "identity", "scale_settings"))
+    yaml_file.refuse_placeholders(path, {key: merged[key] for key in written})
+    try:
+        return parse(kind, {**merged, "file": str(path)}, variable)
+    except RefusalError as refusal:
+        raise RefusalError(f"{refusal} (in the inventory, or in {path})") from None
+
+
+def _drop(section: object, *keys: str) -> None:
+    for key in keys:
+        if isinstance(section, dict):
+            section.pop(key, None)
+
+
+def _refuse_twins(names: list[str], variable: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise RefusalError(f"{variable} has {name} {count} times; declare it once")

@@ -1,0 +1,82 @@
+"""A deployment's definition as ARM's JSON, by way of azure-ai-ml's own schema. Nothing here writes."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._outcome import RefusalError
+from .assets import Assets, Found, Upload, refusing_sdk_errors
+from .declared import Deployment, as_text
+from .documents import Json, Keys, at, combine, nest
+
+_COLLECTED_DATA = "azureml://datastores/workspaceblobstore/paths/modelDataCollector"
+
+
+@dataclass(frozen=True)
+class Definition:
+    patch: Json = field(default_factory=dict)
+    uploads: list[Upload] = field(default_factory=list)
+    # As ARM would show them, for what is not registered yet.
+    model: Json | None = None
+    environment: Json | None = None
+
+
+def read(assets: Assets, endpoint: str, deployment: Deployment, kind: str, live: Json | None) -> Definition:
+    if not deployment.definition:
+        return Definition()
+    with refusing_sdk_errors(deployment.file or f"{endpoint}/{deployment.name}"):
+        entity = _load(endpoint, deployment, kind, live)
+        resolved: dict[Keys, Found] = {}
+        if entity.model:
+            resolved["properties", "model"] = assets.model(entity.model)
+        if entity.environment:
+            resolved["properties", "environmentId"] = assets.environment(entity.environment)
+        if code := entity.code_configuration:
+            keys = ("properties", "codeConfiguration", "codeId")
+            resolved[keys] = assets.code(entity.base_path, code.code, code.scoring_script, at(live, *keys))
+        for name, collection in (entity.data_collector.collections if entity.data_collector else {}).items():
+            # The names under which `az ml` registers collected data.
+            resolved["properties", "dataCollector", "collections", name, "dataId"] = assets.data(
+                collection.data,
+                f"{endpoint}-{deployment.name}-{name}",
+                f"{_COLLECTED_DATA}/{endpoint}/{deployment.name}/{name}",
+            )
+            collection.data = None
+        patch = _declared_part(entity._to_rest_object(location="").as_dict(), deployment)
+    for asset_keys, (asset_id, _entity) in resolved.items():
+        patch = combine(patch, nest(asset_keys, asset_id))
+    model, environment = entity.model, entity.environment
+    return Definition(
+        patch,
+        [Upload(asset_keys, asset) for asset_keys, (_id, asset) in resolved.items() if asset is not None],
+        {"modelType": model.type} if hasattr(model, "type") else None,
+        {"image": environment.image, "inferenceConfig": environment.inference_config}
+        if hasattr(environment, "image")
+        else None,
+    )
+
+
+def _load(endpoint: str, deployment: Deployment, kind: str, live: Json | None) -> Any:
+    import yaml
+    from azure.ai.ml import load_online_deployment
+
+    document = {**deployment.definition, "name": deployment.name, "endpoint_name": endpoint, "type": kind}
+    if kind == "managed" and not document.setdefault("instance_type", at(live, "properties", "instanceType")):
+        raise RefusalError(f"{endpoint}/{deployment.name} needs an instance_type, such as Standard_DS3_v2")
+    # Paths start at the file's folder.
+    origin = deployment.file or str(Path.cwd() / "inventory")
+    return load_online_deployment(io.StringIO(yaml.safe_dump(document)), relative_origin=origin)
+
+
+def _declared_part(body: Json, deployment: Deployment) -> Json:
+    """Without the SDK's defaults, which would undo what was set elsewhere."""
+    properties = body["properties"]
+    if deployment.app_insights_enabled is None:
+        properties.pop("appInsightsEnabled", None)
+    if deployment.scale_settings is None:
+        properties.pop("scaleSettings", None)
+    properties["properties"] = as_text(properties.get("properties") or {})
+    return {"tags": as_text(deployment.tags), "properties": properties}

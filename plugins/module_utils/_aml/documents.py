@@ -1,0 +1,145 @@
+"""ARM's JSON documents, and the patches that we lay over them. What a patch leaves out stays as it is."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+Json = dict[str, Any]
+Keys = tuple[str, ...]
+
+VARIABLES = ("properties", "environmentVariables")
+OWNER_TAG = {"managed-by": "mlfleet.ops"}
+WORKER_VARIABLES = {"azureml": "WORKER_COUNT", "promptflow": "PROMPTFLOW_WORKER_NUM"}
+
+_REPLACED_WHOLE = ("traffic", "mirrorTraffic")
+_DURATIONS = ("requestTimeout", "maxQueueWait", "initialDelay", "period", "timeout", "pollingInterval")
+_CASE_MATTERS = {"tags", "environmentVariables", "description", "scoringScript", "modelMountPath"}
+_READ_ONLY: tuple[Keys, ...] = (
+    ("id",),
+    ("name",),
+    ("type",),
+    ("systemData",),
+    ("identity", "principalId"),
+    ("identity", "tenantId"),
+    ("properties", "provisioningState"),
+    ("properties", "scoringUri"),
+    ("properties", "swaggerUri"),
+    ("properties", "properties", "AzureAsyncOperationUri"),
+)
+
+
+def at(document: Any, *keys: str) -> Any:
+    for key in keys:
+        document = document.get(key) if isinstance(document, dict) else None
+    return document
+
+
+def nest(keys: Keys, value: Any) -> Json:
+    return {keys[0]: nest(keys[1:], value) if keys[1:] else value}
+
+
+def compact(document: Json) -> Json:
+    """Without the keys that have no value."""
+    return {key: value for key, value in document.items() if value is not None}
+
+
+def combine(under: Json, over: Json, whole: Keys = _REPLACED_WHOLE) -> Json:
+    combined = dict(under)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(under.get(key), dict) and key not in whole
+        combined[key] = combine(under[key], value, whole) if both else value
+    return combined
+
+
+def patched(live: Json | None, patch: Json) -> Json:
+    """The body of a PUT. It keeps the fields that we know nothing of, and drops those that the patch sets to None."""
+    body = copy.deepcopy(combine(live or {}, patch))
+    for keys in (*_READ_ONLY, *(keys for keys, value in leaves(patch) if value is None)):
+        (at(body, *keys[:-1]) or {}).pop(keys[-1], None)
+    for identity in (at(body, "identity", "userAssignedIdentities") or {}).values():
+        identity.clear()  # its principal and client are read-only too
+    return body
+
+
+def leaves(document: Json, above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    for key, value in document.items():
+        if isinstance(value, dict) and key not in _REPLACED_WHOLE:
+            yield from leaves(value, (*above, key))
+        else:
+            yield (*above, key), value
+
+
+def differences(live: Json | None, patch: Json) -> dict[Keys, Any]:
+    """The values of the patch that the service does not have yet."""
+    return {keys: value for keys, value in leaves(patch) if not _same(keys, at(live, *keys), value)}
+
+
+def show(document: Json | None, paths: list[Keys], changed: bool = False) -> str:
+    """For --diff. A variable may hold a secret, so only the worker count's value is shown."""
+    lines = []
+    for keys in paths:
+        if (value := at(document, *keys)) is not None:
+            if keys[:2] == VARIABLES and keys[-1] not in WORKER_VARIABLES.values():
+                value = "(new value hidden)" if changed else "(hidden)"
+            lines.append(f"{label(keys)}: {json.dumps(value, ensure_ascii=False)}\n")
+    return "".join(lines)
+
+
+def label(keys: Keys) -> str:
+    return ".".join(keys).removeprefix("properties.")
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def state_of(document: Json | None) -> str:
+    return str(at(document, "properties", "provisioningState") or "")
+
+
+def is_ours(document: Json) -> bool:
+    return OWNER_TAG.items() <= (document.get("tags") or {}).items()
+
+
+def shares(traffic: dict[str, int] | None) -> dict[str, int]:
+    return {name.lower(): share for name, share in (traffic or {}).items() if share}
+
+
+def duration(milliseconds: int) -> str:
+    import isodate
+
+    return str(isodate.duration_isoformat(timedelta(milliseconds=milliseconds)))
+
+
+def milliseconds(text: str | None) -> int:
+    import isodate
+
+    return round(isodate.parse_duration(text).total_seconds() * 1000) if text else 0
+
+
+def _same(keys: Keys, live: Any, wanted: Any) -> bool:
+    if _CASE_MATTERS.intersection(keys) or keys[:2] == ("properties", "properties"):
+        return bool(live == wanted)
+    if keys[-1] in _REPLACED_WHOLE:
+        return shares(live) == shares(wanted)
+    if not (isinstance(live, str) and isinstance(wanted, str)):
+        return bool(live == wanted)
+    if keys[-1] in _DURATIONS:
+        return milliseconds(live) == milliseconds(wanted)
+    return live.lower() == wanted.lower() or _resolves_to(wanted.lower(), live.lower())
+
+
+def _resolves_to(reference: str, asset_id: str) -> bool:
+    """A registry's label and a curated environment's short name are the service's to resolve."""
+    if found := re.fullmatch(r"(azureml://registries/.+)/labels/[^/]+", reference):
+        return asset_id.startswith(f"{found[1]}/versions/")
+    if found := re.fullmatch(r"azureml:(azureml-[^:@]+)(?::(.+)|@.+)?", reference):
+        container, _separator, version = asset_id.rpartition("/versions/")
+        return container.endswith(f"/environments/{found[1]}") and found[2] in (None, version)
+    return False

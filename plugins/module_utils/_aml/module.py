@@ -1,0 +1,47 @@
+"""What the Azure ML modules have in common."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from .._declared import parse
+from .arm import Arm
+from .declared import Endpoint, parse_endpoints
+from .workspace import Credentials, Workspace
+
+_CONNECTION = {
+    "workspace": {"type": "dict", "required": True},
+    "credentials": {
+        "type": "dict",
+        "default": {},
+        "options": {
+            "method": {"type": "str", "choices": ["service_principal", "cli", "managed_identity"]},
+            "tenant_id": {"type": "str"},
+            "client_id": {"type": "str"},
+            "client_secret": {"type": "str", "no_log": True},
+        },
+    },
+}
+
+
+class AmlModule(AnsibleModule):
+    """Keeps `endpoints` out of the log and the result, as its variables may be secret.
+
+    `no_log` would also blank every name and number in it wherever they appear in a message.
+    """
+
+    def __init__(self, arguments: dict[str, Any], supports_check_mode: bool = True) -> None:
+        super().__init__(argument_spec={**_CONNECTION, **arguments}, supports_check_mode=supports_check_mode)
+        self._endpoints = self.params.pop("endpoints", [])
+
+    def _log_invocation(self) -> None:
+        self.log(f"Invoked for the workspace {self.params['workspace'].get('name')}")
+
+    def endpoints(self) -> list[Endpoint]:
+        return parse_endpoints(self._endpoints)
+
+    def connect(self, timeout: float = 3600) -> Arm:
+        workspace = parse(Workspace, self.params["workspace"], "workspace")
+        return Arm(workspace, parse(Credentials, self.params["credentials"], "credentials"), timeout)

@@ -1,0 +1,100 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: aml_endpoint
+short_description: Declare Azure ML online endpoints, their deployments and their traffic
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Creates, tunes and deletes managed and Kubernetes online endpoints. What is not declared stays as it is.
+  - Every endpoint is read and planned before the first write, and each write is read back.
+  - Traffic moves only after every deployment of the endpoint is ready and has passed its gate.
+extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.aml_workspace]
+options:
+  endpoints:
+    description:
+      - Each takes the keys of an C(az ml) endpoint file, and C(file), C(state), C(adopt) and C(deployments).
+      - Each deployment takes the keys of an C(az ml) deployment file, and C(file), C(state), C(load),
+        C(max_instances), C(server) and C(gate). The collection's C(docs/aml_endpoint.md) describes them.
+    type: list
+    elements: dict
+    required: true
+  timeout:
+    description: Seconds to wait for one operation. Azure carries on after that, and the next run picks it up.
+    type: int
+    default: 3600
+  retry_failed:
+    description: Try a rollout or a gate again that failed before with the same inputs.
+    type: bool
+    default: false
+  state_dir:
+    description: The folder in which such failures are remembered.
+    type: path
+    default: ~/.local/state/mlfleet/aml
+"""
+
+EXAMPLES = r"""
+- name: Let an existing deployment serve 50 callers
+  mlfleet.ops.aml_endpoint:
+    workspace: {subscription_id: "{{ subscription }}", resource_group: mlgroup, name: testml}
+    endpoints:
+      - name: my-endpoint
+        deployments:
+          - name: blue
+            load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05}
+"""
+
+RETURN = r"""
+changes:
+  description: What was done, or in check mode what would be.
+  returned: success, and when a rollout fails
+  type: list
+  elements: str
+  sample: ["update my-endpoint: traffic"]
+capacity:
+  description:
+    - By endpoint and deployment, C(instance_count) and C(quota_cores), and for a C(load) all that
+      P(mlfleet.ops.aml_sizing#filter) gives.
+  returned: success, and when a rollout fails
+  type: dict
+gates:
+  description: By C(endpoint/deployment), the report of each gate that ran, as M(mlfleet.ops.aml_load_check) gives it.
+  returned: success, and when a rollout fails
+  type: dict
+"""
+
+from pathlib import Path
+
+from ..module_utils._aml import rollout
+from ..module_utils._aml.failures import Failures
+from ..module_utils._aml.module import AmlModule
+from ..module_utils._outcome import Outcome, RefusalError, finish
+
+
+def converge(module: AmlModule) -> Outcome:
+    options = module.params
+    if options["timeout"] < 1:
+        raise RefusalError(f"timeout is {options['timeout']}; give the seconds to wait, at least 1")
+    endpoints = module.endpoints()
+    failures = Failures(Path(options["state_dir"]), options["retry_failed"])
+    return rollout.converge(module.connect(options["timeout"]), endpoints, failures, module.check_mode)
+
+
+def main() -> None:
+    module = AmlModule(
+        {
+            "endpoints": {"type": "list", "elements": "dict", "required": True},
+            "timeout": {"type": "int", "default": 3600},
+            "retry_failed": {"type": "bool", "default": False},
+            "state_dir": {"type": "path", "default": "~/.local/state/mlfleet/aml"},
+        }
+    )
+    finish(module, lambda: converge(module))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,56 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: aml_endpoint_verify
+short_description: Check that Azure ML online endpoints serve as declared
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Follows the chain from the credentials, through provisioning, settings and traffic, to a scored request,
+    and fails at the first broken link.
+  - A deployment that has a C(gate) is sent that gate's sample request once.
+extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.aml_workspace]
+options:
+  endpoints:
+    description: As for M(mlfleet.ops.aml_endpoint).
+    type: list
+    elements: dict
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Verify the endpoints
+  mlfleet.ops.aml_endpoint_verify:
+    workspace: "{{ aml_endpoint_workspace }}"
+    endpoints: "{{ aml_endpoint_endpoints }}"
+"""
+
+RETURN = r"""
+checked:
+  description: The links that hold.
+  returned: once signed in
+  type: list
+  elements: str
+"""
+
+from ..module_utils._aml import inspection
+from ..module_utils._aml.module import AmlModule
+from ..module_utils._outcome import Outcome, finish
+
+
+def verify(module: AmlModule) -> Outcome:
+    endpoints = module.endpoints()
+    return inspection.verify(module.connect(), endpoints)
+
+
+def main() -> None:
+    module = AmlModule({"endpoints": {"type": "list", "elements": "dict", "required": True}})
+    finish(module, lambda: verify(module))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: aml_load_check
+short_description: Send a bounded load to an Azure ML online endpoint
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Each caller sends its share of the requests one after another, and none is retried.
+  - The requests are real, and compete with those of the endpoint's users.
+extends_documentation_fragment: [mlfleet.ops.aml_workspace]
+attributes:
+  check_mode:
+    description: The task is skipped, as it would send real requests.
+    support: none
+  diff_mode:
+    description: Has no changes to show.
+    support: none
+options:
+  endpoint:
+    description: The endpoint's name.
+    type: str
+    required: true
+  deployment:
+    description: Aim at this deployment, whatever traffic it has.
+    type: str
+  check:
+    description:
+      - C(callers), from 1 to 500, and the sample as C(request) or C(request_file), with its C(content_type).
+      - C(requests) in all, by default four a caller and at most 10000, within C(max_seconds), by default 300.
+      - The task fails above C(max_failures), by default 0, or above C(max_p95_seconds) if that is given.
+    type: dict
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Try green with 50 callers
+  mlfleet.ops.aml_load_check:
+    workspace: "{{ aml_endpoint_workspace }}"
+    endpoint: my-endpoint
+    deployment: green
+    check: {callers: 50, request_file: sample-request.json, max_p95_seconds: 2}
+"""
+
+RETURN = r"""
+report:
+  description: Throughput and latency count only the served requests. Status 0 stands for no answer.
+  returned: when requests were sent
+  type: dict
+  sample:
+    passed: true
+    sent: 200
+    served: 200
+    seconds: 4.1
+    requests_per_second: 48.8
+    p50_seconds: 1.0
+    p95_seconds: 1.02
+    statuses: [{status: 200, count: 200, meaning: served}]
+"""
+
+from ..module_utils._aml import load_check
+from ..module_utils._aml.module import AmlModule
+from ..module_utils._declared import parse
+from ..module_utils._outcome import Outcome, RefusalError, finish
+
+
+def measure(module: AmlModule) -> Outcome:
+    options = module.params
+    check = parse(load_check.LoadCheck, options.pop("check"), "check")  # the sample is not echoed
+    report = load_check.run(module.connect(), options["endpoint"], options["deployment"], check)
+    if faults := report.faults():
+        raise RefusalError(f"The load check failed: {'; '.join(faults)}", report=report.summary())
+    return Outcome(details={"report": report.summary()})
+
+
+def main() -> None:
+    module = AmlModule(
+        {
+            "endpoint": {"type": "str", "required": True},
+            "deployment": {"type": "str"},
+            "check": {"type": "dict", "required": True},
+        },
+        supports_check_mode=False,
+    )
+    finish(module, lambda: measure(module))
+
+
+if __name__ == "__main__":
+    main()
