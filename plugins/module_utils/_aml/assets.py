@@ -85,7 +85,7 @@ class Assets:
             return self._reference("codes", code), None
         folder = Path(base, code).resolve()
         _check_script(folder / script)
-        digest = get_content_hash(folder, get_ignore_file(folder))
+        digest = str(get_content_hash(folder, get_ignore_file(folder)))
         # The service searches every code asset for the hash, whatever name the path has.
         query = urlencode({"hash": digest, "hashVersion": get_content_hash_version()})
         known = at(self._arm.get(f"{self._id('codes', digest[:32])}?{query}"), "value") or []

@@ -169,6 +169,7 @@ def parse_endpoints(entries: list[Any]) -> list[Endpoint]:
         deployments = [
             _parse_with_file(Deployment, item, f"endpoints[{index}].deployments[{position}]")
             for position, item in enumerate(endpoint.deployments)
+            if endpoint.state == "present"
         ]
         _refuse_twins([deployment.name for deployment in deployments], f"endpoints[{index}].deployments")
         endpoints.append(dataclasses.replace(endpoint, deployments=deployments))

@@ -78,7 +78,8 @@ class Step:
             words = f"update {subject}: {', '.join(map(label, self.changed))}"
         else:
             words = f"{'load-check' if self.action == 'gate' else self.action} {subject}"
-        notes = [f"uploads the {kind}" for kind in dict.fromkeys(upload.kind for upload in self.uploads)]
+        kinds = " and ".join(dict.fromkeys(upload.kind for upload in self.uploads))
+        notes = [f"uploads the {kinds}"] if kinds else []
         notes += [f"needs quota for {self.quota_cores} cores"] if self.quota_cores else []
         return f"{words} ({', '.join(notes)})" if notes else words
 

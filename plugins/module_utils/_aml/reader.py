@@ -31,7 +31,7 @@ def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool) -> Snapshot:
     readings = [
         _read_deployment(arm, assets, endpoint.name, item, kind, deployments.get(item.name))
         for item in endpoint.deployments
-        if item.state == endpoint.state == "present"
+        if item.state == "present"
     ]
     return Snapshot(endpoint, live, deployments, readings, arm.location, compute_id)
 

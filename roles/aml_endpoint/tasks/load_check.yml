@@ -5,7 +5,8 @@
     credentials: "{{ aml_endpoint_credentials }}"
     endpoint: "{{ aml_endpoint_load_check.endpoint }}"
     deployment: "{{ aml_endpoint_load_check.deployment | default(omit) }}"
-    check: "{{ aml_endpoint_load_check | dict2items | rejectattr('key', 'in', ['endpoint', 'deployment']) | items2dict }}"
+    check: >-
+      {{ aml_endpoint_load_check | dict2items | rejectattr('key', 'in', ['endpoint', 'deployment']) | items2dict }}
   register: __aml_endpoint_load
 
 - name: Show how it was served
