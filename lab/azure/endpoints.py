@@ -1,0 +1,174 @@
+"""The online endpoints and deployments of the workspace, with their long operations."""
+
+from __future__ import annotations
+
+import copy
+import random
+import secrets
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lab.web import Request, Response
+
+from . import rules
+from .account import REGION, WORKSPACE, Json, ServiceError, invalid, not_found
+from .front_end import FrontEnd
+from .instances import Instances
+from .store import Store
+
+ENDPOINTS = f"{WORKSPACE}/onlineEndpoints"
+_PAGE = 2
+
+
+@dataclass
+class Endpoints:
+    store: Store
+    folder: Path | None  # where servers run; without one, deployments exist only on paper
+    quota_cores: int = 100
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    resources: dict[str, Json] = field(default_factory=dict)  # by ID
+    operations: dict[str, Json] = field(default_factory=dict)
+    running: dict[str, tuple[Instances, FrontEnd]] = field(default_factory=dict)
+    logs: dict[str, Callable[[], str]] = field(default_factory=dict)
+    key: str = field(default_factory=lambda: secrets.token_hex(16))
+    # Called in each operation, without the lock. Tests make it slow, or have it return an error.
+    during_operation: Callable[[Json], Json | None] = lambda resource: None
+    _threads: list[threading.Thread] = field(default_factory=list)
+
+    def answer(self, method: str, path: str, query: dict[str, str], body: Json) -> Response:
+        parent, _slash, last = path.rpartition("/")
+        if method == "GET" and last in ("onlineEndpoints", "deployments"):
+            return self._list(path, int(query.get("$skip", 0)))
+        if method == "POST":
+            return Response.json(self._act(parent, last, body))
+        if method == "GET":
+            return Response.json(self._existing(path))
+        if path in self.resources and self.resources[path]["properties"]["provisioningState"].endswith("ing"):
+            raise ServiceError(409, "Conflict", "Already running an operation on this resource.")
+        if method == "DELETE":
+            return self._delete(path)
+        if method == "PATCH":
+            if body.keys() - {"tags", "sku"}:
+                raise invalid("Body", "Only tags and sku can be patched.")
+            body = copy.deepcopy(self._existing(path)) | body
+        rules.check_name(last)
+        return self._put_endpoint(path, body) if parent == ENDPOINTS else self._put_deployment(path, body)
+
+    def score(self, name: str, request: Request, tokens: dict[str, str]) -> Response:
+        with self.lock:
+            properties = self._existing(f"{ENDPOINTS}/{name}")["properties"]
+            if properties["publicNetworkAccess"] == "Disabled":
+                return Response(403)
+            accepted = {"Key": self.key, "AMLToken": self.key[::-1], **tokens}[properties["authMode"]]
+            if request.headers.get("authorization") != f"Bearer {accepted}":
+                return Response(401)
+            weighted = [name for name, share in properties["traffic"].items() for _percent in range(share)]
+            chosen = request.headers.get("azureml-model-deployment") or random.choice(weighted or [""])
+            running = self.running.get(f"{ENDPOINTS}/{name}/deployments/{chosen}")
+        return running[1].score(request) if running else Response(404)
+
+    def close(self) -> None:
+        for thread in self._threads:
+            thread.join()
+        for path in list(self.running):
+            self._stop(path)
+
+    def _existing(self, path: str) -> Json:
+        if path not in self.resources:
+            raise not_found(path)
+        return self.resources[path]
+
+    def _below(self, path: str) -> list[Json]:
+        return [resource for key, resource in self.resources.items() if key.rpartition("/")[0] == path]
+
+    def _list(self, path: str, skip: int) -> Response:
+        if path != ENDPOINTS:
+            self._existing(path.rpartition("/")[0])
+        found, end = self._below(path), skip + _PAGE
+        link = f"{self.store.origin}{path}?api-version=2025-09-01&$skip={end}" if end < len(found) else None
+        return Response.json({"value": found[skip:end], "nextLink": link})
+
+    def _act(self, path: str, verb: str, body: Json) -> Json:
+        self._existing(path)
+        if verb == "getLogs":
+            return {"content": "\n".join(self.logs.get(path, str)().splitlines()[-body["tail"] :])}
+        return {"listKeys": {"primaryKey": self.key}, "token": {"accessToken": self.key[::-1]}}[verb]
+
+    def _put_endpoint(self, path: str, body: Json) -> Response:
+        defaults: Json = {"traffic": {}, "mirrorTraffic": {}, "publicNetworkAccess": "Enabled"}
+        properties = defaults | body["properties"]
+        deployments = {deployment["name"] for deployment in self._below(f"{path}/deployments")}
+        rules.check_traffic(properties, deployments)
+        properties["traffic"] = dict.fromkeys(deployments, 0) | properties["traffic"]
+        properties["scoringUri"] = f"{self.store.origin}/scoring/{path.rpartition('/')[2]}/score"
+        identity = {**body["identity"], "principalId": secrets.token_hex(4)}
+        kind = "K8S" if properties.get("compute") else "Managed"
+        return self._begin(path, {**body, "kind": kind, "identity": identity, "properties": properties}, lambda: None)
+
+    def _put_deployment(self, path: str, body: Json) -> Response:
+        endpoint = self._existing(path.rpartition("/deployments/")[0])
+        if (state := endpoint["properties"]["provisioningState"]) != "Succeeded":
+            cause = f"because it is in {state} provisioning state"
+            raise invalid("", f"Cannot create a deployment in endpoint {endpoint['name']} {cause}.")
+        deployment = rules.complete_deployment(body)
+        if path in self.resources:  # a new size is silently ignored
+            deployment["properties"]["instanceType"] = self.resources[path]["properties"]["instanceType"]
+        rules.check_deployment(deployment, set(self.store.assets), self.quota_cores)
+        return self._begin(path, deployment, lambda: self._deploy(path, deployment))
+
+    def _delete(self, path: str) -> Response:
+        endpoint, _deployments, name = path.partition("/deployments/")
+        weights = self._existing(endpoint)["properties"]
+        if weights["traffic"].get(name) or weights["mirrorTraffic"].get(name):
+            raise invalid("", "Can't delete deployment with non-zero traffic weight.")
+
+        def remove() -> None:
+            with self.lock:
+                weights["traffic"].pop(name, None)
+                for key in [key for key in self.resources if f"{key}/".startswith(f"{path}/")]:
+                    self._stop(key)
+                    del self.resources[key]
+
+        return Response(202, b"null", self._begin(path, self._existing(path), remove, "Deleting").headers)
+
+    def _begin(self, path: str, resource: Json, work: Callable[[], Json | None], state: str = "") -> Response:
+        operation_id = f"{REGION}/mfeOperationsStatus/{secrets.token_hex(8)}"
+        link = f"{self.store.origin}{operation_id}?api-version=2025-09-01"
+        operation: Json = {"id": operation_id, "status": "Updating"}
+        self.operations[operation_id] = operation
+        properties = resource["properties"]
+        properties["provisioningState"] = state or ("Updating" if path in self.resources else "Creating")
+        properties["properties"] = {**properties.get("properties", {}), "AzureAsyncOperationUri": link}
+        resource |= {"id": path, "name": path.rpartition("/")[2], "systemData": {"createdByType": "Application"}}
+        self.resources[path] = resource
+
+        def finish() -> None:
+            error = self.during_operation(resource) or work()
+            with self.lock:
+                properties["provisioningState"] = "Failed" if error else "Succeeded"
+                operation.update({"status": "Failed", "error": error} if error else {"status": "Succeeded"})
+
+        response = Response(201, Response.json(resource).body, {"Azure-AsyncOperation": link})
+        self._threads.append(threading.Thread(target=finish, daemon=True))
+        self._threads[-1].start()
+        return response
+
+    def _deploy(self, path: str, deployment: Json) -> Json | None:
+        if self.folder is None or "codeConfiguration" not in deployment["properties"]:
+            return None
+        instances = Instances.under(self.folder)
+        self.logs[path] = lambda: instances.log
+        if not instances.start(deployment, self.store):
+            instances.stop()
+            return {"code": "ResourceNotReady", "message": "User container has crashed or terminated."}
+        previous = self.running.get(path)
+        self.running[path] = instances, FrontEnd(deployment, instances.ports)
+        if previous:
+            previous[0].stop()
+        return None
+
+    def _stop(self, path: str) -> None:
+        if running := self.running.pop(path, None):
+            running[0].stop()

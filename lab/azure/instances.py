@@ -1,0 +1,101 @@
+"""A deployment's instances: each is Microsoft's own inference server, running the uploaded score.py."""
+
+from __future__ import annotations
+
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.client import HTTPConnection
+from pathlib import Path
+
+from lab.workspace import ROOT, LabError
+
+from .account import Json
+from .store import Store
+
+SERVER_PYTHON = ROOT / ".venv-aml/bin/python"
+
+# Left alone, the server listens on every interface.
+_LAUNCH = "from azureml_inference_server_http import amlserver as s; s.DEFAULT_HOST = '127.0.0.1'; s.run()"
+
+
+@dataclass
+class Instances:
+    folder: Path
+    ports: list[int] = field(default_factory=list)
+    processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
+
+    @classmethod
+    def under(cls, parent: Path) -> Instances:
+        return cls(Path(tempfile.mkdtemp(dir=parent, prefix="deployment-")))
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def start(self, deployment: Json, store: Store) -> bool:
+        """True once every worker of every instance is up."""
+        properties = deployment["properties"]
+        code = properties["codeConfiguration"]
+        store.download(code["codeId"], self.folder / "code")
+        if properties.get("model"):
+            store.download(properties["model"], self.folder / "model")
+        variables = {
+            "WORKER_PRELOAD": "true",  # one import for all workers, or a small machine takes minutes
+            **properties["environmentVariables"],
+            "HOME": str(self.folder),
+            "AML_APP_ROOT": str(self.folder / "code"),
+            "AZUREML_MODEL_DIR": str(self.folder / "model"),
+        }
+        for _instance in range(deployment["sku"]["capacity"]):
+            self.ports.append(_free_port())
+            options = ["--entry_script", code["scoringScript"], "--port", str(self.ports[-1])]
+            with (self.folder / "log").open("ab") as log:
+                command = [str(SERVER_PYTHON), "-u", "-c", _LAUNCH, *options]
+                self.processes.append(
+                    subprocess.Popen(command, cwd=self.folder / "code", env=variables, stdout=log, stderr=log)
+                )
+        workers = int(variables.get("WORKER_COUNT", 1))
+        return all(_ready(process, port, workers) for process, port in zip(self.processes, self.ports))
+
+    def worker_counts(self) -> list[int]:
+        return [_children(process.pid) for process in self.processes]
+
+    def stop(self) -> None:
+        for process in self.processes:
+            process.terminate()
+        for process in self.processes:
+            process.wait()
+
+
+def require_server() -> None:
+    if not SERVER_PYTHON.exists():
+        raise LabError("Azure ML's inference server is not installed; run: make .venv-aml/ready")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _children(pid: int) -> int:
+    count = 0
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            count += status.read_text().rpartition(")")[2].split()[1] == str(pid)
+    return count
+
+
+def _ready(process: subprocess.Popen[bytes], port: int, workers: int) -> bool:
+    deadline = time.monotonic() + 120
+    while process.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.2)
+        connection = HTTPConnection("127.0.0.1", port, timeout=10)
+        with suppress(OSError):
+            connection.request("GET", "/")
+            if connection.getresponse().status == 200 and _children(process.pid) >= workers:
+                return True
+    return False

@@ -1,0 +1,6 @@
+---
+name: scoring
+dependencies:
+  - python=3.11
+  - pip
+  - pip: [azureml-inference-server-http]

@@ -1,0 +1,25 @@
+import shutil
+
+import pytest
+
+from lab.azure import server
+from lab.azure.site import FILES
+from tests.unit.aml.support import Cloud
+
+
+@pytest.fixture
+def cloud(tmp_path, monkeypatch):
+    # The product and the SDK set these for the whole process; this has them put back.
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", "")
+    monkeypatch.setenv("AZUREML_CURRENT_CLOUD", "AzureCloud")
+    with server.running(tmp_path, servers=False) as azure:
+        cloud = Cloud(azure, tmp_path)
+        cloud.register("models", "model")
+        cloud.register("environments", "env")
+        yield cloud
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """The lab's deployment file, in a copy of its folder."""
+    return shutil.copytree(FILES, tmp_path / "sample") / "blue-deployment.yml"

@@ -1,0 +1,225 @@
+import copy
+import json
+import threading
+
+import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml import documents, inspection
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
+from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lab.azure import account
+from tests.unit.aml.support import REGISTERED, blue, concurrency, shop
+
+GREEN = {"name": "green", **REGISTERED}
+CRASH = {"code": "ResourceNotReady", "message": "User container has crashed"}
+
+
+def refuse_puts(cloud, *errors):
+    waiting = list(errors)
+
+    def intercept(request):
+        if request.method == "PUT" and waiting:
+            raise waiting.pop(0)
+
+    cloud.azure.intercept = intercept
+
+
+def test_tuning_changes_one_setting_and_loses_nothing(cloud):
+    before = copy.deepcopy(
+        cloud.hand_made(
+            instances=3,
+            model="azureml://registries/azureml/models/phi/versions/4",
+            modelMountPath="/models",
+            startupProbe={"period": "PT2.5S"},
+            ofTomorrow={"a": [1]},
+            requestSettings={"requestTimeout": "PT0.5S"},
+        )
+    )
+    outcome = cloud.run(shop(blue(**concurrency(4))))
+    assert cloud.azure.writes == ["PUT /onlineEndpoints/shop/deployments/blue"]
+    before["properties"]["requestSettings"]["maxConcurrentRequestsPerInstance"] = 4
+    after = cloud.live("blue")
+    assert after["properties"].pop("properties").keys() == {"AzureAsyncOperationUri"}
+    assert {key: after[key] for key in before} == before
+    assert outcome.diffs[0]["after"] == "requestSettings.maxConcurrentRequestsPerInstance: 4\n"
+
+
+FIELDS = st.dictionaries(st.sampled_from("abc"), st.integers(0, 2) | st.none())
+
+
+@given(st.dictionaries(st.sampled_from("xy"), FIELDS), st.dictionaries(st.sampled_from("xy"), FIELDS))
+def test_a_patch_sets_what_it_names_and_keeps_the_rest(live, patch):
+    untouched = copy.deepcopy(live)
+    body = documents.patched(live, patch)
+    assert (documents.differences(body, patch), live) == ({}, untouched)
+    for keys in dict(documents.leaves(live)).keys() - dict(documents.leaves(patch)).keys():
+        assert documents.at(body, *keys) == documents.at(live, *keys)
+
+
+def test_traffic_and_mirror_traffic_survive_a_write(cloud, tmp_path):
+    cloud.hand_made()
+    cloud.hand_made("green")
+    cloud.live()["properties"]["mirrorTraffic"] = {"green": 10}
+    (tmp_path / "endpoint.yml").write_text("name: shop\nauth_mode: key\ntraffic: {}\ndescription: new")
+    cloud.settles({"file": str(tmp_path / "endpoint.yml"), "adopt": True})
+    properties = cloud.live()["properties"]
+    assert (properties["traffic"], properties["mirrorTraffic"]) == ({"blue": 100, "green": 0}, {"green": 10})
+    assert properties["description"] == "new"
+
+
+def test_a_count_that_an_autoscaler_sets_during_the_run_survives(cloud):
+    cloud.hand_made()
+    green = cloud.hand_made("green")
+    cloud.azure.endpoints.during_operation = lambda _resource: green["sku"].update(capacity=5)
+    cloud.run(shop(blue(**concurrency(2)), {"name": "green", **concurrency(2)}))
+    assert cloud.live("green")["sku"]["capacity"] == 5
+
+
+def test_blue_green_deploys_then_moves_traffic_then_deletes(cloud):
+    cloud.run(shop(blue(**REGISTERED), traffic={"blue": 100}))
+    outcome = cloud.settles(shop(blue(state="absent"), GREEN, traffic={"green": 100}))
+    assert [change.split(" (")[0] for change in outcome.changes] == [
+        "create shop/green",
+        "update shop: traffic",
+        "delete shop/blue",
+    ]
+    assert cloud.settles(shop(state="absent")).changes == ["delete shop"]
+    assert cloud.azure.endpoints.resources == {}
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "words"),
+    [
+        (shop(state="absent"), "adopt: true"),
+        (shop(description="ours now"), "adopt: true"),
+        (shop(traffic={"green": 100}), "adopt: true"),
+        (shop({"name": "green", "state": "absent"}), "adopt: true"),
+        (shop(blue(model_mount_path="/m")), "adopt: true"),
+        (shop(blue(state="absent"), adopt=True), "while it has traffic"),
+        (shop(traffic={"red": 100}, adopt=True), "neither declared nor deployed"),
+        (shop(mirror_traffic={"blue": 5}, adopt=True), "both live and mirrored"),
+        (shop(blue(instance_type="Standard_DS3_v2"), adopt=True), "new name beside it, move the traffic"),
+        (shop(compute="azureml:aks", adopt=True), "compute cannot change in place"),
+        (shop(blue(**concurrency(2)), {"name": "red"}), "nothing to tune"),
+    ],
+)
+def test_what_is_unsafe_or_not_ours_is_refused_before_any_write(cloud, endpoint, words):
+    cloud.hand_made()
+    cloud.hand_made("green")
+    assert words in cloud.refuses({"name": "first"}, endpoint)
+
+
+def test_our_endpoint_is_not_deleted_with_someone_elses_deployment_on_a_later_page(cloud):
+    cloud.run(shop(blue(**REGISTERED), GREEN))
+    cloud.hand_made("theirs")
+    assert "shop/theirs was not made by" in cloud.refuses(shop(state="absent"))
+
+
+def test_adopting_a_deployment_does_not_restart_it(cloud):
+    cloud.hand_made()
+    cloud.run(shop(blue(**REGISTERED), adopt=True))
+    assert cloud.azure.writes == ["PUT /onlineEndpoints/shop", "PATCH /onlineEndpoints/shop/deployments/blue"]
+    assert cloud.run(shop(state="absent")).changes == ["delete shop"]
+
+
+def test_a_variable_is_changed_and_removed_without_being_shown(cloud):
+    cloud.hand_made(environmentVariables={"TOKEN": "old-secret", "SPARE": "x"})
+    outcome = cloud.settles(shop(blue(environment_variables={"TOKEN": "new-secret", "SPARE": None})))
+    assert "TOKEN" in outcome.diffs[0]["after"]
+    assert "-secret" not in repr(outcome)
+    variables = cloud.live("blue")["properties"]["environmentVariables"]
+    assert (variables["TOKEN"], "SPARE" in variables) == ("new-secret", False)
+
+
+def test_a_setting_that_the_service_ignores_fails_once_and_is_then_remembered(cloud):
+    cloud.hand_made(kubernetes=True)
+    cloud.azure.endpoints.during_operation = lambda new: new["properties"]["requestSettings"].update(
+        requestTimeout="PT5S"
+    )
+    declared = shop(blue(request_settings={"request_timeout_ms": 16000}))
+    assert "did not keep requestSettings.requestTimeout" in cloud.fails(declared)
+    assert "failed before" in cloud.refuses(declared)
+    cloud.azure.endpoints.during_operation = lambda _resource: None
+    assert cloud.run(declared, retry=True).changes
+
+
+def test_a_failed_deployment_gets_no_traffic_and_holds_no_other_endpoint_back(cloud):
+    cloud.run(shop(blue(**REGISTERED), traffic={"blue": 100}))
+    endpoints = cloud.azure.endpoints
+    endpoints.during_operation = lambda resource: CRASH if resource["name"] == "green" else None
+    endpoints.logs[f"{cloud.live()['id']}/deployments/green"] = lambda: "early\n" + "late\n" * 30
+    declared = shop(GREEN, traffic={"green": 100})
+    message = cloud.fails(declared, {"name": "other"})
+    assert all(words in message for words in ("ResourceNotReady", "quota for 4 cores", "log:\nlate"))
+    assert "early" not in message
+    assert cloud.azure.writes[-1] == "PUT /onlineEndpoints/other"
+    assert "ResourceNotReady" in cloud.refuses(declared)
+    assert "has failed" in cloud.refuses(shop(traffic={"green": 100}))
+    assert cloud.live()["properties"]["traffic"]["blue"] == 100
+    with pytest.raises(RefusalError, match="green is Failed: ResourceNotReady"):
+        inspection.verify(cloud.connect(), parse_endpoints([declared]))
+
+    endpoints.during_operation = lambda _resource: None
+    assert cloud.run(declared, retry=True).changes[-1] == "update shop: traffic"
+
+
+def test_a_lack_of_quota_is_unwrapped(cloud):
+    cloud.azure.endpoints.quota_cores = 6
+    message = cloud.fails(shop(blue(**{**REGISTERED, "instance_type": "Standard_DS3_v2"})))
+    assert "VmSize: Not enough quota available" in message
+    assert "needs quota for 8 cores" in message
+    assert "{" not in message
+
+
+def test_a_nested_error_with_single_braces_is_unwrapped_too(cloud):
+    cloud.hand_made(kubernetes=True)
+    detail = {"message": "Validation: " + json.dumps({"errors": {"LivenessProbe.Timeout": ["Too long."]}})}
+    refuse_puts(cloud, account.ServiceError(400, "BadRequest", "The request is invalid.", [detail]))
+    assert "LivenessProbe.Timeout: Too long." in cloud.fails(shop(blue(**concurrency(2))))
+
+
+def test_an_endpoint_that_is_still_updating_is_waited_for_within_the_time_limit(cloud):
+    cloud.hand_made()
+    busy = account.invalid("", "Cannot create a deployment in endpoint shop because it is in Updating state.")
+    refuse_puts(cloud, busy, busy)
+    assert cloud.run(shop(blue(**concurrency(2)))).changes
+    refuse_puts(cloud, *[busy] * 100)
+    assert "Gave up after 0.2 s" in cloud.fails(shop(blue(**concurrency(3))), timeout=0.2)
+
+
+def test_a_404_from_a_put_is_an_error(cloud):
+    refuse_puts(cloud, account.not_found("shop"))
+    assert "PUT shop gave HTTP 404" in cloud.fails(shop())
+    assert cloud.azure.writes == ["PUT /onlineEndpoints/shop"]
+
+
+def test_a_run_that_was_cut_short_is_picked_up(cloud):
+    cloud.run(shop())
+    released = threading.Event()
+    cloud.azure.endpoints.during_operation = lambda _resource: released.wait(30) and None
+    declared = shop(GREEN, traffic={"green": 100})
+    assert "run again to pick it up" in cloud.fails(declared, timeout=0.2)
+    assert cloud.run(declared, check=True).warnings == ["shop/green is still Creating"]
+    threading.Timer(0.3, released.set).start()
+    assert cloud.run(declared).changes == ["update shop: traffic"]
+
+
+def test_a_failed_read_is_not_taken_for_a_missing_endpoint(cloud):
+    forbidden = account.ServiceError(403, "AuthorizationFailed", "No access.").response
+    cloud.azure.intercept = lambda request: forbidden if "onlineEndpoints" in request.target else None
+    assert "AuthorizationFailed" in cloud.refuses(shop())
+
+
+def test_verify_names_the_broken_link(cloud):
+    cloud.hand_made()
+    for declared, words in (
+        (shop(blue(**concurrency(2))), "not as declared; a run would update shop/blue"),
+        (shop(blue(gate={"callers": 9, "request": {}})), "blue does not score its sample request: 1 of 1 got 404"),
+    ):
+        with pytest.raises(RefusalError, match=words):
+            inspection.verify(cloud.connect(), parse_endpoints([declared]))
+    cloud.live()["properties"]["traffic"] = {}
+    with pytest.raises(RefusalError, match="no deployment has traffic"):
+        inspection.verify(cloud.connect(), parse_endpoints([shop()]))
