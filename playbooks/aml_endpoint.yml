@@ -1,7 +1,10 @@
 ---
 - name: Declare Azure ML online endpoints
   hosts: aml_workspaces
+  connection: local
   gather_facts: false
   tags: [aml_endpoint]
+  vars:
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
   roles:
     - mlfleet.ops.aml_endpoint

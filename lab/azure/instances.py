@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import socket
 import subprocess
 import tempfile
 import time
@@ -11,7 +10,7 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
 
-from lab.workspace import ROOT, LabError
+from lab.workspace import ROOT, LabError, free_ports
 
 from .account import Json
 from .store import Store
@@ -50,9 +49,9 @@ class Instances:
             "AML_APP_ROOT": str(self.folder / "code"),
             "AZUREML_MODEL_DIR": str(self.folder / "model"),
         }
-        for _instance in range(deployment["sku"]["capacity"]):
-            self.ports.append(_free_port())
-            options = ["--entry_script", code["scoringScript"], "--port", str(self.ports[-1])]
+        self.ports = free_ports(deployment["sku"]["capacity"])
+        for port in self.ports:
+            options = ["--entry_script", code["scoringScript"], "--port", str(port)]
             with (self.folder / "log").open("ab") as log:
                 command = [str(SERVER_PYTHON), "-u", "-c", _LAUNCH, *options]
                 self.processes.append(
@@ -74,11 +73,6 @@ class Instances:
 def require_server() -> None:
     if not SERVER_PYTHON.exists():
         raise LabError("Azure ML's inference server is not installed; run: make .venv-aml/ready")
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def _children(pid: int) -> int:

@@ -11,7 +11,7 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Follows the chain from the credentials, through provisioning, settings and traffic, to a scored request,
-    and fails at the first broken link.
+    and names each endpoint's broken link.
   - A deployment that has a C(gate) is sent that gate's sample request once.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.aml_workspace]
 options:
@@ -30,11 +30,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-checked:
-  description: The links that hold.
-  returned: once signed in
+findings:
+  description: Each has its C(link), whether that is C(ok), and a C(detail).
+  returned: when the endpoints could be read
   type: list
-  elements: str
+  elements: dict
 """
 
 from ..module_utils._aml import inspection

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 
-from .._outcome import Outcome, RefusalError
+from .._outcome import Outcome, verdict
 from . import load_check, planner, reader
 from .arm import FAILED, Arm
 from .assets import Assets
-from .declared import Endpoint
+from .declared import Deployment, Endpoint
 from .documents import VARIABLES, WORKER_VARIABLES, Json, at, is_ours, milliseconds, shares, state_of
 from .planner import Snapshot
 from .rollout import log_tail
@@ -59,21 +60,29 @@ def deployments(arm: Arm, endpoint: str, name: str | None, log_lines: int) -> li
 
 
 def verify(arm: Arm, declared: list[Endpoint]) -> Outcome:
-    checked = [f"signed in to the workspace {arm.workspace.name}"]
-    outcome = Outcome(details={"checked": checked})
+    findings = [_finding("workspace", [], f"signed in to {arm.workspace.name}")]
+    warnings = []
     assets = Assets(arm)
     for endpoint in declared:
         snapshot = reader.read(arm, assets, endpoint, wait=False)
         plan = planner.plan(snapshot)
-        outcome.warnings += plan.warnings
+        warnings += plan.warnings
         broken = reader.busy(snapshot) or _failed(arm, snapshot)
         broken = broken or [f"not as declared; a run would {step.describe(endpoint.name)}" for step in plan.steps]
+        findings.append(_finding(endpoint.name, broken, "as declared"))
         if not broken and endpoint.state == "present":
-            checked.append(f"{endpoint.name} is provisioned as declared")
-            broken = _not_serving(arm, snapshot, outcome)
-        if broken:
-            raise RefusalError(f"{endpoint.name}: {'; '.join(broken)}", checked=checked)
-    return outcome
+            findings += _serving(arm, snapshot)
+            unsampled = [f"{endpoint.name}/{item.name}" for item in _present(snapshot) if not item.gate]
+            warnings += [f"{name} was not scored: only a gate has a sample request" for name in unsampled]
+    return dataclasses.replace(verdict("Azure ML does not serve as declared", findings), warnings=warnings)
+
+
+def _finding(link: str, faults: list[str], otherwise: str) -> Json:
+    return {"link": link, "ok": not faults, "detail": "; ".join(faults) or otherwise}
+
+
+def _present(snapshot: Snapshot) -> list[Deployment]:
+    return [reading.declared for reading in snapshot.readings]
 
 
 def _common(live: Json) -> Json:
@@ -81,7 +90,7 @@ def _common(live: Json) -> Json:
 
 
 def _failed(arm: Arm, snapshot: Snapshot) -> list[str]:
-    relevant = {*shares(at(snapshot.live, "properties", "traffic")), *(one.declared.name for one in snapshot.readings)}
+    relevant = {*shares(at(snapshot.live, "properties", "traffic")), *(one.name for one in _present(snapshot))}
     return [
         f"{name} is {state_of(live)}: {arm.last_error(live)}"
         for name, live in snapshot.deployments.items()
@@ -89,16 +98,12 @@ def _failed(arm: Arm, snapshot: Snapshot) -> list[str]:
     ]
 
 
-def _not_serving(arm: Arm, snapshot: Snapshot, outcome: Outcome) -> list[str]:
-    endpoint = snapshot.declared.name
-    if not shares(at(snapshot.live, "properties", "traffic")):
-        return ["no deployment has traffic, so callers get 404; declare traffic"]
-    for deployment in (reading.declared for reading in snapshot.readings):
-        if deployment.gate is None:
-            outcome.warnings.append(f"{endpoint}/{deployment.name} was not scored: only a gate has a sample request")
-            continue
-        once = dataclasses.replace(deployment.gate, callers=1, requests=1, max_failures=0, max_p95_seconds=None)
-        if faults := load_check.run(arm, endpoint, deployment.name, once).faults():
-            return [f"{deployment.name} does not score its sample request: {faults[0]}"]
-        outcome.details["checked"].append(f"{endpoint}/{deployment.name} scores its sample request")
-    return []
+def _serving(arm: Arm, snapshot: Snapshot) -> Iterator[Json]:
+    endpoint, traffic = snapshot.declared.name, shares(at(snapshot.live, "properties", "traffic"))
+    faults = [] if traffic else ["no deployment has traffic, so callers get 404; declare traffic"]
+    yield _finding(f"{endpoint} traffic", faults, f"goes to {', '.join(traffic)}")
+    for deployment in _present(snapshot):
+        if deployment.gate:
+            once = dataclasses.replace(deployment.gate, callers=1, requests=1, max_failures=0, max_p95_seconds=None)
+            faults = load_check.run(arm, endpoint, deployment.name, once).faults()
+            yield _finding(f"{endpoint}/{deployment.name} scoring", faults, "scores its sample request")

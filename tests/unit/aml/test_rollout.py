@@ -216,7 +216,7 @@ def test_verify_names_the_broken_link(cloud):
     cloud.hand_made()
     for declared, words in (
         (shop(blue(**concurrency(2))), "not as declared; a run would update shop/blue"),
-        (shop(blue(gate={"callers": 9, "request": {}})), "blue does not score its sample request: 1 of 1 got 404"),
+        (shop(blue(gate={"callers": 9, "request": {}})), "shop/blue scoring: 1 of 1 got 404"),
     ):
         with pytest.raises(RefusalError, match=words):
             inspection.verify(cloud.connect(), parse_endpoints([declared]))
