@@ -6,6 +6,7 @@ import copy
 import random
 import secrets
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,7 @@ class Endpoints:
     key: str = field(default_factory=lambda: secrets.token_hex(16))
     # Called in each operation, without the lock. Tests make it slow, or have it return an error.
     during_operation: Callable[[Json], Json | None] = lambda resource: None
+    _started: list[Instances] = field(default_factory=list)
     _threads: list[threading.Thread] = field(default_factory=list)
 
     def answer(self, method: str, path: str, query: dict[str, str], body: Json) -> Response:
@@ -70,10 +72,13 @@ class Endpoints:
         return running[1].score(request) if running else Response(404)
 
     def close(self) -> None:
-        for thread in self._threads:
-            thread.join()
-        for path in list(self.running):
-            self._stop(path)
+        while True:  # stopping a server also ends the operation that waits for it
+            finished = not any(thread.is_alive() for thread in self._threads)
+            for instances in self._started:
+                instances.stop()
+            if finished:
+                return
+            time.sleep(0.02)
 
     def _existing(self, path: str) -> Json:
         if path not in self.resources:
@@ -159,6 +164,7 @@ class Endpoints:
         if self.folder is None or "codeConfiguration" not in deployment["properties"]:
             return None
         instances = Instances.under(self.folder)
+        self._started.append(instances)
         self.logs[path] = lambda: instances.log
         if not instances.start(deployment, self.store):
             instances.stop()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -55,7 +57,9 @@ class Instances:
             with (self.folder / "log").open("ab") as log:
                 command = [str(SERVER_PYTHON), "-u", "-c", _LAUNCH, *options]
                 self.processes.append(
-                    subprocess.Popen(command, cwd=self.folder / "code", env=variables, stdout=log, stderr=log)
+                    subprocess.Popen(
+                        command, cwd=self.folder / "code", env=variables, stdout=log, stderr=log, start_new_session=True
+                    )
                 )
         workers = int(variables.get("WORKER_COUNT", 1))
         return all(_ready(process, port, workers) for process, port in zip(self.processes, self.ports))
@@ -64,10 +68,12 @@ class Instances:
         return [_children(process.pid) for process in self.processes]
 
     def stop(self) -> None:
-        for process in self.processes:
-            process.terminate()
-        for process in self.processes:
-            process.wait()
+        """At once, with the workers: a graceful end can outlast the time that the lab is given to go down."""
+        while self.processes:
+            process = self.processes.pop()
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
 
 
 def require_server() -> None:
