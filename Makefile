@@ -1,13 +1,15 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Without bytecode, each task compiles its SDK again, which takes longer than its work.
+unexport PYTHONDONTWRITEBYTECODE
 
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
 .NOTPARALLEL:
 
-.PHONY: help setup system check lint types unit unit-py39 packaging sanity test test-scaler test-gpu_monitoring bench demo lab-up lab-down pins
+.PHONY: help setup system check lint types unit unit-py39 packaging sanity test test-scaler test-gpu_monitoring test-aml_endpoint bench demo lab-up lab-down pins
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
 
 setup: $(VENV) ## Make .venv, with ansible-playbook and scaler in it. Needs no root
 
@@ -16,6 +18,9 @@ $(VENV): requirements/dev.txt
 
 .venv-py39/ready: requirements/daemon-tests.txt | $(VENV)
 	@scripts/setup-venv --oldest && touch $@
+
+.venv-aml/ready: requirements/aml-server.txt | $(VENV)
+	@scripts/setup-venv --aml-server && touch $@
 
 system:
 	@scripts/setup-system
@@ -42,7 +47,7 @@ packaging: .venv-py39/ready
 sanity: $(VENV)
 	scripts/sanity
 
-test: system check unit-py39 packaging sanity test-scaler test-gpu_monitoring ## Everything, molecule included. Needs root
+test: system check unit-py39 packaging sanity test-scaler test-gpu_monitoring test-aml_endpoint ## Everything, molecule included. Needs root
 
 test-scaler: system $(VENV) ## The scaler on real Slurm 24.11 and 22.05
 	LAB_SLURM=24.11 molecule test -s scaler
@@ -51,13 +56,16 @@ test-scaler: system $(VENV) ## The scaler on real Slurm 24.11 and 22.05
 test-gpu_monitoring: system $(VENV) ## GPU autoscaling on a real control plane and Prometheus
 	molecule test -s gpu_monitoring
 
-bench: system $(VENV) ## Every figure in the docs
+test-aml_endpoint: system $(VENV) .venv-aml/ready ## Azure ML endpoints on Microsoft's inference server
+	molecule test -s aml_endpoint
+
+bench: system $(VENV) .venv-aml/ready ## Every figure in the docs
 	for name in $(basename $(notdir $(wildcard benchmarks/[a-z]*.py))); do python -m benchmarks.$$name || exit; done
 
-demo: system $(VENV) ## Start a lab, run site.yml on it, show the outcome, clean up
+demo: system $(VENV) .venv-aml/ready ## Start a lab, run site.yml on it, show the outcome, clean up
 	@python -m lab demo
 
-lab-up: system $(VENV) ## Start a lab for: ansible-playbook -i inventories/lab site.yml
+lab-up: system $(VENV) .venv-aml/ready ## Start a lab for: ansible-playbook -i inventories/lab site.yml
 	@python -m lab up
 
 lab-down: $(VENV) ## Take that lab down
@@ -70,3 +78,4 @@ pins: $(VENV) ## Write the pinned requirements again; PIN_OPTIONS=--upgrade take
 		-o requirements/daemon-tests.txt
 	$(PIN) --python-version 3.11 -c $(DAEMON)/requirements.txt $(DAEMON)/pyproject.toml requirements/dev.in \
 		-o requirements/dev.txt
+	$(PIN) --python-version 3.11 requirements/aml-server.in -o requirements/aml-server.txt

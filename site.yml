@@ -4,3 +4,6 @@
 
 - name: Monitor GPUs and scale on them
   ansible.builtin.import_playbook: mlfleet.ops.gpu_monitoring
+
+- name: Declare Azure ML online endpoints
+  ansible.builtin.import_playbook: mlfleet.ops.aml_endpoint

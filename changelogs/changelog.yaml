@@ -11,3 +11,6 @@ releases:
         - >-
           gpu_monitoring - gives a TKE or other Kubernetes cluster its GPU exporter, HPAs on GPU metrics, alerts
           and Grafana dashboards.
+        - >-
+          aml_endpoint - declares Azure ML online endpoints, deployments and traffic, and sizes workers,
+          concurrency, timeout and instances for a load.

@@ -12,6 +12,8 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from .azure import site as azure_site
+from .azure import story as azure_story
 from .gpu import cluster as gpu_cluster
 from .gpu import story as gpu_story
 from .podman import Containers
@@ -30,6 +32,7 @@ class Part:
 PARTS = {
     "scaler": Part("slurm_master", slurm_cluster.up, slurm_story.tell),
     "gpu_monitoring": Part("gpu_clusters", gpu_cluster.up, gpu_story.tell),
+    "aml_endpoint": Part("aml_workspaces", azure_site.up, azure_story.tell),
 }
 
 

@@ -63,12 +63,15 @@ def serve(
             self.end_headers()
             self.wfile.write(response.body)
 
-        do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = answer  # noqa: N815
+        do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = answer  # noqa: N815
 
         def log_message(self, *arguments: Any) -> None:
             pass
 
-    with ThreadingHTTPServer((address, port), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 512  # with the default of 5, a burst of callers waits for TCP to retry
+
+    with Server((address, port), Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()

@@ -22,3 +22,16 @@
       ansible.builtin.import_role:
         name: mlfleet.ops.gpu_monitoring
         tasks_from: verify
+
+- name: Verify the Azure ML online endpoints
+  hosts: aml_workspaces
+  connection: local
+  gather_facts: false
+  tags: [aml_endpoint]
+  vars:
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  tasks:
+    - name: Check each link
+      ansible.builtin.import_role:
+        name: mlfleet.ops.aml_endpoint
+        tasks_from: verify

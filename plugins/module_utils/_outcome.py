@@ -14,6 +14,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 # The package for each module whose name differs from it.
 _PACKAGES = {
+    "azure": "azure-ai-ml azure-identity",
     "ClusterShell": "clustershell",
     "grafana_client": "grafana-client",
     "grafana_foundation_sdk": "grafana-foundation-sdk==0.0.21",
@@ -54,7 +55,7 @@ def naming_missing_libraries() -> Iterator[None]:
     except ModuleNotFoundError as error:
         module = error.name or ""
         package = _PACKAGES.get(module.partition(".")[0], module.partition(".")[0])
-        command = shlex.join([sys.executable, "-m", "pip", "install", package])
+        command = shlex.join([sys.executable, "-m", "pip", "install", *package.split()])
         raise RefusalError(f"The Python library {module} is missing; install it with: {command}") from None
 
 
