@@ -1,0 +1,10 @@
+---
+tf_serving:
+  hosts:
+    serving-1.example.com:
+    serving-2.example.com:
+
+# Needs 16 GiB of memory and swap, and a way to the internet.
+tf_serving_builders:
+  hosts:
+    builder.example.com:

@@ -1,0 +1,9 @@
+---
+- name: Roll out TF Serving with prediction logs
+  hosts: tf_serving
+  become: true
+  gather_facts: false
+  serial: 1  # a host that fails ends the run, so the hosts after it are not touched
+  tags: [tfs_logging]
+  roles:
+    - mlfleet.ops.tfs_logging

@@ -1,0 +1,153 @@
+"""What would be lost if a container that someone made by hand were replaced by the declared one."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._outcome import RefusalError
+from .engine import Container, Engine, variables
+from .site import SERVER_BINARY, Server, Site, split_port
+
+_ENGINE_VARIABLES = ("HOME", "HOSTNAME", "PATH", "TERM", "container")
+_SCRATCH = (
+    *("/dev", "/proc", "/run", "/sys", "/tmp", "/var/cache", "/var/lib/apt", "/var/log", "/var/tmp"),
+    *("/root/.bash_history", "/root/.cache", "/root/.nv", "/root/.viminfo"),
+    *("/etc/hostname", "/etc/hosts", "/etc/mtab", "/etc/resolv.conf", "/usr/sbin/docker-init", "/.dockerenv"),
+)
+_ZONE_FILES = ("/etc/localtime", "/etc/timezone", "/usr/share/zoneinfo")
+_TOUCHED_FOLDERS = ("/etc", "/root", "/usr", "/usr/sbin", "/var")  # listed as changed when a file comes and goes
+
+
+@dataclass(frozen=True)
+class Losses:
+    settings: dict[str, Any]  # the keys of a server's entry, with what they lack
+    paths: list[str]
+
+
+def _within(path: str, folders: Iterable[str]) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in folders)
+
+
+def changed_paths(diff: str, kept: Sequence[str]) -> list[str]:
+    """The output of `docker diff`, less what is kept or does not matter. A new folder stands for all that is in it."""
+    changes = {line[2:]: line[0] for line in diff.splitlines() if line[:2] in ("A ", "C ")}
+    holders = {str(parent) for line in diff.splitlines() for parent in Path(line[2:]).parents}
+    holders |= {str(parent) for path in kept for parent in Path(path).parents}
+    lost = set()
+    for path in changes.keys() - holders - set(_TOUCHED_FOLDERS):
+        if not _within(path, [*kept, *_SCRATCH]):
+            new_folders = [str(folder) for folder in Path(path).parents if changes.get(str(folder)) == "A"]
+            whole = [folder for folder in new_folders if not any(_within(other, [folder]) for other in kept)]
+            lost.add(whole[-1] if whole else path)
+    return sorted(lost)
+
+
+def losses(container: Container, image: Mapping[str, Any], diff: str, server: Server, kept: Sequence[str]) -> Losses:
+    inspected = container.inspected
+    inherited = variables(image)
+    args = inspected["Config"]["Cmd"] or []
+    declared_flags = {arg.partition("=")[0] for arg in server.args}
+    settings = {
+        "ports": _missing_ports(inspected, server),
+        "volumes": [
+            f"{mount.get('Name') or mount['Source']}:{mount['Destination']}{'' if mount['RW'] else ':ro'}"
+            for mount in inspected["Mounts"]
+            if mount["Type"] != "tmpfs" and mount["Destination"] not in (*server.mounts, *kept)
+        ],
+        "env": [
+            name
+            for name, value in container.env.items()
+            if name not in (*server.env, *_ENGINE_VARIABLES, *kept) and inherited.get(name) != value
+        ],
+        "args": [
+            arg
+            for arg in (args if args != image["Config"].get("Cmd") else [])
+            if arg.partition("=")[0] not in (*declared_flags, *kept)
+        ],
+        "options": _missing_options(inspected["HostConfig"], server),
+    }
+    mounted = [mount["Destination"] for mount in inspected["Mounts"]]
+    paths = changed_paths(diff, [*(path for path in kept if path.startswith("/")), *server.mounts, *mounted])
+    return Losses({key: missing for key, missing in settings.items() if missing}, paths)
+
+
+def _missing_ports(inspected: Mapping[str, Any], server: Server) -> list[str]:
+    declared = {split_port(port)[1:] for port in server.ports}
+    missing = []
+    for target, bindings in (inspected["HostConfig"]["PortBindings"] or {}).items():
+        inner = target.partition("/")[0]
+        for bound in bindings or []:
+            address = f"[{bound['HostIp']}]" if ":" in bound["HostIp"] else bound["HostIp"]
+            port = ":".join(filter(None, (address, bound["HostPort"] or inner, inner)))
+            if split_port(port)[1:] not in declared and port not in server.discard:
+                missing.append(port)
+    if inspected["HostConfig"]["NetworkMode"] == "host" and not server.ports:
+        missing += ["8500:8500", "8501:8501"]
+    return missing
+
+
+def _missing_options(host_config: Mapping[str, Any], server: Server) -> list[str]:
+    """Without these the new server would start, and yet have no GPU or be out of its callers' reach."""
+    network = host_config["NetworkMode"]
+    needed = ["--gpus=all"] if host_config.get("DeviceRequests") else []
+    needed += ["--runtime=nvidia"] if host_config.get("Runtime") == "nvidia" else []
+    needed += [f"--device={device['PathOnHost']}" for device in host_config.get("Devices") or []]
+    if network not in ("default", "bridge", "host", "slirp4netns", "pasta"):
+        needed.append(f"--network={network}")
+    declared = {option.partition("=")[0] for option in (*server.options, *server.discard)}
+    return [option for option in needed if option.partition("=")[0] not in declared]
+
+
+def check_take_over(engine: Engine, site: Site, server: Server, container: Container, given: Sequence[str]) -> None:
+    """`given` are the paths that tfs_logging_binary fills."""
+    diff = engine("diff", server.name)
+    kept = [*server.discard, *given, *((*_ZONE_FILES, "TZ") if site.zone else ())]
+    if SERVER_BINARY in given:
+        kept += [f"/usr/bin/{SERVER_BINARY}", f"/usr/local/bin/{SERVER_BINARY}"]
+    lost = losses(container, engine.image(container.inspected["Image"]) or {"Config": {}}, diff, server, kept)
+    faults = []
+    if not server.take_over:
+        faults.append("Set take_over: true in its entry to replace it; it is then stopped and kept, never deleted.")
+    if container.inspected["HostConfig"]["AutoRemove"]:
+        faults.append(
+            "It was started with --rm, so stopping it would delete it and leave nothing to go back to; "
+            "start it again without --rm, or stop it yourself."
+        )
+    if lost.settings or lost.paths:
+        faults.append(_advice(engine, site, server, lost))
+    if faults:
+        raise RefusalError("\n".join([f"The container {server.name} was made by hand.", *faults]))
+
+
+def _advice(engine: Engine, site: Site, server: Server, lost: Losses) -> str:
+    folder = Path(site.directory, "kept", server.name)
+    copies = {path: folder / path.lstrip("/") for path in lost.paths}
+    entry: dict[str, object] = {"name": server.name, "image": server.image, "take_over": True}
+    for key in ("ports", "volumes", "args", "options"):
+        entry[key] = [*getattr(server, key), *lost.settings.get(key, [])]
+    # A mount would hide the binary that has the logger in it.
+    binaries = [path for path in copies if Path(path).name == SERVER_BINARY]
+    mounts = [f"{copy}:{path}:ro" for path, copy in copies.items() if path not in binaries]
+    entry["volumes"] = [*server.volumes, *lost.settings.get("volumes", []), *mounts]
+    entry["env"] = dict.fromkeys([*server.env, *lost.settings.get("env", [])], "...")  # values may be secret
+    entry["discard"] = [*server.discard, *binaries]
+    lacking = [f"{key} {', '.join(values)}" for key, values in lost.settings.items()]
+    lacking += [f"changes inside it to {', '.join(lost.paths)}"] if lost.paths else []
+    lines = [f"It has what the inventory lacks: {'; '.join(lacking)}.", "This entry would keep them:"]
+    pairs = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items() if value]
+    lines.append("  - " + "\n    ".join(pairs))
+    if "env" in lost.settings:
+        lines += ["The variables' values:", "  " + engine.spell("inspect", "--format={{.Config.Env}}", server.name)]
+    if copies:
+        lines.append("Copy the changed files out first:")
+        for path, copy in copies.items():
+            command = engine.spell("cp", f"{server.name}:{path}", str(copy))
+            lines.append(f"  mkdir -p {shlex.quote(str(copy.parent))} && {command}")
+    if binaries:
+        lines.append("To go on serving that binary, name a copy of it in tfs_logging_binary.")
+    return "\n".join([*lines, "List under discard whatever you do not want kept."])

@@ -1,0 +1,90 @@
+"""Which models a server is to load, and asking it about them."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+from .._outcome import RefusalError
+from .engine import Engine, variables
+from .site import Server
+
+# Protobuf's text format: a comment, a string or a word.
+_TOKEN = re.compile(r"""#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+""")
+
+
+def names_in_config(text: str, path: str) -> list[str]:
+    if text.startswith("\ufeff"):
+        raise RefusalError(f"{path} starts with a byte order mark, which protobuf's text format does not allow")
+    tokens = [token for token in _TOKEN.findall(text) if not token.startswith("#")]
+    if "logging_config" in tokens:
+        raise RefusalError(
+            f"{path} has a logging_config, with which TF Serving does not start (No request-logger-creator "
+            "provided); remove that block, and set rates in tfs_logging_sampling"
+        )
+    return [value[1:-1] for key, value in zip(tokens, tokens[1:]) if key == "name" and value[0] in "\"'"]
+
+
+def wanted(engine: Engine, server: Server) -> list[str]:
+    path = server.flag("model_config_file")
+    if not path:
+        env = {**variables(engine.image(server.image) or {"Config": {}}), **server.env}
+        return server.models or [server.flag("model_name") or env.get("MODEL_NAME", "default")]
+    names = names_in_config(config_text(engine, server), path)
+    if not names and not server.models:
+        raise RefusalError(f"No model could be read from {path}; list those to wait for in {server.name}'s models")
+    return server.models or names
+
+
+def config_text(engine: Engine, server: Server) -> str:
+    """Empty if there is no model config, or it is in an object store."""
+    path = server.flag("model_config_file")
+    if not path or "://" in path:
+        return ""
+    mounts = [target for target in server.mounts if Path(path).is_relative_to(target)]
+    innermost = max(mounts, key=len, default=None)
+    if innermost and server.mounts[innermost].startswith("/"):
+        on_host = Path(server.mounts[innermost], Path(path).relative_to(innermost))
+        if on_host.is_file():
+            return on_host.read_text(encoding="utf-8", errors="replace")
+    volumes = [f"--volume={volume}" for volume in server.volumes]
+    try:
+        return engine.shell(server.image, 'cat -- "$1"', path, options=volumes)
+    except RefusalError as error:
+        raise RefusalError(f"{server.name} would not find {path}; add its folder to volumes ({error})") from None
+
+
+def unavailable(port: int, models: list[str]) -> list[str]:
+    return [model for model in models if not _is_available(port, model)]
+
+
+def _is_available(port: int, model: str) -> bool:
+    status, body = _request(port, f"/v1/models/{quote(model, safe='')}", None, timeout=5)
+    try:
+        return status == 200 and any(item["state"] == "AVAILABLE" for item in json.loads(body)["model_version_status"])
+    except (ValueError, KeyError):
+        return False
+
+
+def send_test_request(port: int, server: Server) -> None:
+    if request := server.test_request:
+        path = f"/v1/models/{quote(request.model, safe='')}:predict"
+        status, body = _request(port, path, json.dumps(request.body), timeout=server.start_timeout)
+        if status != 200:
+            raise RefusalError(f"its test_request was answered with {status or 'nothing'}: {body[:500]}")
+
+
+def _request(port: int, path: str, body: str | None, timeout: float) -> tuple[int, str]:
+    """Status 0 is no answer. Not urllib, which would send this through the host's proxy."""
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+    try:
+        connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        return response.status, response.read().decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        return 0, str(error)
+    finally:
+        connection.close()

@@ -1,0 +1,81 @@
+"""The three edits that make TF Serving's source call the logger."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from .. import _host
+from .._outcome import Outcome, RefusalError
+from .files import own_file
+
+PACKAGE = "tensorflow_serving/servables/tensorflow"
+
+_INCLUDE = f'#include "{PACKAGE}/predict_impl.h"\n'
+_CALL = """\
+  return PredictWithModelSpec(run_options, core, request.model_spec(), request,
+                              response);
+"""
+_OBSERVED_CALL = """\
+  return ::mlfleet::kLogger->Observe(request, response, [&] {
+    return PredictWithModelSpec(run_options, core, request.model_spec(),
+                                request, response);
+  });
+"""
+_EDITS = {
+    f"{PACKAGE}/predict_impl.cc": [
+        (_INCLUDE, f'{_INCLUDE}#include "{PACKAGE}/mlfleet/hook.h"\n'),
+        (_CALL, _OBSERVED_CALL),
+    ],
+    f"{PACKAGE}/BUILD": [('srcs = ["predict_impl.cc"],', 'srcs = ["predict_impl.cc"] + glob(["mlfleet/*.h"]),')],
+}
+
+
+def patched_files(read: Callable[[str], bytes | None], logger_source: Mapping[str, str]) -> dict[str, bytes]:
+    """By their paths from the root of the source tree."""
+    files = {f"{PACKAGE}/mlfleet/{name}": text.encode() for name, text in logger_source.items()}
+    for path, edits in _EDITS.items():
+        content = read(path)
+        if content is None:
+            raise RefusalError(f"The source has no {path}; name the root of a TF Serving source tree")
+        for anchor, edited in edits:
+            content = _edit(path, content, anchor, edited)
+        files[path] = content
+    return files
+
+
+def _edit(path: str, content: bytes, anchor: str, edited: str) -> bytes:
+    def pattern(text: str) -> bytes:
+        return rb"\r?\n".join(map(re.escape, text.encode().split(b"\n")))
+
+    rest, done = re.subn(pattern(edited), b"", content)
+    matches = done + len(re.findall(pattern(anchor), rest))
+    if matches != 1:
+        raise RefusalError(
+            f"{path} has `{anchor.splitlines()[0].strip()}` {matches} times, not once, so nothing was written. "
+            "The patch fits TF Serving 1.11 to 2.20; undo any change to that line"
+        )
+    if done:
+        return content
+    newline = "\r\n" if b"\r\n" in content else "\n"
+    return re.sub(pattern(anchor), edited.replace("\n", newline).encode(), content)
+
+
+def patch_tree(root: Path, logger_source: Mapping[str, str], check_mode: bool) -> Outcome:
+    def read(path: str) -> bytes | None:
+        file = _host.read(root / path)
+        return file.content if file else None
+
+    outcome = Outcome()
+    for path, content in patched_files(read, logger_source).items():
+        before = _host.read(root / path)
+        if before and before.content == content:
+            continue
+        after = replace(before, content=content) if before else own_file(content)
+        outcome.changes.append(f"write {path}")
+        outcome.add_diff(path, before.text if before else "", after.text)
+        if not check_mode:
+            _host.write(root / path, after)
+    return outcome

@@ -1,0 +1,200 @@
+"""What the user declared for one serving host. The controller checks it; the host gets it as JSON."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from .._declared import Declared
+from .sampling import Sampling
+
+SERVER_BINARY = "tensorflow_model_server"
+CONFIG_MOUNT = "/etc/tfs-logging"  # these two are also in hook.h
+LOG_MOUNT = "/var/log/tfs-logging"
+
+_PORT = re.compile(r"(?:(\[[0-9a-fA-F:]+\]|[0-9.]+):)?([0-9]{1,5}):([0-9]{1,5})(?:/tcp)?")
+_OPTIONS_WITH_A_KEY = {
+    "--publish": "ports",
+    "--volume": "volumes",
+    "--mount": "volumes",
+    "--env": "env",
+    "--name": "name",
+    "--restart": "restart",
+    "--user": "user",
+}
+
+
+def digest(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def split_port(port: str) -> tuple[str, int, int]:
+    """The host's address (empty for all), the host's port and the container's."""
+    match = _PORT.fullmatch(port)
+    if not match or not all(0 < int(number) < 65536 for number in match.groups()[1:]):
+        raise ValueError(f"the port {port!r} must be HOST:CONTAINER or ADDRESS:HOST:CONTAINER, in quotes")
+    address = (match[1] or "").strip("[]")
+    return "" if address in ("0.0.0.0", "::") else address, int(match[2]), int(match[3])
+
+
+def _check_image(image: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._:/@-]*", image):
+        raise ValueError(f"image is {image!r}; write a name such as tensorflow/serving:2.19.1")
+
+
+def _check_env(env: dict[str, str]) -> None:
+    for name, value in env.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name) or re.search(r"[\r\n\0]", value):
+            raise ValueError(f"env.{name} needs a name of letters, digits and underscores, and a value of one line")
+
+
+@dataclass(frozen=True)
+class TrialRequest(Declared):
+    model: str
+    body: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Server(Declared):
+    name: str
+    image: str
+    state: Literal["present", "absent"] = "present"
+    ports: list[str] = field(default_factory=list)
+    volumes: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    args: list[str] = field(default_factory=list)
+    user: str = ""
+    restart: Literal["always", "unless-stopped", "on-failure", "no"] = "always"
+    options: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
+    test_request: TrialRequest | None = None
+    strategy: Literal["start_first", "stop_first"] = "start_first"
+    start_timeout: int = 600
+    take_over: bool = False
+    discard: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{1,62}", self.name):
+            raise ValueError(f"name is {self.name!r}; use 2 to 63 letters, digits, dots, hyphens and underscores")
+        _check_image(self.image)
+        _check_env(self.env)
+        for port in self.ports:
+            split_port(port)
+        for volume in self.volumes:
+            if not re.fullmatch(r"[/A-Za-z0-9][^:]*:/[^:]*(:[A-Za-z,]+)?", volume):
+                raise ValueError(f"the volume {volume!r} must be /HOST/PATH:/CONTAINER/PATH, with :ro if read-only")
+        for option in self.options:
+            _check_option(option)
+        if not re.fullmatch(r"[1-9][0-9]{0,4}", self.rest_port):
+            raise ValueError("--rest_api_port must be a port: models are waited for over REST, on loopback only")
+        if self.start_timeout < 1:
+            raise ValueError(f"start_timeout is {self.start_timeout}; give a number of seconds")
+
+    def flag(self, name: str) -> str | None:
+        """As in TF Serving, the last one counts."""
+        return next((arg.partition("=")[2] for arg in reversed(self.args) if arg.startswith(f"--{name}=")), None)
+
+    @property
+    def rest_port(self) -> str:
+        return self.flag("rest_api_port") or "8501"
+
+    @property
+    def mounts(self) -> dict[str, str]:
+        """The source of each path in the container."""
+        return {str(Path(volume.split(":")[1])): str(Path(volume.split(":")[0])) for volume in self.volumes}
+
+
+def _check_option(option: str) -> None:
+    name, _equals, value = option.partition("=")
+    if not name.startswith("--"):
+        raise ValueError("each of options must be one long option with its value, such as --gpus=all")
+    if name in _OPTIONS_WITH_A_KEY:
+        raise ValueError(f"options has {name}; use the key {_OPTIONS_WITH_A_KEY[name]}")
+    if name in ("--network", "--net") and value.partition(":")[0] in ("host", "none", "container"):
+        raise ValueError(f"options has {option}, but a rollout needs to publish a port; leave it out and use ports")
+
+
+@dataclass(frozen=True)
+class Build(Declared):
+    image: str
+    command: str
+    host: str = ""
+    source_dir: str = "/tensorflow-serving"
+    checkout: str = ""
+    ref: str = "HEAD"
+    output: str = f"bazel-bin/tensorflow_serving/model_servers/{SERVER_BINARY}"
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    proxy: str = field(default="", repr=False)
+    no_proxy: str = ""
+    jobs: int = 0
+    min_memory_gib: float = 16
+    check_versions: bool = True
+
+    def __post_init__(self) -> None:
+        _check_image(self.image)
+        _check_env({**self.env, "proxy": self.proxy, "no_proxy": self.no_proxy})
+        if not self.command.strip():
+            raise ValueError("command is empty; give the shell command that builds the server")
+        if not self.source_dir.startswith("/") or (self.checkout and not self.checkout.startswith("/")):
+            raise ValueError("source_dir and checkout must be absolute paths")
+        if self.ref.startswith("-") or self.jobs < 0:
+            raise ValueError("ref must name a commit, and jobs cannot be negative")
+
+
+@dataclass(frozen=True)
+class Zone:
+    name: str
+    file_hex: str
+
+
+@dataclass(frozen=True)
+class Logging:
+    sampling: Sampling
+    match_on: str
+    options: dict[str, str]  # the rest of logger.properties
+
+
+@dataclass(frozen=True)
+class Site:
+    engine: str
+    engine_socket: str
+    directory: str
+    log_directory: str
+    retry_failed: bool
+    servers: list[Server]
+    zone: Zone | None = None
+    logging: Logging | None = None
+    build: Build | None = None
+    logger_source: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, text: str) -> Site:
+        site = json.loads(text)
+        for server in site["servers"]:
+            server["test_request"] = server["test_request"] and TrialRequest(**server["test_request"])
+        site["servers"] = [Server(**server) for server in site["servers"]]
+        if logging := site["logging"]:
+            site["logging"] = Logging(**{**logging, "sampling": Sampling(**logging["sampling"])})
+        site["zone"] = site["zone"] and Zone(**site["zone"])
+        site["build"] = site["build"] and Build(**site["build"])
+        return cls(**site)
+
+    @property
+    def present(self) -> list[Server]:
+        return [server for server in self.servers if server.state == "present"]
+
+    @property
+    def config_folder(self) -> Path:
+        return Path(self.directory, "config")
+
+    @property
+    def store(self) -> Path:
+        """Binaries and their libraries, each named by its SHA-256."""
+        return Path(self.directory, "files")
+
+    def log_folder(self, server: Server) -> Path:
+        return Path(self.log_directory, server.name)

@@ -1,0 +1,106 @@
+"""Follows the chain from each container to its log, and changes nothing."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._outcome import Outcome, RefusalError
+from . import image, logs, models
+from .engine import Engine
+from .sampling import OTHERS, Sampling, spell
+from .site import Logging, Server, Site
+
+_RELOAD_SECONDS = 3
+
+
+class _Chain:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.engine = Engine(site.engine, site.engine_socket)
+        self.served: list[str] = []
+        self.unmatched: list[set[str]] = []
+
+    def follow(self, server: Server) -> Iterator[tuple[str, str]]:
+        """Yields each link that holds, with its detail, and refuses at the first that does not."""
+        container = self.engine.container(server.name)
+        if not container or not container.fingerprint or not container.running:
+            raise _BrokenError("container", "no container of this role's is running under that name; run site.yml")
+        yield "container", f"runs {container.inspected['Config']['Image']}"
+
+        wanted = models.wanted(self.engine, server)
+        port = container.loopback_port(server.rest_port)
+        if missing := models.unavailable(port, wanted) if port else wanted:
+            raise _BrokenError("models", f"not loaded: {', '.join(missing)}")
+        self.served += wanted
+        yield "models", f"loaded: {', '.join(wanted)}"
+
+        if zone := self.site.zone:
+            try:
+                image.check_offsets(self.engine("exec", server.name, "sh", "-c", image.OFFSETS_SCRIPT), zone)
+            except RefusalError as refusal:
+                raise _BrokenError("time zone", str(refusal)) from None
+            yield "time zone", f"{zone.name} is {image.offset_now(zone)}, and UTC is +0000"
+
+        if self.site.logging:
+            yield from self._follow_logger(server, self.site.logging)
+
+    def _follow_logger(self, server: Server, logging: Logging) -> Iterator[tuple[str, str]]:
+        folder = self.site.log_folder(server)
+        declared = {OTHERS: logging.sampling.others, **logging.sampling.rules}
+        status = logs.status(folder)
+        if not status or status["one_in"] != declared:
+            time.sleep(_RELOAD_SECONDS)
+            status = logs.status(folder)
+        if not status:
+            raise _BrokenError("logger", f"none writes to {folder}; is its disk full, or the folder not writable?")
+        if status["problems"]:
+            raise _BrokenError("logger", "; ".join(status["problems"]))
+        if status["one_in"] != declared:
+            raise _BrokenError("rates", f"the server has {_rates(status['one_in'])}; run site.yml")
+        self.unmatched.append(set(status["unmatched"]))
+        yield "rates", _rates(declared)
+        files = logs.log_files(folder)
+        if logging.options["destination"] == "stdout":
+            yield "log", "goes to standard output"
+        else:
+            yield "log", f"the newest is {files[-1]}" if files else f"no call has been sampled into {folder} yet"
+
+
+class _BrokenError(Exception):
+    def __init__(self, link: str, detail: str) -> None:
+        self.link, self.detail = link, detail
+
+
+def _rates(one_in: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {spell(rate)}" for name, rate in one_in.items())
+
+
+def rules_without_a_model(sampling: Sampling, served: list[str]) -> list[str]:
+    """A rule also matches nothing if, for each model that it fits, a longer rule wins."""
+    winners = {max((rule for rule in sampling.rules if rule in model), key=len, default=None) for model in served}
+    return [rule for rule in sampling.rules if rule not in winners]
+
+
+def verify(site: Site) -> Outcome:
+    chain, outcome = _Chain(site), Outcome()
+    findings: list[dict[str, Any]] = []
+    for server in site.present:
+        try:
+            for link, detail in chain.follow(server):
+                findings.append({"link": f"{server.name}: {link}", "ok": True, "detail": detail})
+        except _BrokenError as broken:
+            findings.append({"link": f"{server.name}: {broken.link}", "ok": False, "detail": broken.detail})
+    if site.logging and site.present and all(finding["ok"] for finding in findings):
+        if site.logging.match_on != "model":
+            # Only callers know these names, and they may just not have called yet.
+            for rule in sorted(set.intersection(*chain.unmatched)):
+                outcome.warnings.append(f"No call's {site.logging.match_on} has matched the rule {rule} so far")
+        elif idle := rules_without_a_model(site.logging.sampling, chain.served):
+            detail = f"{', '.join(idle)} matches none of {', '.join(chain.served)}; rename it, or set match_on"
+            findings.append({"link": "rules", "ok": False, "detail": detail})
+    if faults := [f"{finding['link']}: {finding['detail']}" for finding in findings if not finding["ok"]]:
+        raise RefusalError("\n".join(faults), findings=findings)
+    outcome.details["findings"] = findings
+    return outcome

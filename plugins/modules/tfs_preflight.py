@@ -1,0 +1,62 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: tfs_preflight
+short_description: Check a serving host before anything is built or switched
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Pulls a production image that is missing. Refuses a missing volume, a C(logging_config) in a model config,
+    and a hand-made container that may not be replaced or has something that would be lost.
+extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
+options:
+  given_paths:
+    description: The paths in the image that the user gives files for.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Check the host
+  mlfleet.ops.tfs_preflight:
+    site: "{{ settings | mlfleet.ops.tfs_site }}"
+"""
+
+RETURN = r"""
+versions:
+  description: The TF Serving release in each production image, if a build has to agree with it.
+  returned: success
+  type: dict
+stored:
+  description: The SHA-256 of each binary or library that the host already has.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._outcome import finish
+from ..module_utils._tfs import preflight
+from ..module_utils._tfs.site import Site
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "site": {"type": "str", "required": True, "no_log": True},
+            "given_paths": {"type": "list", "elements": "str", "default": []},
+        },
+        supports_check_mode=True,
+    )
+    site = Site.from_json(module.params["site"])
+    finish(module, lambda: preflight.check(site, module.params["given_paths"], module.check_mode))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+---
+argument_specs:
+  main:
+    short_description: Serve TF Serving with sampled prediction logs and the right time zone
+    options:
+      tfs_logging_state:
+        description: "`absent` removes the role's containers, but no image, build or log."
+        type: str
+        choices: [present, absent]
+        default: present
+      tfs_logging_servers:
+        description: The containers to serve from. docs/tfs_logging.md lists their keys.
+        type: list
+        elements: dict
+        default: []
+      tfs_logging_timezone:
+        description: A zone such as `Asia/Shanghai`. Empty leaves the image's own.
+        type: str
+        default: ""
+      tfs_logging_sampling:
+        description: The `default` rate, a rate for each experiment under `models`, and `match_on`.
+        type: dict
+        default: {}
+      tfs_logging_sampling_file:
+        description: Instead of those rates, a TfsModel.properties on the controller.
+        type: str
+        default: ""
+      tfs_logging_log:
+        description: "`destination`, `retention_days`, `max_line_bytes` and `omit_inputs`."
+        type: dict
+        default: {}
+      tfs_logging_build:
+        description: The builder's `image`, the `command` that builds the server, and where and how to run it.
+        type: dict
+        default: {}
+      tfs_logging_binary:
+        description: Instead of a build, a binary's `path` on the controller, and further `files` for the image.
+        type: dict
+        default: {}
+      tfs_logging_before_switch:
+        description: A task file to run on a host before its servers are stopped or started.
+        type: str
+        default: ""
+      tfs_logging_after_switch:
+        description: A task file to run afterwards, also when the previous server was brought back.
+        type: str
+        default: ""
+      tfs_logging_retry_failed:
+        description: Try a build or rollout again that failed before.
+        type: bool
+        default: false
+      tfs_logging_engine:
+        description: The container engine.
+        type: str
+        choices: [docker, podman]
+        default: docker
+      tfs_logging_engine_socket:
+        description: The path of the engine's socket, if it is not the usual one.
+        type: str
+        default: ""
+      tfs_logging_dir:
+        description: The host's folder for settings, binaries and builds.
+        type: str
+        default: /var/lib/tfs-logging
+      tfs_logging_log_dir:
+        description: The host's folder for logs, in which each server has one of its own.
+        type: str
+        default: /var/log/tfs-logging
+
+  verify:
+    short_description: Check that each server serves and logs, and change nothing
+    options: {}

@@ -1,0 +1,48 @@
+---
+- name: Check the inventory and the host
+  mlfleet.ops.tfs_preflight:
+    site: "{{ __tfs_logging_site }}"
+    given_paths: "{{ __tfs_logging_given | map(attribute='dest') }}"
+  register: __tfs_logging_host
+
+- name: Build the server with the logger in it
+  when: __tfs_logging_present and tfs_logging_build | length > 0
+  delegate_to: "{{ __tfs_logging_build_host }}"
+  throttle: 1
+  mlfleet.ops.tfs_build:
+    site: "{{ __tfs_logging_site }}"
+    versions: "{{ __tfs_logging_host.versions }}"
+    engine: "{{ __tfs_logging_builder.tfs_logging_engine | default(tfs_logging_engine) }}"
+    engine_socket: "{{ __tfs_logging_builder.tfs_logging_engine_socket | default(tfs_logging_engine_socket) }}"
+    directory: "{{ __tfs_logging_builder.tfs_logging_dir | default(tfs_logging_dir) }}"
+  register: __tfs_logging_built
+  until: not __tfs_logging_built.running | default(false)
+  retries: 720  # of two minutes each
+  delay: 0
+
+- name: Bring the binary to the host
+  when: __tfs_logging_missing | length > 0 and not ansible_check_mode
+  ansible.builtin.include_tasks: bring.yml
+
+- name: Make the new images, and try them beside the old servers
+  mlfleet.ops.tfs_servers:
+    site: "{{ __tfs_logging_site }}"
+    files: "{{ __tfs_logging_files }}"
+    stage: prepare
+  register: __tfs_logging_prepared
+
+- name: Switch, between the user's own tasks
+  block:
+    - name: Run the user's tasks before the switch
+      when: tfs_logging_before_switch | length > 0 and __tfs_logging_prepared.due | length > 0
+      ansible.builtin.include_tasks: "{{ tfs_logging_before_switch }}"
+
+    - name: Write the rates, and switch the servers
+      mlfleet.ops.tfs_servers:
+        site: "{{ __tfs_logging_site }}"
+        files: "{{ __tfs_logging_files }}"
+        stage: switch
+  always:
+    - name: Run the user's tasks after the switch
+      when: tfs_logging_after_switch | length > 0 and __tfs_logging_prepared.due | length > 0
+      ansible.builtin.include_tasks: "{{ tfs_logging_after_switch }}"

@@ -1,0 +1,28 @@
+---
+__tfs_logging_variables:
+  state: "{{ tfs_logging_state }}"
+  servers: "{{ tfs_logging_servers }}"
+  timezone: "{{ tfs_logging_timezone }}"
+  sampling: "{{ tfs_logging_sampling }}"
+  sampling_file: "{{ tfs_logging_sampling_file }}"
+  log: "{{ tfs_logging_log }}"
+  build: "{{ tfs_logging_build }}"
+  binary: "{{ tfs_logging_binary }}"
+  retry_failed: "{{ tfs_logging_retry_failed | bool }}"
+  engine: "{{ tfs_logging_engine }}"
+  engine_socket: "{{ tfs_logging_engine_socket }}"
+  dir: "{{ tfs_logging_dir }}"
+  log_dir: "{{ tfs_logging_log_dir }}"
+  sampling_text: "{{ lookup('ansible.builtin.file', tfs_logging_sampling_file) if tfs_logging_sampling_file else '' }}"
+__tfs_logging_site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
+
+__tfs_logging_present: "{{ tfs_logging_state == 'present' }}"
+__tfs_logging_given: "{{ tfs_logging_binary | mlfleet.ops.tfs_binary_files if __tfs_logging_present else [] }}"
+__tfs_logging_files: "{{ __tfs_logging_built.files | default(__tfs_logging_given) }}"
+__tfs_logging_missing: "{{ __tfs_logging_files | rejectattr('sha256', 'in', __tfs_logging_host.stored) }}"
+
+# By the group and not the play, so that --limit does not move the build to another host.
+__tfs_logging_build_host: >-
+  {{ tfs_logging_build.host | default(groups['tf_serving'] | default(ansible_play_hosts_all, true) | first, true) }}
+__tfs_logging_builder: "{{ hostvars[__tfs_logging_build_host] }}"
+__tfs_logging_fetched: "{{ '~/.cache/mlfleet/tfs-logging' | expanduser }}"
