@@ -83,7 +83,7 @@ def binary_files(declared: object) -> list[dict[str, Any]]:
 
 
 def site(variables: Mapping[str, Any]) -> Site:
-    """The keys are the role's variables without their prefix, and `sampling_text` for the file's content."""
+    """The keys are the role's variables without their prefix."""
     if variables["build"] and variables["binary"]:
         raise RefusalError("Set tfs_logging_build or tfs_logging_binary, and not both")
     for name in ("dir", "log_dir", "engine_socket"):
@@ -133,6 +133,13 @@ def _zone(name: str) -> Zone:
     return Zone(name, package.joinpath(f"zoneinfo/{name}").read_bytes().hex())
 
 
+def _read_rates(path: Path) -> sampling.Sampling:
+    if not path.is_file() or path.stat().st_size > 1 << 20:
+        raise RefusalError(f"tfs_logging_sampling_file is {path}; name a file of up to 1 MiB on the controller")
+    # Not by the file lookup, which objects to comments in GBK. A name in it is refused, as it is not printable.
+    return sampling.parse_properties(path.read_bytes().decode(errors="surrogateescape"), str(path))
+
+
 def _logging(variables: Mapping[str, Any]) -> Logging | None:
     declared = variables["sampling"]
     match_on = declared.get("match_on", "model")
@@ -148,7 +155,7 @@ def _logging(variables: Mapping[str, Any]) -> Logging | None:
     if variables["sampling_file"]:
         if has_rates:
             raise RefusalError("Set rates in tfs_logging_sampling or in tfs_logging_sampling_file, and not in both")
-        chosen = sampling.parse_properties(variables["sampling_text"], variables["sampling_file"])
+        chosen = _read_rates(Path(variables["sampling_file"]).expanduser().absolute())
     elif has_rates:
         chosen = rates(declared)
     elif variables["build"]:

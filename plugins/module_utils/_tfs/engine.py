@@ -104,9 +104,10 @@ class Engine:
             return False
         if not container.fingerprint:
             raise RefusalError(f"The container {name} was not made by this role, which needs its name; rename it")
-        if container.active:
-            self("stop", name)
-        self("rm", name)
+        self.attempt("stop", name)
+        # One that keeps crashing can be restarted between Podman's stopping it and removing it.
+        if all(self.attempt("rm", "--force", name).returncode for _attempt in range(5)):
+            self("rm", "--force", name)
         return True
 
     def _inspect(self, kind: str, name: str) -> dict[str, Any] | None:

@@ -133,7 +133,7 @@ class Rollout:
         was_active = bool(step.current and step.current.active)
         try:
             launcher.create(successor)
-            if was_active:
+            if step.current:  # even if it was not running just then: it may be restarting over and over
                 engine("stop", name)
             launcher.start(successor)
         except (RefusalError, OSError) as error:

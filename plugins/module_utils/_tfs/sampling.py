@@ -73,7 +73,7 @@ def check_rule_names(names: list[str], where: str) -> None:
     for name in names:
         if not is_plain_name(name) or name in (OTHERS, "models") or len(name.encode()) > 128:
             raise RefusalError(
-                f"{where} has the name {name[:200]!r}; use up to 128 bytes with no comma, = or #, "
+                f"{where} has the name {name[:200]!r}; use up to 128 bytes of UTF-8 with no comma, = or #, "
                 "other than 'others' and 'models'"
             )
 
@@ -88,7 +88,7 @@ def parse_properties(text: str, where: str) -> Sampling:
         if value is None:
             raise RefusalError(f"{where} has no rate for {name}; add a line such as {name}=9999")
         if value != "off" and not re.fullmatch(r"[0-9]{1,12}", value):
-            raise RefusalError(f"{where} has {name}={value}; write a whole number N, for one call in N+1, or off")
+            raise RefusalError(f"{where} has {value!r} for {name}; write a whole number N, for one call in N+1, or off")
         rates[name] = OFF if value == "off" else int(value) + 1
     return Sampling(rates.pop(OTHERS), rates)
 

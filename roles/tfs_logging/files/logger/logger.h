@@ -5,14 +5,15 @@
 #ifndef MLFLEET_LOGGER_H_
 #define MLFLEET_LOGGER_H_
 
+#include <array>
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 
 #include "record.h"
 
@@ -26,21 +27,8 @@ class Logger {
   // Runs `predict`, and returns its status untouched.
   template <typename Predict>
   auto Observe(const PredictRequest& request, const PredictResponse* response, Predict predict) -> decltype(predict()) {
-    ThreadState& thread = ThisThread();
-    const Rule* rule = Sample(request, &thread);
-    if (!rule) return predict();
-
-    const auto settings = thread.settings;  // keeps `rule` alive
-    const Time started = now_();
-    const auto stopwatch = std::chrono::steady_clock::now();
-    auto status = predict();
-    const auto latency =
-        std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - stopwatch);
-    Attempt("log", [&] {
-      const Call call{request, *response, started, latency, status.ok(), status.ok() ? "" : status.ToString()};
-      Write(RecordLine(call, *rule, settings->options), started, settings->options);
-    });
-    return status;
+    const Rule* rule = Sample(request);
+    return rule ? Record(*rule, request, *response, predict) : predict();
   }
 
   // Everything that is not a call's own work. One thread calls it, about once a second.
@@ -51,15 +39,21 @@ class Logger {
   }
 
  private:
+  struct Known {
+    std::string subject;
+    const Rule* rule = nullptr;
+  };
+
   struct ThreadState {
     uint64_t generation = 0;
     uint64_t random = 0;
     std::shared_ptr<const Settings> settings;
-    std::unordered_map<std::string, const Rule*> known;
+    std::array<Known, 256> known;  // by a hash of the subject; callers choose those, so it must not grow
   };
 
-  static ThreadState& ThisThread() {
-    static thread_local ThreadState state;
+  // A plain pointer, because every use of a thread-local object would first ask whether it has been constructed.
+  static ThreadState*& ThisThread() {
+    static thread_local ThreadState* state = nullptr;
     return state;
   }
 
@@ -69,12 +63,18 @@ class Logger {
     return ++last;
   }
 
-  const Rule* Sample(const PredictRequest& request, ThreadState* thread) noexcept {
+  // What it calls only now and then is kept out of line, so that it stays a few instructions long.
+  __attribute__((always_inline)) const Rule* Sample(const PredictRequest& request) noexcept {
     try {
-      if (thread->generation != generation_.load(std::memory_order_relaxed)) Refresh(thread);
-      const std::string& subject = Subject(request, thread->settings->options);
-      const auto found = thread->known.find(subject);
-      const Rule* rule = found != thread->known.end() ? found->second : Learn(subject, thread);
+      ThreadState* thread = ThisThread();
+      const bool current = thread && thread->generation == generation_.load(std::memory_order_relaxed);
+      if (__builtin_expect(!current, false)) thread = Refresh();
+      const Options& options = thread->settings->options;
+      const std::string& subject =
+          options.match_on == Options::kModel ? request.model_spec().name() : OtherSubject(request, options);
+      Known& known = thread->known[Slot(subject)];
+      const bool seen = known.rule && known.subject == subject;
+      const Rule* rule = seen ? known.rule : Learn(subject, *thread->settings, &known);
       uint64_t& random = thread->random;  // Marsaglia's xorshift64, which never gives 0
       random ^= random << 13;
       random ^= random >> 7;
@@ -85,25 +85,38 @@ class Logger {
     }
   }
 
-  void Refresh(ThreadState* thread) {
+  __attribute__((cold, noinline)) ThreadState* Refresh() {
+    static thread_local ThreadState state;
+    ThreadState* thread = &state;
     const std::lock_guard<std::mutex> lock(state_mutex_);
-    thread->known.clear();
+    for (Known& known : thread->known) known.rule = nullptr;
     thread->settings = settings_;
     thread->generation = generation_;
     const auto ticks = std::chrono::steady_clock::now().time_since_epoch().count();
     const auto address = reinterpret_cast<uintptr_t>(thread);
     thread->random = std::hash<std::string>()(std::to_string(ticks) + " " + std::to_string(address)) | 1;
+    return ThisThread() = thread;
   }
 
-  static const Rule* Learn(const std::string& subject, ThreadState* thread) {
-    const Rule* rule = &thread->settings->sampling.Match(subject);
-    // Callers choose the subjects, so only so many are remembered.
-    if (thread->known.size() < 512 && subject.size() <= 256) thread->known.emplace(subject, rule);
+  // The first and last four bytes are enough: two subjects in one slot only cost a fresh match.
+  static size_t Slot(const std::string& subject) {
+    uint32_t head = static_cast<unsigned char>(subject[0]), tail = 0;
+    if (subject.size() >= 4) {
+      std::memcpy(&head, subject.data(), 4);
+      std::memcpy(&tail, subject.data() + subject.size() - 4, 4);
+    }
+    return ((uint64_t{head} << 32 | tail) + subject.size()) * 0x9E3779B97F4A7C15 >> 56;
+  }
+
+  __attribute__((cold, noinline)) static const Rule* Learn(const std::string& subject, const Settings& settings,
+                                                           Known* slot) {
+    const Rule* rule = &settings.sampling.Match(subject);
+    if (subject.size() <= 256) *slot = {subject, rule};
     return rule;
   }
 
-  static const std::string& Subject(const PredictRequest& request, const Options& options) {
-    if (options.match_on == Options::kModel) return request.model_spec().name();
+  __attribute__((noinline)) static const std::string& OtherSubject(const PredictRequest& request,
+                                                                   const Options& options) {
     if (options.match_on == Options::kVersionLabel) return request.model_spec().version_label();
     if (options.match_on == Options::kSignature) return SignatureOf(request);
     static thread_local std::string first_value;
@@ -111,6 +124,22 @@ class Logger {
     if (input == request.inputs().end()) return first_value.erase();
     if (input->second.string_val_size()) return input->second.string_val(0);
     return first_value = FirstValue(input->second);
+  }
+
+  template <typename Predict>
+  __attribute__((noinline)) auto Record(const Rule& rule, const PredictRequest& request,
+                                        const PredictResponse& response, Predict& predict) -> decltype(predict()) {
+    const auto settings = ThisThread()->settings;  // keeps `rule` alive
+    const Time started = now_();
+    const auto stopwatch = std::chrono::steady_clock::now();
+    auto status = predict();
+    const auto latency =
+        std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - stopwatch);
+    Attempt("log", [&] {
+      const Call call{request, response, started, latency, status.ok(), status.ok() ? "" : status.ToString()};
+      Write(RecordLine(call, rule, settings->options), started, settings->options);
+    });
+    return status;
   }
 
   void Write(const std::string& line, Time time, const Options& options) {
@@ -173,8 +202,8 @@ class Logger {
       const std::lock_guard<std::mutex> lock(state_mutex_);
       if (!*problem) return static_cast<void>(problems_.erase(topic));
       auto& last = last_seen_[topic];
-      const bool same = last.first == problem && (problems_.count(topic) || now - last.second < std::chrono::minutes(1));
-      if (!same) std::fprintf(stderr, "tfs_logging: %s: %s\n", topic, problem);
+      const bool recent = problems_.count(topic) || now - last.second < std::chrono::minutes(1);
+      if (last.first != problem || !recent) std::fprintf(stderr, "tfs_logging: %s: %s\n", topic, problem);
       last = {problem, now};
       problems_[topic] = problem;
     } catch (const std::exception&) {

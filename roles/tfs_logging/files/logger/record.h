@@ -49,7 +49,9 @@ inline std::string TensorFields(const Call& call, const Options& options, size_t
     const TensorProto* tensor;
   };
   std::vector<Entry> entries;
-  for (const auto& in : call.request.inputs()) entries.push_back({in.second.ByteSizeLong(), true, &in.first, &in.second});
+  for (const auto& in : call.request.inputs()) {
+    entries.push_back({in.second.ByteSizeLong(), true, &in.first, &in.second});
+  }
   for (const auto& out : call.response.outputs()) {
     if (call.ok) entries.push_back({out.second.ByteSizeLong(), false, &out.first, &out.second});
   }
