@@ -1,0 +1,30 @@
+// The stand-in's predictor. It has TF Serving's entry point and message types, and none of its code.
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "tensorflow_serving/apis/predict.pb.h"
+
+namespace tensorflow {
+namespace serving {
+
+struct Status {
+  bool ok() const { return error.empty(); }
+  std::string ToString() const { return ok() ? "OK" : error; }
+  std::string error;
+};
+
+struct RunOptions {};
+
+struct ServerCore {
+  std::set<std::string> models;
+};
+
+struct TensorflowPredictor {
+  Status Predict(const RunOptions&, ServerCore*, const PredictRequest&, PredictResponse*);
+  Status PredictWithModelSpec(const RunOptions&, ServerCore*, const ModelSpec&, const PredictRequest&, PredictResponse*);
+};
+
+}  // namespace serving
+}  // namespace tensorflow

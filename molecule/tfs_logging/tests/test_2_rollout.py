@@ -1,0 +1,173 @@
+"""The modules' logic on a real engine."""
+
+import re
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import yaml
+from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import preflight
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.build import Builder
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Engine
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.rollout import Rollout
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.verify import verify
+
+from lab.tfs.hosts import free_port
+from lab.workspace import run, wait_for
+
+SHANGHAI = {"timezone": "Asia/Shanghai"}
+WITH_TZDATA = (
+    "mkdir -p /usr/share/zoneinfo/Etc; cp /zone /usr/share/zoneinfo/Etc/UTC; ln -s Etc/UTC /usr/share/zoneinfo/UTC"
+)
+
+
+def converge(site):
+    preflight.check(site, [], check_mode=False)
+    return Rollout(site, [], check_mode=False).prepare().changes + Rollout(site, [], check_mode=False).switch().changes
+
+
+@pytest.fixture
+def port():
+    return free_port()
+
+
+@pytest.fixture
+def side(first, images, port):
+    """A second server on the first host."""
+    yield {"name": "side", "image": images["serving"], "ports": [f"127.0.0.1:{port}:8501"], "start_timeout": 30}
+    if left := [name for name in first.containers() if name.startswith("side")]:
+        first.podman("rm", "--force", "--time=0", *left)
+
+
+@pytest.fixture
+def linked_image(first, images, declare, side, tmp_path):
+    """An image whose /etc/localtime is a link to its UTC file, which holds the given zone."""
+
+    def make(zone):
+        (tmp_path / "zone").write_bytes(bytes.fromhex(declare(side, timezone=zone).zone.file_hex))
+        link = "ln -s /usr/share/zoneinfo/Etc/UTC /etc/localtime"
+        (tmp_path / "Containerfile").write_text(f"FROM {images['serving']}\nCOPY zone /\nRUN {WITH_TZDATA}; {link}\n")
+        tag = f"localhost/linked-{zone.lower()}"
+        first.podman("build", "--network=none", "--layers=false", "--tag", tag, tmp_path)
+        return tag
+
+    return make
+
+
+@pytest.mark.parametrize("has_link", [False, True], ids=["no tzdata", "localtime is a link"])
+def test_the_zone_alone(first, declare, side, linked_image, has_link):
+    image = linked_image("UTC") if has_link else side["image"]
+    site = declare({**side, "image": image}, **SHANGHAI)
+    assert converge(site)[-1] == "create side"
+    script = "date +%z; env -u TZ date +%z; TZ=UTC date +%z; TZ=Etc/UTC date +%z"
+    assert first.podman("exec", "side", "sh", "-c", script).split() == ["+0800", "+0800", "+0000", "+0000"]
+    assert first.inspect("side")["Mounts"] == []
+    assert converge(site) == []
+
+
+def test_a_damaged_utc_file_is_named(declare, side, linked_image):
+    with pytest.raises(RefusalError, match=r"its UTC zone file gives \+0800"):
+        converge(declare({**side, "image": linked_image("Asia/Shanghai")}, **SHANGHAI))
+
+
+def test_stop_first_brings_the_previous_server_back(first, declare, side, port):
+    converge(declare(side))
+    previous = first.inspect("side")["Id"]
+    broken = declare({**side, "strategy": "stop_first", "args": ["--no_such_flag"]})
+    with pytest.raises(RefusalError, match=r"(?s)the previous one is back.*unknown argument: --no_such_flag"):
+        converge(broken)
+    assert first.predict("model", port, x=[2.0]) == {"outputs": [3.0]}
+    assert (first.containers(), first.inspect("side")["Id"]) == (["rank", "side"], previous)
+    with pytest.raises(RefusalError, match="failed before"):
+        converge(broken)
+    assert Rollout(replace(broken, retry_failed=True), [], check_mode=True).prepare().details["due"] == ["side"]
+
+    first.podman("stop", "side")
+    assert first.inspect("side")["State"]["ExitCode"] == 143  # SIGTERM, and not SIGKILL after the grace period
+    assert converge(declare(side)) == ["start side"]
+    assert converge(declare(side, state="absent")) == ["remove side"]
+    assert first.containers() == ["rank"]
+
+
+def test_rates_for_a_binary_without_the_logger_are_refused(declare, side):
+    with pytest.raises(RefusalError, match="no logger writes"):
+        converge(declare(side, sampling={"default": "1%"}))
+
+
+def test_a_logging_config_is_refused(declare, side, tmp_path):
+    (tmp_path / "model.config").write_text('model_config_list { config { name: "m" logging_config {} } }')
+    server = {**side, "volumes": [f"{tmp_path}:/m"], "args": ["--model_config_file=/m/model.config"]}
+    with pytest.raises(RefusalError, match="has a logging_config"):
+        preflight.check(declare(server), [], check_mode=True)
+
+
+def test_a_handmade_container_is_taken_over_by_following_the_refusal(first, declare, side, port, tmp_path):
+    options = (f"--publish={side['ports'][0]}", "--env=TOKEN=marker-secret", f"--volume={tmp_path}:/data:ro")
+    first.podman("run", "--detach", "--init", "--name=side", *options, side["image"], "--model_name=old")
+    by_hand = (
+        "mkdir -p /models/old/1; echo weights >/models/old/1/saved_model.pb; touch /usr/bin/tensorflow_model_server"
+    )
+    first.podman("exec", "side", "sh", "-c", by_hand)
+    handmade = first.inspect("side")["Id"]
+    with pytest.raises(RefusalError, match="take_over: true") as refusal:
+        converge(declare({"name": "side", "image": side["image"]}, **SHANGHAI))
+    message = str(refusal.value)
+    assert "changes inside it to /models, /usr/bin/tensorflow_model_server." in message
+    assert "marker-secret" not in message
+
+    for command in re.findall(r"^  mkdir .*", message, re.MULTILINE):
+        subprocess.run(command, shell=True, check=True)
+    (entry,) = yaml.safe_load(re.search(r"^  - name.*(\n    .*)*", message, re.MULTILINE)[0])
+    converge(declare(entry, **SHANGHAI))
+    assert first.predict("old", port, x=[2.0]) == {"outputs": [3.0]}
+    assert first.podman("exec", "side", "cat", "/models/old/1/saved_model.pb") == "weights\n"
+    kept = first.inspect(handmade)
+    assert (kept["Name"].startswith("side.handmade-"), kept["State"]["Running"]) == (True, False)
+
+
+def test_a_container_that_stopping_would_delete_is_not_taken_over(first, declare, side):
+    first.podman("run", "--detach", "--rm", "--name=side", side["image"])
+    with pytest.raises(RefusalError, match="started with --rm"):
+        converge(declare({**side, "take_over": True}))
+    assert first.inspect("side")["State"]["Running"]
+
+
+def test_verify_names_the_broken_link(first, declare):
+    rank = {"name": "rank", "image": first.inspect()["ImageName"], "models": ["rank_A_", "rank_B_"]}
+    sampling = {"default": "1/100000", "models": {"_A_": 1, "_B_": "off"}}
+    with pytest.raises(RefusalError, match="rules: _B_ matches none of rank_A_"):
+        verify(declare({**rank, "models": ["rank_A_"]}, sampling=sampling))
+    with pytest.raises(RefusalError, match=r"rank: time zone: its clock is at \+0800, but Asia/Tokyo"):
+        verify(declare(rank, timezone="Asia/Tokyo"))
+    with pytest.raises(RefusalError, match="rank: models: not loaded: ads"):
+        verify(declare({**rank, "models": ["ads"]}))
+    by_label = verify(declare(rank, sampling={**sampling, "match_on": "version_label"}))
+    assert "No call's version_label has matched the rule _B_ so far" in by_label.warnings
+
+
+def test_a_build_of_a_checkout_outlives_its_run(first, declare, side, images, tmp_path):
+    checkout = tmp_path / "serving"
+    first.podman("create", "--name=side-source", images["devel"], "true")
+    first.podman("cp", "side-source:/tensorflow-serving", checkout)
+    (checkout / "ours").write_text("our fork\n")
+    identity = ("-c", "user.name=lab", "-c", "user.email=lab@example.com")
+    for arguments in (("init",), ("add", "."), (*identity, "commit", "--message=Fork")):
+        run("git", "-C", checkout, *arguments)
+    command = 'until [ -e "$TFS_CACHE/go" ]; do sleep 0.2; done; cat ours tensorflow_serving/*/*/predict_impl.cc >out'
+    build = {"image": images["devel"], "command": command, "checkout": str(checkout), "output": "out"}
+    site = declare(side, build={**build, "min_memory_gib": 0})
+    builder = Builder(Engine("podman", site.engine_socket), tmp_path / "lib", site.build, site.logger_source)
+
+    def look(version="2.19.1"):
+        return builder.converge({"production": version}, retry_failed=False, wait=0, check_mode=False).details
+
+    with pytest.raises(RefusalError, match=r"is TF Serving 2\.19\.1, but production is 2\.18\.0"):
+        look("2.18.0")
+    assert look()["running"]
+    (tmp_path / "lib/cache/go").touch()  # no run is watching while the build ends
+    wait_for("the build", lambda: list(tmp_path.glob("lib/builds/*/work/exit")))
+    (file,) = wait_for("its result", lambda: look()["files"])
+    assert re.fullmatch(r"(?s)our fork\n.*kLogger->Observe.*", Path(file["src"]).read_text())
+    assert run("git", "-C", checkout, "status", "--porcelain") == ""

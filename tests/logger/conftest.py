@@ -1,0 +1,76 @@
+"""The logger, compiled against TF Serving's real message types. Needs the lab's toolchain image, and so root."""
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from lab.tfs import images
+
+# ThreadSanitizer cannot cope with the widest address randomisation, which setarch turns off if seccomp lets it.
+OPTIONS = ("--security-opt=seccomp=unconfined", "--tmpfs=/small:size=64k")
+SANITIZERS = {
+    "address": ("-fsanitize=address,undefined",),
+    # Told of this sanitizer, protobuf's headers lay maps out otherwise than its library does. libstdc++ must know.
+    "thread": ("-fsanitize=thread", "-U__SANITIZE_THREAD__", "-D_GLIBCXX_TSAN=1"),
+}
+
+
+@dataclass
+class Result:
+    folder: Path
+    stdout: str
+
+    @property
+    def raw(self):
+        return [line for path in sorted(self.folder.glob("logs/*.jsonl")) for line in path.read_bytes().splitlines()]
+
+    @property
+    def lines(self):
+        return [json.loads(line.decode(), parse_constant=pytest.fail) for line in self.raw]
+
+    @property
+    def reports(self):
+        return (self.folder / "stderr").read_text().splitlines()
+
+    @property
+    def status(self):
+        return json.loads((self.folder / "logs/status.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def bench_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("logger")
+
+
+@pytest.fixture(scope="session")
+def execute(bench_folder):
+    with images.workbench(bench_folder, *OPTIONS) as execute:
+        yield execute
+
+
+@pytest.fixture(scope="session", params=SANITIZERS)
+def driver(request, execute, bench_folder):
+    binary = bench_folder / request.param
+    flags = (*SANITIZERS[request.param], "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS")
+    execute(*images.COMPILER, *flags, Path(__file__).with_name("driver.cc"), *images.LIBRARIES, "-o", binary)
+    return binary
+
+
+@pytest.fixture
+def drive(driver, execute, bench_folder):
+    """A sanitizer's finding makes the driver exit non-zero, and so fails the test."""
+
+    def drive(*commands, sampling="others=0", options="", zone="CST-8", logs="logs", pipe=""):
+        folder = Path(tempfile.mkdtemp(dir=bench_folder))
+        for name in ("config", "logs"):
+            (folder / name).mkdir()
+        if sampling is not None:
+            (folder / "config/TfsModel.properties").write_bytes(sampling.encode())
+        (folder / "config/logger.properties").write_text(options)
+        script = f"cd {folder}; TZ={zone} setarch -R {driver} {logs} 2>stderr {pipe} || {{ cat stderr; exit 1; }}"
+        return Result(folder, execute("bash", "-o", "pipefail", "-c", script, stdin="\n".join(commands) + "\n"))
+
+    return drive

@@ -1,0 +1,22 @@
+"""Requests, in protobuf's text format."""
+
+
+def quoted(value):
+    return '"' + "".join(f"\\{byte:03o}" for byte in (value.encode() if isinstance(value, str) else value)) + '"'
+
+
+def tensor(dtype, shape, values=""):
+    return f"dtype: {dtype} tensor_shape {{ {' '.join(f'dim {{ size: {size} }}' for size in shape)} }} {values}"
+
+
+def request(model="rank", spec="", **inputs):
+    entries = (f"inputs {{ key: {quoted(name)} value {{ {value} }} }}" for name, value in inputs.items())
+    return f"model_spec {{ name: {quoted(model)} {spec} }} {' '.join(entries)}"
+
+
+def call(model="rank", spec="", **inputs):
+    return f"call {request(model, spec, **inputs)}"
+
+
+def strings(*values):
+    return tensor("DT_STRING", [len(values)], " ".join(f"string_val: {quoted(value)}" for value in values))

@@ -1,0 +1,14 @@
+"""What the tests of tfs_logging share."""
+
+import yaml
+from ansible_collections.mlfleet.ops.plugins.plugin_utils import _tfs_inventory as inventory
+
+from tests.playbooks import ROOT
+
+
+def declared_site(**variables):
+    """The role's defaults and these variables, which are named without their prefix."""
+    defaults = yaml.safe_load((ROOT / "roles/tfs_logging/defaults/main.yml").read_text())
+    return inventory.site(
+        {**{name.removeprefix("tfs_logging_"): value for name, value in defaults.items()}, **variables}
+    )

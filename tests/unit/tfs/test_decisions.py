@@ -1,0 +1,119 @@
+import json
+
+import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import build, handmade, logs, models, verify
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Container, Engine
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.launch import Launcher
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.sampling import Sampling
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.site import Build, Server
+
+from tests.tfs import declared_site
+
+# A line of each format that has been released. Never edit one: logs must stay readable.
+FORMAT_1 = (
+    '{"format":1,"time":"2026-01-01T08:00:00.000+08:00","model":"rank","version":7,"version_label":null,'
+    '"signature":"serving_default","experiment":"others","sampling_rate":0.01,"latency_ms":1.5,"status":"ok",'
+    '"inputs":{},"outputs":{"prob":{"dtype":"DT_FLOAT","shape":[],"values":[0.2]}},"truncated":false}'
+)
+
+
+@pytest.mark.parametrize(
+    ("memory", "swap", "cpus", "jobs"), [(64, 0, 8, 8), (16, 0, 64, 8), (7, 128, 16, 3), (1, 16, 4, 1)]
+)
+def test_the_job_count_fits_the_memory(memory, swap, cpus, jobs):
+    assert build.Machine(memory * build.GIB, swap * build.GIB, cpus).jobs_for(Build("devel", "true")) == jobs
+
+
+def test_too_little_memory_is_refused_unless_overruled():
+    machine = build.Machine(7 * build.GIB, build.GIB, 4)
+    with pytest.raises(RefusalError, match=r"8\.0 GiB of memory and swap free.*min_memory_gib"):
+        machine.jobs_for(Build("devel", "true"))
+    assert machine.jobs_for(Build("devel", "true", min_memory_gib=8, jobs=2)) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("gcc: internal compiler error: Killed (program cc1plus)", "run out of memory"),
+        ("ERROR: Error downloading [llvm.tar.gz]: Checksum was 1a but wanted 2b", "set proxy"),
+    ],
+)
+def test_a_failed_build_is_explained_with_the_line_that_matters(line, cause):
+    explained = build.explain(f"{line}\n" + "INFO: elapsed\n" * 100)
+    assert cause in explained
+    assert line in explained
+
+
+def test_model_names_are_read_past_comments_and_strings():
+    config = """model_config_list { # logging_config { name: "no" }
+      config { name:"a#1" base_path: "/logging_config" } config: { name : 'b', model_platform: "tensorflow" } }"""
+    assert models.names_in_config(config, "file") == ["a#1", "b"]
+
+
+def test_a_rule_that_longer_rules_always_beat_matches_nothing():
+    rules = Sampling(0, dict.fromkeys(["rank", "rank_v2", "_C_"], 1))
+    assert verify.rules_without_a_model(rules, ["rank_v2"]) == ["rank", "_C_"]
+
+
+def test_changes_inside_a_container_leave_out_mount_points_and_scratch():
+    diff = """C /etc\nA /models\nA /models/rank\nA /models/ads\nA /models/ads/1\nA /models/ads/1/saved_model.pb
+C /tmp\nA /tmp/x\nC /usr\nC /usr/bin\nC /usr/bin/tensorflow_model_server\nA /TfsModel.properties\nC /opt\nD /opt/gone"""
+    lost = handmade.changed_paths(diff, ["/models/rank"])
+    assert lost == ["/TfsModel.properties", "/models/ads", "/usr/bin/tensorflow_model_server"]
+
+
+def test_a_docker_containers_gpus_network_and_volumes_would_be_lost():
+    host_config = {
+        "PortBindings": {"8500/tcp": [{"HostIp": "", "HostPort": "8208"}]},
+        "NetworkMode": "backend",
+        "DeviceRequests": [{"Count": -1, "Capabilities": [["gpu"]]}],
+    }
+    mount = {"Type": "volume", "Name": "models", "Source": "/var/lib/docker/x", "Destination": "/models", "RW": True}
+    config = {"Cmd": None, "Env": ["MODEL_NAME=rank", "MODEL_BASE_PATH=/models"]}
+    container = Container({"Config": config, "HostConfig": host_config, "Mounts": [mount]})
+    image = {"Config": {"Env": ["MODEL_NAME=model", "MODEL_BASE_PATH=/models"]}}
+    assert handmade.losses(container, image, "", Server("rank", "serving"), []).settings == {
+        "ports": ["8208:8500"],
+        "volumes": ["models:/models"],
+        "env": ["MODEL_NAME"],
+        "options": ["--gpus=all", "--network=backend"],
+    }
+
+
+def test_each_setting_of_a_container_replaces_it_and_nothing_else_does():
+    def fingerprint(rate=1, **settings):
+        site = declared_site(servers=[{"name": "rank", "image": "serving", **settings}], sampling={"default": rate})
+        return Launcher(None, site, site.servers[0], "serving", "id").fingerprint
+
+    settings = {"ports": ["1:2"], "volumes": ["/a:/b"], "env": {"A": "1"}, "args": ["--a"], "user": "1"}
+    settings.update(restart="no", options=["--cpus=2"])
+    assert len({fingerprint(), *(fingerprint(**{key: value}) for key, value in settings.items())}) == len(settings) + 1
+    assert fingerprint("1%", take_over=True, start_timeout=5, strategy="stop_first") == fingerprint()
+
+
+def test_an_engine_that_does_not_answer_is_not_an_empty_one(tmp_path, monkeypatch):
+    (tmp_path / "docker").write_text("#!/bin/sh\necho 'dial unix: connect: no such file or directory' >&2; exit 1\n")
+    (tmp_path / "docker").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(RefusalError, match="could not be asked about rank"):
+        Engine("docker", str(tmp_path / "socket")).container("rank")
+
+
+def test_logs_are_summarised_by_model(tmp_path):
+    record = json.loads(FORMAT_1)
+    calls = [
+        {**record, "model": "ads", "latency_ms": n, "status": "ok" if n > 3 else "error"} for n in range(100, 0, -1)
+    ]
+    (tmp_path / "predictions-2026-01-01.jsonl").write_text(f'{FORMAT_1}\n{{"form\n[]\n')
+    (tmp_path / "predictions-2026-01-02.jsonl").write_text("\n".join(map(json.dumps, calls)))
+    summary = logs.summarise(tmp_path, days=0)
+    latency = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
+    assert summary["models"]["ads"] == {"lines": 100, "errors": 3, "estimated_calls": 10000, "latency_ms": latency}
+    assert (summary["models"]["rank"]["latency_ms"]["p99"], summary["unreadable_lines"]) == (1.5, 2)
+    assert list(logs.summarise(tmp_path, days=1)["models"]) == ["ads"]
+
+
+def test_a_missing_folder_is_not_an_empty_log(tmp_path):
+    with pytest.raises(RefusalError, match="is not a folder"):
+        logs.summarise(tmp_path / "typo", days=0)
