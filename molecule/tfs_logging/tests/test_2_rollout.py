@@ -1,6 +1,7 @@
 """The modules' logic on a real engine."""
 
 import re
+import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,10 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import Refusa
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import preflight
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.build import Builder
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Engine
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.image import LayerFile
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.rollout import Rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.verify import verify
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._tfs_inventory import binary_files
 
 from lab.tfs.hosts import free_port
 from lab.workspace import run, wait_for
@@ -23,9 +26,10 @@ WITH_TZDATA = (
 )
 
 
-def converge(site):
-    preflight.check(site, [], check_mode=False)
-    return Rollout(site, [], check_mode=False).prepare().changes + Rollout(site, [], check_mode=False).switch().changes
+def converge(site, files=()):
+    preflight.check(site, [file.dest for file in files], check_mode=False)
+    prepared = Rollout(site, files, check_mode=False).prepare()
+    return prepared.changes + Rollout(site, files, check_mode=False).switch().changes
 
 
 @pytest.fixture
@@ -89,6 +93,19 @@ def test_stop_first_brings_the_previous_server_back(first, declare, side, port):
     assert converge(declare(side)) == ["start side"]
     assert converge(declare(side, state="absent")) == ["remove side"]
     assert first.containers() == ["rank"]
+
+
+def test_a_given_binary_with_a_library_logs_as_another_user(first, declare, side, port, tmp_path):
+    (tmp_path / "library").write_text("a library\n")
+    binary = next(first.folder.glob("lib/builds/*/tensorflow_model_server"))
+    given = binary_files({"path": str(binary), "files": {"/lib/libours.so.5": str(tmp_path / "library")}})
+    site = declare({**side, "user": "1234"}, sampling={"default": 1})
+    for file in given:
+        shutil.copy(file.pop("src"), site.store / file["sha256"])
+    converge(site, [LayerFile(**file) for file in given])
+    assert first.predict("model", port, x=[2.0]) == {"outputs": [3.0]}
+    assert len(first.logged("side")) == 1
+    assert first.podman("exec", "side", "sh", "-c", "id -u; cat /usr/lib/libours.so.5") == "1234\na library\n"
 
 
 def test_rates_for_a_binary_without_the_logger_are_refused(declare, side):
