@@ -21,6 +21,8 @@ from .sampling import Sampling
 from .site import CONFIG_MOUNT, LOG_MOUNT, Server, Site, digest
 
 _MEMO = f"{LABEL}.memo"
+# Callers and proxies find a server by these, so a trial copy with them would get live traffic, or clash.
+_IDENTITY_OPTIONS = ("--network-alias", "--net-alias", "--hostname", "--ip", "--ip6", "--mac-address", "--label")
 _EXIT_CAUSES = {
     127: "a command or library is missing",
     132: "illegal instruction: it was built for a newer CPU than this host's",
@@ -77,10 +79,11 @@ class Launcher:
     def try_out(self) -> None:
         """Runs a copy that only this host can reach, and that logs every call to a folder of its own."""
         name = f"{self.server.name}.trial"
+        options = [option for option in self.server.options if option.partition("=")[0] not in _IDENTITY_OPTIONS]
         with self._trial_folders() as (config, log_folder):
             self.engine.remove_ours(name)
             try:
-                self.engine.create(name, "trial", self.server.env, *self._arguments(config, log_folder))
+                self.engine.create(name, "trial", self.server.env, *self._arguments(config, log_folder, options))
                 self._start(name, log_folder)
                 if self.site.logging and self.server.test_request:
                     self._check_line(log_folder)
@@ -89,10 +92,10 @@ class Launcher:
 
     def _live_arguments(self) -> list[str]:
         ports = [f"--publish={port}" for port in self.server.ports]
-        common = self._arguments(self.site.config_folder, self.site.log_folder(self.server))
+        common = self._arguments(self.site.config_folder, self.site.log_folder(self.server), self.server.options)
         return [f"--restart={self.server.restart}", *ports, *common]
 
-    def _arguments(self, config: Path, log_folder: Path) -> list[str]:
+    def _arguments(self, config: Path, log_folder: Path, options: list[str]) -> list[str]:
         server = self.server
         volumes = list(server.volumes)
         if self.site.logging:
@@ -102,7 +105,7 @@ class Launcher:
             f"--publish=127.0.0.1::{server.rest_port}",
             *(f"--volume={volume}" for volume in volumes),
             *self._user_option(),
-            *server.options,
+            *options,
             self.image,
             *server.args,
         ]
@@ -149,10 +152,10 @@ class Launcher:
                 )
         except RefusalError as refusal:
             printed = self.engine.attempt("logs", "--tail=20", name)
-            # Not prediction logs, which hold users' data.
-            lines = [
-                line for line in (printed.stdout + printed.stderr).splitlines() if not line.startswith('{"format"')
-            ]
+            # Not prediction logs, which hold users' data. Docker's tail can begin in the middle of a long one.
+            holds_logs = self.site.logging and self.site.logging.options["destination"] == "stdout"
+            lines = (("" if holds_logs else printed.stdout) + printed.stderr).splitlines()
+            lines = [line for line in lines if not line.startswith('{"format"')]
             raise RefusalError(redact("\n".join([str(refusal), *lines]), list(self.server.env.values()))) from None
 
     def _wait_for_models(self, name: str, rest_port: str | None, wanted: list[str]) -> int:

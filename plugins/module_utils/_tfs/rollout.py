@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -35,6 +36,16 @@ class _Step:
         return self.replaces or not (self.current and self.current.running)
 
 
+@contextmanager
+def _outliving_the_connection() -> Iterator[None]:
+    """A dropped SSH connection must not end a switch between stopping a server and starting one."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
 class Rollout:
     def __init__(self, site: Site, files: Sequence[image.LayerFile], check_mode: bool) -> None:
         self._site = site
@@ -53,7 +64,7 @@ class Rollout:
         return self._outcome
 
     def switch(self) -> Outcome:
-        with self._turn():
+        with self._turn(), _outliving_the_connection():
             for server in self._leaving():
                 if self._change(f"remove {server.name}"):
                     self._engine.remove_ours(f"{server.name}.next")
@@ -136,14 +147,18 @@ class Rollout:
             if step.current:  # even if it was not running just then: it may be restarting over and over
                 engine("stop", name)
             launcher.start(successor)
-        except (RefusalError, OSError) as error:
-            engine.remove_ours(successor)
+        except Exception as error:  # whatever it was, the previous one must come back
+            leftover = ""
+            try:
+                engine.remove_ours(successor)
+            except (RefusalError, OSError) as refusal:
+                leftover = f"\n{successor} could not be removed: {refusal}"
             restored = (
                 self._restore(launcher, step.current)
                 if step.current and (was_active or was_cut_off)
                 else "nothing is serving"
             )
-            raise _RolloutError(f"The new {name} failed, and {restored}: {error}") from None
+            raise _RolloutError(f"The new {name} failed, and {restored}: {error}{leftover}") from None
         if step.current and not step.current.fingerprint:
             self._keep_handmade(name, step.current)
         engine.remove_ours(name)
