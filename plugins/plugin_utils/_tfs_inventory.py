@@ -88,8 +88,11 @@ def site(variables: Mapping[str, Any]) -> Site:
         raise RefusalError("Set tfs_logging_build or tfs_logging_binary, and not both")
     for name in ("dir", "log_dir", "engine_socket"):
         path = variables[name]
-        if not re.fullmatch(r"/[^:,\n]+", path) and (path or name != "engine_socket"):
+        if not re.fullmatch(r"/[^:,\n]+", str(path)) and (name, path) != ("engine_socket", ""):
             raise RefusalError(f"tfs_logging_{name} is {path!r}; give an absolute path with no colon or comma")
+    for index, server in enumerate(variables["servers"] if isinstance(variables["servers"], list) else []):
+        _check_env_is_text(server, f"tfs_logging_servers[{index}]")
+    _check_env_is_text(variables["build"], "tfs_logging_build")
     servers = parse(list[Server], variables["servers"], "tfs_logging_servers")
     if variables["state"] == "absent":
         servers = [replace(server, state="absent") for server in servers]
@@ -110,6 +113,16 @@ def site(variables: Mapping[str, Any]) -> Site:
     return declared
 
 
+def _check_env_is_text(entry: object, variable: str) -> None:
+    """Ahead of `parse`, which would quote the value."""
+    env = entry.get("env", {}) if isinstance(entry, dict) else {}
+    if not isinstance(env, dict):
+        raise RefusalError(f"{variable}.env must be a dictionary of names, each with its value in quotes")
+    for name, value in env.items():
+        if not isinstance(value, str):
+            raise RefusalError(f"{variable}.env.{name} is not a string; put its value in quotes")
+
+
 def _check_servers(declared: Site) -> None:
     if not declared.servers:
         raise RefusalError("tfs_logging_servers is empty; list the containers that this host serves from")
@@ -128,7 +141,7 @@ def _zone(name: str) -> Zone:
     package = resources.files("tzdata")
     known = package.joinpath("zones").read_text().split()
     if name not in known:
-        nearest = difflib.get_close_matches(name.title(), known, n=1, cutoff=0.8)
+        nearest = difflib.get_close_matches(str(name).title(), known, n=1, cutoff=0.8)
         raise RefusalError(f"tfs_logging_timezone is {name!r}; name a zone, such as {[*nearest, 'Asia/Shanghai'][0]}")
     return Zone(name, package.joinpath(f"zoneinfo/{name}").read_bytes().hex())
 
@@ -142,6 +155,8 @@ def _read_rates(path: Path) -> sampling.Sampling:
 
 def _logging(variables: Mapping[str, Any]) -> Logging | None:
     declared = variables["sampling"]
+    if not isinstance(declared, dict):
+        raise RefusalError(f"tfs_logging_sampling is {declared!r}; write a dictionary, such as {{default: 1/10000}}")
     match_on = declared.get("match_on", "model")
     kind, _colon, input_name = str(match_on).partition(":")
     if match_on not in ("model", "version_label", "signature") and not (
@@ -155,7 +170,7 @@ def _logging(variables: Mapping[str, Any]) -> Logging | None:
     if variables["sampling_file"]:
         if has_rates:
             raise RefusalError("Set rates in tfs_logging_sampling or in tfs_logging_sampling_file, and not in both")
-        chosen = _read_rates(Path(variables["sampling_file"]).expanduser().absolute())
+        chosen = _read_rates(Path(str(variables["sampling_file"])).expanduser().absolute())
     elif has_rates:
         chosen = rates(declared)
     elif variables["build"]:

@@ -19,6 +19,7 @@ LOG_MOUNT = "/var/log/tfs-logging"
 _PORT = re.compile(r"(?:(\[[0-9a-fA-F:]+\]|[0-9.]+):)?([0-9]{1,5}):([0-9]{1,5})(?:/tcp)?")
 _OPTIONS_WITH_A_KEY = {
     "--publish": "ports",
+    "--publish-all": "ports",
     "--volume": "volumes",
     "--mount": "volumes",
     "--env": "env",
@@ -114,6 +115,8 @@ def _check_option(option: str) -> None:
         raise ValueError("each of options must be one long option with its value, such as --gpus=all")
     if name in _OPTIONS_WITH_A_KEY:
         raise ValueError(f"options has {name}; use the key {_OPTIONS_WITH_A_KEY[name]}")
+    if name == "--rm":
+        raise ValueError("options has --rm, with which a failed rollout has nothing to go back to; leave it out")
     if name in ("--network", "--net") and value.partition(":")[0] in ("host", "none", "container"):
         raise ValueError(f"options has {option}, but a rollout needs to publish a port; leave it out and use ports")
 

@@ -109,12 +109,26 @@ def test_rates_come_back_out_of_the_file_or_are_refused(rules, others):
         ({"build": {"image": "devel"}}, "tfs_logging_build.command is missing"),
         ({"build": BUILD, "binary": {"path": "x"}}, "not both"),
         ({"log_dir": "logs"}, "give an absolute path"),
+        ({"servers": [{**RANK, "options": ["--rm"]}]}, "nothing to go back to"),
+        ({"servers": [{**RANK, "options": ["--publish-all"]}]}, "use the key ports"),
+        ({"timezone": 8}, "tfs_logging_timezone is 8; name a zone"),
+        ({"engine_socket": None}, "tfs_logging_engine_socket is None; give an absolute path"),
+        ({"sampling_file": 5}, "name a file"),
+        ({"sampling": "1/100"}, "tfs_logging_sampling is '1/100'; write a dictionary"),
     ],
 )
 def test_a_fault_is_refused_with_its_mend(variables, words):
     with pytest.raises(RefusalError) as refusal:
         site(**variables)
     assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize("env", [{"PIN": 20240817}, "PIN=20240817"])
+def test_a_variables_value_is_not_shown_in_a_refusal(env):
+    for variables in ({"servers": [{**RANK, "env": env}]}, {"build": {**BUILD, "env": env}}):
+        with pytest.raises(RefusalError, match=r"\.env.* in quotes") as refusal:
+            site(**variables)
+        assert "20240817" not in str(refusal.value)
 
 
 def test_only_rates_or_a_build_turn_logging_on():
