@@ -15,7 +15,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from .. import _host
 from .._outcome import Outcome, RefusalError
@@ -90,6 +89,14 @@ def explain(log: str) -> str:
     lines = log.splitlines()
     errors = [line for line in lines[:-15] if re.search(r"ERROR|error:|Checksum was", line)]
     return "\n".join([*causes, *(line[:500] for line in errors[:5] + lines[-15:])])
+
+
+def without_secrets(log: str, build: Build) -> str:
+    # Not by urlsplit, which finds no password where there is no scheme, or where it has a / or # in it.
+    password = re.sub(r"^\w+://", "", build.proxy).rpartition("@")[0].partition(":")[2]
+    if password:
+        log = log.replace(f":{password}@", ":********@")  # however short it is
+    return redact(log, [*build.env.values(), password])
 
 
 class Builder:
@@ -209,8 +216,7 @@ class Builder:
             result["sha256"] = sha256(job.binary)
         else:
             log = job.log.read_text(errors="replace") + ("\nOut of memory" if state["OOMKilled"] else "")
-            secrets = [*self._build.env.values(), urlsplit(self._build.proxy).password or ""]
-            result["failure"] = f"Its log is {job.log} on the build host.\n{explain(redact(log, secrets))}"
+            result["failure"] = f"Its log is {job.log} on the build host.\n{explain(without_secrets(log, self._build))}"
         _host.write(job.folder / "result.json", own_file(json.dumps(result).encode(), 0o600))
         self._engine.remove_ours(job.container)
         for large in (SERVER_BINARY, "source.tar"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,12 @@ _SCRATCH = (
     *("/etc/hostname", "/etc/hosts", "/etc/mtab", "/etc/resolv.conf", "/usr/sbin/docker-init", "/.dockerenv"),
 )
 _ZONE_FILES = ("/etc/localtime", "/etc/timezone", "/usr/share/zoneinfo")
+# Mount points and links that NVIDIA's runtime makes in each container that has a GPU, from the host's driver.
+_GPU_DRIVER_FILE = re.compile(
+    r"/usr/lib(64|/[\w-]+-linux-gnu)/lib(cuda|cudadebugger|nvcuvid|nvoptix|nvidia-[\w-]+)\.so[.\d]*"
+    r"|/usr/bin/nvidia-[\w-]+|(/usr)?/lib/firmware/nvidia|/etc/nvidia"
+    r"|/etc/ld\.so\.cache|/etc/ld\.so\.conf\.d/[\w-]*(nvcr|compat)-\d+\.conf"
+)
 _TOUCHED_FOLDERS = ("/etc", "/root", "/usr", "/usr/sbin", "/var")  # listed as changed when a file comes and goes
 
 
@@ -72,6 +79,8 @@ def losses(container: Container, image: Mapping[str, Any], diff: str, server: Se
         "options": _missing_options(inspected["HostConfig"], server),
     }
     mounted = [mount["Destination"] for mount in inspected["Mounts"]]
+    if inspected["HostConfig"].get("DeviceRequests") or inspected["HostConfig"].get("Runtime") == "nvidia":
+        mounted += [line[2:] for line in diff.splitlines() if _GPU_DRIVER_FILE.fullmatch(line[2:])]
     paths = changed_paths(diff, [*(path for path in kept if path.startswith("/")), *server.mounts, *mounted])
     return Losses({key: missing for key, missing in settings.items() if missing}, paths)
 

@@ -45,6 +45,14 @@ def test_a_failed_build_is_explained_with_the_line_that_matters(line, cause):
     assert line in explained
 
 
+@pytest.mark.parametrize("password", ["marker-secret", "k9", "a#b/c?d", "p[ss", "p@ss"])
+@pytest.mark.parametrize("scheme", ["http://", ""])
+def test_a_failed_builds_log_is_shown_without_the_proxys_password(scheme, password):
+    declared = Build("devel", "true", proxy=f"{scheme}me:{password}@proxy:3128")
+    shown = build.without_secrets(f"no way through {declared.proxy}", declared)
+    assert shown == f"no way through {scheme}me:********@proxy:3128"
+
+
 def test_model_names_are_read_past_comments_and_strings():
     config = """model_config_list { # logging_config { name: "no" }
       config { name:"a#1" base_path: "/logging_config" } config: { name : 'b', model_platform: "tensorflow" } }"""
@@ -79,6 +87,17 @@ def test_a_docker_containers_gpus_network_and_volumes_would_be_lost():
         "env": ["MODEL_NAME"],
         "options": ["--gpus=all", "--network=backend"],
     }
+
+
+def test_what_nvidias_runtime_puts_in_a_container_is_not_a_change_to_keep():
+    diff = """C /etc\nC /etc/ld.so.cache\nC /usr\nC /usr/bin\nA /usr/bin/nvidia-smi\nC /usr/lib\nA /usr/lib/firmware
+A /usr/lib/firmware/nvidia\nA /usr/lib/firmware/nvidia/535.54\nA /usr/lib/firmware/nvidia/535.54/gsp_tu10x.bin
+C /usr/lib/x86_64-linux-gnu\nA /usr/lib/x86_64-linux-gnu/libcuda.so.1
+A /usr/lib/x86_64-linux-gnu/libnvidia-ml.so.535.54\nA /usr/lib/x86_64-linux-gnu/libcudart.so.12"""
+    host_config = {"PortBindings": {}, "NetworkMode": "bridge", "DeviceRequests": [{"Count": -1}]}
+    container = Container({"Config": {"Cmd": None}, "HostConfig": host_config, "Mounts": []})
+    lost = handmade.losses(container, {"Config": {}}, diff, Server("rank", "serving"), [])
+    assert lost.paths == ["/usr/lib/x86_64-linux-gnu/libcudart.so.12"]
 
 
 def test_each_setting_of_a_container_replaces_it_and_nothing_else_does():
