@@ -4,9 +4,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
-.NOTPARALLEL:
+SUITES := test-scaler-24.11 test-scaler-22.05 test-tfs_logging test-gpu_monitoring unit-py39 packaging sanity
 
-.PHONY: help setup system check lint types unit unit-py39 packaging sanity test test-scaler test-gpu_monitoring test-aml_endpoint bench demo lab-up lab-down pins
+.PHONY: help setup system check lint types unit test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
@@ -47,17 +47,28 @@ packaging: .venv-py39/ready
 sanity: $(VENV)
 	scripts/sanity
 
-test: system check unit-py39 packaging sanity test-scaler test-gpu_monitoring test-aml_endpoint ## Everything, molecule included. Needs root
+# The suites mostly wait, so three run at a time. The load checks of aml_endpoint want the machine to themselves.
+test: system $(VENV) .venv-py39/ready ## Everything, molecule included. Needs root
+	$(MAKE) --no-print-directory --jobs=3 --output-sync=target $(SUITES) check
+	$(MAKE) --no-print-directory test-aml_endpoint
 
-test-scaler: system $(VENV) ## The scaler on real Slurm 24.11 and 22.05
-	LAB_SLURM=24.11 molecule test -s scaler
-	LAB_SLURM=22.05 molecule test -s scaler
+# Each suite has a lab of its own, and leaves the one from lab-up alone.
+MOLECULE = LAB_NAME=$(subst .,-,$(subst _,-,$@)) MOLECULE_EPHEMERAL_DIRECTORY=$(CURDIR)/.ansible/$@ molecule test -s
+
+test-scaler: test-scaler-24.11 test-scaler-22.05 ## The scaler on real Slurm 24.11 and 22.05
+
+test-scaler-24.11 test-scaler-22.05: test-scaler-%: system $(VENV)
+	LAB_SLURM=$* $(MOLECULE) scaler
 
 test-gpu_monitoring: system $(VENV) ## GPU autoscaling on a real control plane and Prometheus
-	molecule test -s gpu_monitoring
+	$(MOLECULE) gpu_monitoring
 
 test-aml_endpoint: system $(VENV) .venv-aml/ready ## Azure ML endpoints on Microsoft's inference server
-	molecule test -s aml_endpoint
+	$(MOLECULE) aml_endpoint
+
+test-tfs_logging: system $(VENV) ## The logger under sanitizers, and its rollout in real containers
+	pytest -q tests/logger
+	$(MOLECULE) tfs_logging
 
 bench: system $(VENV) .venv-aml/ready ## Every figure in the docs
 	for name in $(basename $(notdir $(wildcard benchmarks/[a-z]*.py))); do python -m benchmarks.$$name || exit; done

@@ -7,3 +7,7 @@
 
 - name: Declare Azure ML online endpoints
   ansible.builtin.import_playbook: mlfleet.ops.aml_endpoint
+
+# Last, since a serving host that fails ends the run.
+- name: Roll out TF Serving with prediction logs
+  ansible.builtin.import_playbook: mlfleet.ops.tfs_logging

@@ -14,3 +14,6 @@ releases:
         - >-
           aml_endpoint - declares Azure ML online endpoints, deployments and traffic, and sizes workers,
           concurrency, timeout and instances for a load.
+        - >-
+          tfs_logging - builds TF Serving with a sampled prediction log (format 1), sets its time zone,
+          and rolls it out one host at a time. It reads an existing TfsModel.properties.

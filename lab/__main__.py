@@ -19,6 +19,8 @@ from .gpu import story as gpu_story
 from .podman import Containers
 from .slurm import cluster as slurm_cluster
 from .slurm import story as slurm_story
+from .tfs import hosts as tfs_hosts
+from .tfs import story as tfs_story
 from .workspace import ROOT, LabError, Workspace, say, tool
 
 
@@ -33,6 +35,7 @@ PARTS = {
     "scaler": Part("slurm_master", slurm_cluster.up, slurm_story.tell),
     "gpu_monitoring": Part("gpu_clusters", gpu_cluster.up, gpu_story.tell),
     "aml_endpoint": Part("aml_workspaces", azure_site.up, azure_story.tell),
+    "tfs_logging": Part("tf_serving", tfs_hosts.up, tfs_story.tell),
 }
 
 
@@ -49,6 +52,7 @@ def up(workspace: Workspace, parts: Sequence[Part]) -> None:
 
 def down(workspace: Workspace) -> None:
     workspace.stop_processes()
+    tfs_hosts.down(workspace)
     Containers(workspace).destroy_all()
     shutil.rmtree(workspace.path, ignore_errors=True)
 

@@ -35,3 +35,14 @@
       ansible.builtin.import_role:
         name: mlfleet.ops.aml_endpoint
         tasks_from: verify
+
+- name: Verify TF Serving
+  hosts: tf_serving
+  become: true
+  gather_facts: false
+  tags: [tfs_logging]
+  tasks:
+    - name: Check each link
+      ansible.builtin.import_role:
+        name: mlfleet.ops.tfs_logging
+        tasks_from: verify
