@@ -17,7 +17,7 @@ from urllib.parse import quote, urlencode
 
 from .._outcome import RefusalError
 from .arm import Arm
-from .documents import Json, Keys, at, fingerprint
+from .documents import Json, Keys, at, differences, fingerprint
 
 Found = tuple[str, Any]
 
@@ -66,7 +66,11 @@ class Assets:
             return f"azureml:{environment}" if curated else self._reference("environments", environment), None
         digest = _upload_hash(Path(environment.path)) if environment.path else ""
 
+        routes = at(environment._to_rest_object().as_dict(), "properties", "inferenceConfig")
+
         def same(known: Json) -> bool:
+            if differences(known.get("inferenceConfig"), routes or {}):
+                return False
             if digest:
                 return _holds(at(known, "build", "contextUri"), digest)
             conda = yaml.safe_load(known.get("condaFile") or "")
@@ -109,6 +113,10 @@ class Assets:
         return (at(self._arm.get(str(asset_id)), "properties") or {}) if inside else {}
 
     def upload(self, upload: Upload) -> str:
+        if upload.kind == "environment" and upload.asset.version is None:
+            # Left to choose, the SDK first tries to write over the latest version, which a live deployment may use.
+            container = self._arm.get(self._id("environments", upload.asset.name).removesuffix("/versions"))
+            upload.asset.version = str(at(container, "properties", "nextVersion") or 1)
         with refusing_sdk_errors(f"Uploading the {upload.kind}"):
             operations = {"model": "models", "environment": "environments", "code": "_code", "data": "data"}
             return str(getattr(self._client, operations[upload.kind]).create_or_update(upload.asset).id)

@@ -124,6 +124,9 @@ def _size(capacity: Capacity, deployment: Deployment, load: Load, current: Json,
             "If the model mostly waits, say so with load.cpu_fraction"
         )
 
+    if not (autoscaled or deployment.max_instances):  # the count stays, so the prediction must be for it
+        sizing = size(dataclasses.replace(load, workers_per_instance=sizing.workers), None, setting.limits, allowed)
+
     # A longer timeout may be there for slow requests that the load does not mention.
     timeout = deployment.request_settings.request_timeout_ms or milliseconds(at(current, *_SETTINGS, "requestTimeout"))
     sizing = dataclasses.replace(sizing, timeout_ms=max(sizing.timeout_ms, timeout))
@@ -150,6 +153,12 @@ def _size(capacity: Capacity, deployment: Deployment, load: Load, current: Json,
         )
 
 
+def _flow_threads(deployment: Json) -> int:
+    """As far as its variables promise: the defaults differ from image to image."""
+    counts = (str(at(deployment, *VARIABLES, f"PROMPTFLOW_WORKER_{name}")) for name in ("NUM", "THREADS"))
+    return math.prod(int(count) for count in counts if count.isdecimal())
+
+
 def _warnings(deployment: Deployment, result: Json, setting: Setting) -> list[str]:
     warnings = []
     concurrency = at(result, *_SETTINGS, "maxConcurrentRequestsPerInstance") or 1
@@ -158,6 +167,11 @@ def _warnings(deployment: Deployment, result: Json, setting: Setting) -> list[st
         warnings.append(
             f"concurrency is {concurrency} but WORKER_COUNT is {workers}, so the other requests only queue: 429s "
             "turn into long waits and 408s. Declare a load, or set environment_variables.WORKER_COUNT to match"
+        )
+    elif setting.server == "promptflow" and concurrency > _flow_threads(result):
+        warnings.append(
+            f"concurrency is {concurrency}, and requests beyond prompt flow's workers only queue. Declare a load, or "
+            "set environment_variables.PROMPTFLOW_WORKER_NUM to match"
         )
     elif setting.server == "other" and concurrency > 1 and not (deployment.server or deployment.load):
         warnings.append(

@@ -183,7 +183,7 @@ def _parse_with_file(kind: type[R], entry: Any, variable: str) -> R:
     entry = compact(entry)
     # What is being removed may have lost its file already.
     if not isinstance(entry.get("file"), str) or (entry.get("state") == "absent" and "name" in entry):
-        return parse(kind, entry, variable)
+        return _parse(kind, entry, variable)
     path = Path(entry["file"]).expanduser().absolute()
     written = {key: value for key, value in compact(yaml_file.read(path)).items() if key not in _IGNORED_IN_FILES}
     if "load" in entry:
@@ -192,9 +192,15 @@ def _parse_with_file(kind: type[R], entry: Any, variable: str) -> R:
     merged = combine(written, entry, whole=("traffic", "mirror_traffic", "identity", "scale_settings"))
     yaml_file.refuse_placeholders(path, {key: merged[key] for key in written})
     try:
-        return parse(kind, {**merged, "file": str(path)}, variable)
+        return _parse(kind, {**merged, "file": str(path)}, variable)
     except RefusalError as refusal:
         raise RefusalError(f"{refusal} (in the inventory, or in {path})") from None
+
+
+def _parse(kind: type[R], entry: Json, variable: str) -> R:
+    if isinstance(entry.get("environment_variables"), str):  # `parse` would quote it, and it may hold a secret
+        raise RefusalError(f"{variable}.environment_variables must be a dictionary; write NAME: value")
+    return parse(kind, entry, variable)
 
 
 def _drop(section: object, *keys: str) -> None:

@@ -68,7 +68,16 @@ def _load(endpoint: str, deployment: Deployment, kind: str, live: Json | None) -
         raise RefusalError(f"{endpoint}/{deployment.name} needs an instance_type, such as Standard_DS3_v2")
     # Paths start at the file's folder.
     origin = deployment.file or str(Path.cwd() / "inventory")
-    return load_online_deployment(io.StringIO(yaml.safe_dump(document)), relative_origin=origin)
+    try:
+        entity = load_online_deployment(io.StringIO(yaml.safe_dump(document)), relative_origin=origin)
+        for probe in filter(None, (entity.liveness_probe, entity.readiness_probe)):
+            probe._to_rest_object()
+    except (AttributeError, TypeError, OverflowError) as error:  # what its schema lets through
+        raise RefusalError(
+            f"{endpoint}/{deployment.name}: azure-ai-ml cannot read it ({error}); "
+            f"check the form of {', '.join(deployment.definition)}"
+        ) from None
+    return entity
 
 
 def _declared_part(body: Json, deployment: Deployment) -> Json:

@@ -55,7 +55,7 @@ def deployments(arm: Arm, endpoint: str, name: str | None, log_lines: int) -> li
             }
         )
         if log_lines:
-            described[-1]["log"] = log_tail(arm, arm.workspace.path(endpoint, live["name"]), live, log_lines)
+            described[-1]["log"] = log_tail(arm, arm.workspace.path(endpoint, live["name"]), live, lines=log_lines)
     return described
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -35,6 +35,10 @@ class AmlModule(AnsibleModule):
     def __init__(self, arguments: dict[str, Any], supports_check_mode: bool = True) -> None:
         super().__init__(argument_spec={**_CONNECTION, **arguments}, supports_check_mode=supports_check_mode)
         self._endpoints = self.params.pop("endpoints", [])
+
+    def fail_json(self, msg: str, **details: Any) -> NoReturn:
+        """Ansible's own checks fail before `endpoints` is taken out, and `no_log` misses a secret under a wrong key."""
+        super().fail_json(msg, invocation={}, **details)
 
     def _log_invocation(self) -> None:
         self.log(f"Invoked for the workspace {self.params['workspace'].get('name')}")

@@ -108,11 +108,28 @@ def plan(snapshot: Snapshot) -> Plan:
         _plan_deployment(result, snapshot, reading)
     leaving = [item.name for item in endpoint.deployments if item.state == "absent"]
     result.steps += _traffic_steps(snapshot, leaving)
+    result.steps.sort(key=lambda step: _must_wait_for_traffic(snapshot, step))
     for name in leaving:
         if doomed := snapshot.deployments.get(name):
             _require_ours(endpoint, name, doomed, "delete")
             result.steps.append(Step("delete", name, doomed))
     return result
+
+
+def _must_wait_for_traffic(snapshot: Snapshot, step: Step) -> bool:
+    """A deployment that is losing traffic needs its instances until that has left, which a failure may prevent."""
+    count, name = at(step.patch, *_COUNT), step.deployment or ""
+    if count is None or count >= (at(step.live, *_COUNT) or 0) or not snapshot.declared.traffic:
+        return False
+    before = shares(at(snapshot.live, "properties", "traffic"))
+    return shares(snapshot.declared.traffic).get(name, 0) < before.get(name, 0)
+
+
+def _creation(subject: str, new: Json, patch: Json) -> Json:
+    body = combine(new, patch)
+    if not is_ours(body):
+        raise RefusalError(f"{subject}: tags.managed-by marks what this collection made; give your tag another name")
+    return body
 
 
 def _require_ours(endpoint: Endpoint, deployment: str | None, live: Json, verb: str) -> None:
@@ -144,7 +161,7 @@ def _endpoint_steps(snapshot: Snapshot) -> list[Step]:
             "tags": OWNER_TAG,
             "properties": {"authMode": "Key"},
         }
-        return [Step("create", patch=combine(new, patch))]
+        return [Step("create", patch=_creation(endpoint.name, new, patch))]
 
     moved = ("properties", "compute") in differences(live, patch)
     if moved or (endpoint.identity and _identity_key(identity) != _identity_key(live.get("identity") or {})):
@@ -181,7 +198,8 @@ def _plan_deployment(result: Plan, snapshot: Snapshot, reading: Reading) -> None
         new = {"location": snapshot.location, "tags": OWNER_TAG, "sku": {"name": "Default", "capacity": 1}}
         if (at(patch, "properties", "scaleSettings", "scaleType") or "Default") != "Default":
             new["sku"] = {"name": "Default"}
-        result.steps.append(Step("create", name, None, combine(new, patch), {}, definition.uploads, quota_cores=quota))
+        body = _creation(subject, new, patch)
+        result.steps.append(Step("create", name, None, body, {}, definition.uploads, quota_cores=quota))
         return
     # Tuning is what one does to other people's deployments. Anything more needs them to be ours.
     if differences(live, definition.patch):

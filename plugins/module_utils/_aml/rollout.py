@@ -18,6 +18,8 @@ from .planner import Plan, Step
 
 _LOG_LINES = 30
 _SHORTEST_SECRET = 8
+_SET_BY_AZURE = ("AML_APP_ROOT", "AZUREML_ENTRY_SCRIPT", "AZUREML_MODEL_DIR")
+_LABELLED = (("properties", "model"), ("properties", "environmentId"))
 
 
 def converge(arm: Arm, endpoints: list[Endpoint], failures: Failures, check_mode: bool) -> Outcome:
@@ -41,12 +43,13 @@ def converge(arm: Arm, endpoints: list[Endpoint], failures: Failures, check_mode
     return outcome
 
 
-def log_tail(arm: Arm, path: str, deployment: Json | None, lines: int = _LOG_LINES) -> str:
+def log_tail(arm: Arm, path: str, *versions: Json | None, lines: int = _LOG_LINES) -> str:
     """A script may print its environment, so the variables' values are masked."""
     log = arm.log(path, lines)
-    for name, value in (at(deployment, *VARIABLES) or {}).items():
-        if len(str(value)) >= _SHORTEST_SECRET and not name.startswith(("AML_", "AZUREML_")):
-            log = log.replace(str(value), f"${name}")
+    names = {str(value): name for version in versions for name, value in (at(version, *VARIABLES) or {}).items()}
+    for value in sorted(names, key=len, reverse=True):  # one value may hold another
+        if len(value) >= _SHORTEST_SECRET and names[value] not in _SET_BY_AZURE:
+            log = log.replace(value, f"${names[value]}")
     return log
 
 
@@ -116,6 +119,10 @@ class _Rollout:
         if (live is None) != (step.action == "create"):
             raise RefusalError(f"{short(path)} was {'made' if live else 'deleted'} meanwhile; run again")
         body = patched(patched(live, step.resets), patch)
+        for keys in _LABELLED:
+            # Sent again, `labels/latest` would bring in a newer version that the plan does not show.
+            if at(patch, *keys) and keys not in differences(live, patch):
+                body = combine(body, nest(keys, at(live, *keys)))
         return {key: body[key] for key in patch} if step.action == "amend" else body
 
     def _read_back(self, path: str, patch: Json) -> None:
@@ -136,7 +143,7 @@ class _Rollout:
             message += "\nSet this deployment to state: absent, and declare the mended one under a new name."
         if log and step.deployment:
             with suppress(RefusalError):  # a container that never started has no log
-                if tail := log_tail(self.arm, path, patched(step.live, step.patch)):
+                if tail := log_tail(self.arm, path, step.live, step.patch):
                     message += f"\nThe end of the container's log:\n{tail}"
         return message
 

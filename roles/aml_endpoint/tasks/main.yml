@@ -1,4 +1,13 @@
 ---
+- name: Refuse misspelt variables
+  vars:
+    __aml_endpoint_misspelt: >-
+      {{ query('ansible.builtin.varnames', '^aml_endpoint_') | mlfleet.ops.misspelt_variables('aml_endpoint') }}
+  ansible.builtin.assert:
+    that: __aml_endpoint_misspelt == []
+    fail_msg: "{{ __aml_endpoint_misspelt | join(' ') }}"
+    quiet: true
+
 - name: Declare the endpoints, their deployments and their traffic
   mlfleet.ops.aml_endpoint:
     workspace: "{{ aml_endpoint_workspace }}"

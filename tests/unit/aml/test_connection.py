@@ -78,3 +78,21 @@ def test_the_module_tunes_without_the_heavy_sdk_and_echoes_no_secret(cloud):
     assert json.loads(done.stdout)["changed"]
     assert ("azure.identity" in done.stderr, "azure.ai.ml" in done.stderr) == (True, False)
     assert ("hunter2" in done.stdout, account.SECRET in done.stdout) == (False, False)
+
+
+def test_arguments_that_ansible_refuses_are_not_echoed(cloud):
+    arguments = {
+        "workspace": cloud.azure.workspace,
+        "credentials": {"tenant_id": "t", "client_id": "c", "secret": "hunter1"},
+        "endpoints": [shop(blue(environment_variables={"TOKEN": "hunter2"}))],
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "ansible_collections.mlfleet.ops.plugins.modules.aml_endpoint"],
+        input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}),
+        env={**os.environ, "PYTHONPATH": str(ROOT / "collections")},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "credentials.secret" in json.loads(done.stdout)["msg"]
+    assert "hunter" not in done.stdout

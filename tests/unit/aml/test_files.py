@@ -134,3 +134,27 @@ def test_latest_follows_the_workspace(cloud):
 )
 def test_a_bad_definition_is_refused_before_the_endpoint_is_made(cloud, sample, changes, words):
     assert words in cloud.refuses(shop(blue(file=str(sample), **changes)))
+
+
+def test_a_changed_route_of_a_named_environment_is_noticed(cloud):
+    def declared(port):
+        routes = {f"{name}_route": {"path": "/", "port": port} for name in ("liveness", "readiness", "scoring")}
+        return shop(
+            blue(**{**REGISTERED, "environment": {"name": "own", "image": "own:1", "inference_config": routes}})
+        )
+
+    cloud.settles(declared(8501))
+    assert "environmentId (uploads the environment" in cloud.settles(declared(8080)).changes[0]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"model": 5}, {"data_collector": {"sampling_rate": 1}}, {"liveness_probe": {"timeout": 10**20}}]
+)
+def test_what_the_sdk_stumbles_over_is_refused(cloud, settings):
+    assert cloud.refuses(shop(blue(**{**REGISTERED, **settings}))).startswith("shop/blue")
+
+
+def test_variables_given_as_one_text_are_not_echoed():
+    with pytest.raises(RefusalError, match="environment_variables must be a dictionary") as caught:
+        parse_endpoints([shop(blue(environment_variables="TOKEN=hunter2"))])
+    assert "hunter2" not in str(caught.value)

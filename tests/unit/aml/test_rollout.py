@@ -3,7 +3,7 @@ import json
 import threading
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml import documents, inspection
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml import documents, inspection, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 from hypothesis import given
@@ -223,3 +223,53 @@ def test_verify_names_the_broken_link(cloud):
     cloud.live()["properties"]["traffic"] = {}
     with pytest.raises(RefusalError, match="no deployment has traffic"):
         inspection.verify(cloud.connect(), parse_endpoints([shop()]))
+
+
+def test_a_deployment_keeps_its_instances_until_its_traffic_has_left(cloud):
+    cloud.run(shop(blue(**REGISTERED, instance_count=5), traffic={"blue": 100}))
+    cloud.azure.endpoints.during_operation = lambda resource: CRASH if resource["name"] == "green" else None
+    declared = shop(blue(instance_count=1), GREEN, traffic={"blue": 10, "green": 90})
+    cloud.fails(declared)
+    assert cloud.live("blue")["sku"]["capacity"] == 5
+    cloud.azure.endpoints.during_operation = lambda _resource: None
+    assert [change.split(" (")[0] for change in cloud.run(declared, retry=True).changes] == [
+        "repair shop/green",
+        "update shop: traffic",
+        "update shop/blue: sku.capacity",
+    ]
+
+
+def test_a_gate_checks_the_instances_that_will_get_the_traffic(cloud):
+    cloud.hand_made()
+    cloud.hand_made("green", instances=3)
+    green = {"name": "green", "instance_count": 1, "gate": {"callers": 1, "request": {}}}
+    changes = cloud.run(shop(green, traffic={"green": 100}, adopt=True), check=True).changes
+    assert "sku.capacity" in changes[changes.index("load-check shop/green") - 1]
+
+
+def test_tuning_does_not_move_a_registrys_label(cloud):
+    environment = "azureml://registries/azureml/environments/sklearn"
+    cloud.hand_made(environmentId=f"{environment}/versions/5")
+    cloud.settles(shop(blue(environment=f"{environment}/labels/latest", **concurrency(2))))
+    assert cloud.live("blue")["properties"]["environmentId"] == f"{environment}/versions/5"
+
+
+@pytest.mark.parametrize("on_endpoint", [True, False])
+def test_nothing_is_made_with_a_tag_that_would_disown_it(cloud, on_endpoint):
+    tags = {"tags": {"managed-by": "platform"}}
+    assert "tags.managed-by" in cloud.refuses(shop(**tags) if on_endpoint else shop(blue(**REGISTERED, **tags)))
+
+
+def test_a_log_is_masked_whatever_a_variable_is_called_and_when_one_holds_another(cloud):
+    variables = {"AML_KEY": "first-secret", "HOST": "db.example.com", "URL": "db.example.com?second-secret"}
+    live = cloud.hand_made(environmentVariables=variables)
+    path = cloud.connect().workspace.path("shop", "blue")
+    cloud.azure.endpoints.logs[path] = lambda: " ".join([*variables.values(), "score.py"])
+    assert rollout.log_tail(cloud.connect(), path, live) == "$AML_KEY $HOST $URL score.py"
+
+
+def test_a_failed_change_of_a_secret_shows_neither_the_old_nor_the_new_one(cloud):
+    cloud.hand_made(environmentVariables={"TOKEN": "old-secret"})
+    cloud.azure.endpoints.during_operation = lambda _resource: CRASH
+    cloud.azure.endpoints.logs[cloud.connect().workspace.path("shop", "blue")] = lambda: "old-secret new-secret"
+    assert cloud.fails(shop(blue(environment_variables={"TOKEN": "new-secret"}))).endswith("$TOKEN $TOKEN")

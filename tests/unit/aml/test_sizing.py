@@ -165,3 +165,17 @@ def test_the_queue_wait_counts_only_on_kubernetes(cloud, kubernetes, kept):
     outcome = cloud.settles(shop(blue(request_settings={"max_queue_wait_ms": 2500})))
     assert cloud.live("blue")["properties"]["requestSettings"]["maxQueueWait"] == kept
     assert any("deprecated" in warning for warning in outcome.warnings) != kubernetes
+
+
+def test_the_prediction_is_for_the_instances_that_stay(cloud):
+    cloud.hand_made(instances=3)
+    report = cloud.run(shop(blue(load=LOAD)), check=True).details["capacity"]["shop"]["blue"]
+    assert (report["instance_count"], report["worker_count"]) == (3, 25)
+    assert report["predicted"] == {"requests_per_second": 100, "p95_seconds": 0.5}
+
+
+def test_concurrency_beyond_prompt_flows_workers_is_called_out(cloud):
+    cloud.hand_made(environmentVariables={"PRT_CONFIG_OVERRIDE": "x"})
+    assert "PROMPTFLOW_WORKER_NUM" in cloud.run(shop(blue(**concurrency(50))), check=True).warnings[0]
+    enough = {"PROMPTFLOW_WORKER_NUM": 5, "PROMPTFLOW_WORKER_THREADS": 10}
+    assert cloud.run(shop(blue(**concurrency(50), environment_variables=enough)), check=True).warnings == []
