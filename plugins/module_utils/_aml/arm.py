@@ -43,6 +43,7 @@ class Arm:
         from azure.core import PipelineClient
         from azure.core.pipeline import policies
 
+        os.environ["NETRC"] = os.devnull  # or requests would put a login from ~/.netrc in place of each token
         if workspace.ca_file:
             # The one way that also reaches the SDK's blob client.
             os.environ["REQUESTS_CA_BUNDLE"] = str(Path(workspace.ca_file).expanduser().resolve(strict=True))

@@ -66,17 +66,23 @@ class Assets:
             return f"azureml:{environment}" if curated else self._reference("environments", environment), None
         digest = _upload_hash(Path(environment.path)) if environment.path else ""
 
-        routes = at(environment._to_rest_object().as_dict(), "properties", "inferenceConfig")
+        properties = environment._to_rest_object().as_dict()["properties"]
+        routes, build = properties.get("inferenceConfig") or {}, properties.get("build") or {}
+        if digest:
+            build.pop("contextUri", None)  # a local folder, which its digest stands for
 
         def same(known: Json) -> bool:
-            if differences(known.get("inferenceConfig"), routes or {}):
+            if differences(known.get("inferenceConfig"), routes) or differences(known.get("build"), build):
                 return False
             if digest:
                 return _holds(at(known, "build", "contextUri"), digest)
             conda = yaml.safe_load(known.get("condaFile") or "")
             return bool(conda == environment.conda_file and known.get("image") == environment.image)
 
-        content = fingerprint(digest, environment.image, environment.conda_file)
+        content = fingerprint(digest, environment.image, environment.conda_file, routes, build)
+        if environment._is_anonymous and environment.build and (routes or not digest):
+            # The SDK names these at random, or without regard to the routes.
+            environment.name, environment.version = "CliV2AnonymousEnvironment", content
         return self._versioned("environments", environment, same, content)
 
     def code(self, base: str | Path, code: str | None, script: str | None, live_id: str | None) -> Found:

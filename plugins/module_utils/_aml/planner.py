@@ -125,11 +125,9 @@ def _must_wait_for_traffic(snapshot: Snapshot, step: Step) -> bool:
     return shares(snapshot.declared.traffic).get(name, 0) < before.get(name, 0)
 
 
-def _creation(subject: str, new: Json, patch: Json) -> Json:
-    body = combine(new, patch)
-    if not is_ours(body):
+def _refuse_disowning(subject: str, live: Json | None, patch: Json) -> None:
+    if (live is None or is_ours(live)) and not is_ours(combine({"tags": OWNER_TAG}, patch)):
         raise RefusalError(f"{subject}: tags.managed-by marks what this collection made; give your tag another name")
-    return body
 
 
 def _require_ours(endpoint: Endpoint, deployment: str | None, live: Json, verb: str) -> None:
@@ -154,6 +152,7 @@ def _endpoint_steps(snapshot: Snapshot) -> list[Step]:
     identity: Json = {"type": IDENTITY_TYPES[word(endpoint.identity.type)] if endpoint.identity else "SystemAssigned"}
     if endpoint.identity and endpoint.identity.user_assigned_identities:
         identity["userAssignedIdentities"] = {one.resource_id: {} for one in endpoint.identity.user_assigned_identities}
+    _refuse_disowning(endpoint.name, live, patch)
     if live is None:
         new = {
             "location": snapshot.location,
@@ -161,7 +160,7 @@ def _endpoint_steps(snapshot: Snapshot) -> list[Step]:
             "tags": OWNER_TAG,
             "properties": {"authMode": "Key"},
         }
-        return [Step("create", patch=_creation(endpoint.name, new, patch))]
+        return [Step("create", patch=combine(new, patch))]
 
     moved = ("properties", "compute") in differences(live, patch)
     if moved or (endpoint.identity and _identity_key(identity) != _identity_key(live.get("identity") or {})):
@@ -194,11 +193,12 @@ def _plan_deployment(result: Plan, snapshot: Snapshot, reading: Reading) -> None
     result.capacity[name] = sized.report
     patch, quota = combine(definition.patch, sized.patch), sized.report.get("quota_cores")
 
+    _refuse_disowning(subject, live, patch)
     if live is None:
         new = {"location": snapshot.location, "tags": OWNER_TAG, "sku": {"name": "Default", "capacity": 1}}
         if (at(patch, "properties", "scaleSettings", "scaleType") or "Default") != "Default":
             new["sku"] = {"name": "Default"}
-        body = _creation(subject, new, patch)
+        body = combine(new, patch)
         result.steps.append(Step("create", name, None, body, {}, definition.uploads, quota_cores=quota))
         return
     # Tuning is what one does to other people's deployments. Anything more needs them to be ours.

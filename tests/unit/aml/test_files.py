@@ -147,6 +147,17 @@ def test_a_changed_route_of_a_named_environment_is_noticed(cloud):
     assert "environmentId (uploads the environment" in cloud.settles(declared(8080)).changes[0]
 
 
+@pytest.mark.parametrize("name", [{"name": "own"}, {}])
+@pytest.mark.parametrize("change", [{"dockerfile_path": "gpu.Dockerfile"}, {"path": "https://example.com/other"}])
+def test_a_changed_build_of_an_environment_is_noticed(cloud, name, change):
+    def declared(**changed):
+        build = {"path": "https://example.com/context", "dockerfile_path": "Dockerfile", **changed}
+        return shop(blue(**{**REGISTERED, "environment": {**name, "build": build}}))
+
+    cloud.settles(declared())
+    assert "environmentId (uploads the environment" in cloud.settles(declared(**change)).changes[0]
+
+
 @pytest.mark.parametrize(
     "settings", [{"model": 5}, {"data_collector": {"sampling_rate": 1}}, {"liveness_probe": {"timeout": 10**20}}]
 )

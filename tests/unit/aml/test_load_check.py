@@ -79,3 +79,11 @@ def test_a_gate_holds_traffic_back_and_runs_only_when_there_is_traffic_to_gain(c
     received = answering(cloud, 200, "green")
     assert cloud.run(declared, retry=True).details["gates"]["shop/green"]["passed"]
     assert (cloud.run(declared).changes, len(received)) == ([], 8)
+
+
+def test_a_netrc_file_does_not_replace_the_token(cloud, tmp_path, monkeypatch):
+    received = answering(cloud, 200)
+    (tmp_path / "netrc").write_text("default login someone password other\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    load_check.run(cloud.connect(), "shop", "blue", CHECK)
+    assert len(received) == 7

@@ -255,7 +255,10 @@ def test_tuning_does_not_move_a_registrys_label(cloud):
 
 
 @pytest.mark.parametrize("on_endpoint", [True, False])
-def test_nothing_is_made_with_a_tag_that_would_disown_it(cloud, on_endpoint):
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_tag_that_would_disown_what_is_ours_is_refused(cloud, on_endpoint, exists):
+    if exists:
+        cloud.run(shop(blue(**REGISTERED)))
     tags = {"tags": {"managed-by": "platform"}}
     assert "tags.managed-by" in cloud.refuses(shop(**tags) if on_endpoint else shop(blue(**REGISTERED, **tags)))
 
