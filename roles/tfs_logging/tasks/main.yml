@@ -1,4 +1,13 @@
 ---
+- name: Refuse misspelt variables
+  vars:
+    __tfs_logging_misspelt: >-
+      {{ query('ansible.builtin.varnames', '^tfs_logging_') | mlfleet.ops.misspelt_variables('tfs_logging') }}
+  ansible.builtin.assert:
+    that: __tfs_logging_misspelt == []
+    fail_msg: "{{ __tfs_logging_misspelt | join(' ') }}"
+    quiet: true
+
 - name: Check the inventory and the host
   mlfleet.ops.tfs_preflight:
     site: "{{ __tfs_logging_site }}"
