@@ -144,6 +144,19 @@ def test_a_handmade_container_is_taken_over_by_following_the_refusal(first, decl
     assert (kept["Name"].startswith("side.handmade-"), kept["State"]["Running"]) == (True, False)
 
 
+def test_a_container_from_a_commit_of_ours_is_handmade(first, declare, side):
+    converge(declare(side))
+    first.podman("stop", "side")
+    first.podman("commit", "side", "localhost/side-committed")
+    first.podman("rm", "side")
+    first.podman("create", "--name=side", "--user=1234", "--entrypoint=/bin/sh", "localhost/side-committed")
+    assert converge(declare(side, state="absent")) == []
+    with pytest.raises(RefusalError, match="made by hand"):
+        converge(declare(side))
+    first.podman("rm", "side")
+    first.podman("rmi", "--no-prune", "localhost/side-committed")
+
+
 def test_a_container_that_stopping_would_delete_is_not_taken_over(first, declare, side):
     first.podman("run", "--detach", "--rm", "--name=side", side["image"])
     with pytest.raises(RefusalError, match="started with --rm"):

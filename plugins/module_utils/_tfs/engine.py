@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,17 +17,18 @@ from .. import _host
 from .._outcome import Outcome, RefusalError
 
 LABEL = "mlfleet.ops.tfs_logging"
+_SERIAL = f"{LABEL}.serial"  # differs for each container that we make
 
 
 @dataclass(frozen=True)
 class Container:
     inspected: dict[str, Any]
+    ours: bool = False
 
     @property
     def fingerprint(self) -> str | None:
         """None for a container that we did not make."""
-        label: str | None = (self.inspected["Config"]["Labels"] or {}).get(LABEL)
-        return label
+        return labels(self.inspected)[LABEL] if self.ours else None
 
     @property
     def running(self) -> bool:
@@ -45,6 +47,11 @@ class Container:
         return next((int(bound["HostPort"]) for bound in bindings if bound["HostIp"] == "127.0.0.1"), None)
 
 
+def labels(inspected: Mapping[str, Any]) -> dict[str, str]:
+    """Of an image or a container."""
+    return inspected["Config"].get("Labels") or {}
+
+
 def variables(inspected: Mapping[str, Any]) -> dict[str, str]:
     """Of an image or a container."""
     return dict(entry.partition("=")[::2] for entry in inspected["Config"].get("Env") or [])
@@ -57,6 +64,7 @@ class Engine:
         self.name = name
         address = [f"{'--host' if name == 'docker' else '--url'}=unix://{socket}"] if socket else []
         self._command = [name, *address]
+        self._image_labels: dict[str, dict[str, str]] = {}
 
     def __call__(self, *arguments: str | Path) -> str:
         return _host.run(*self._command, *arguments).stdout
@@ -71,7 +79,7 @@ class Engine:
     def container(self, name: str) -> Container | None:
         found = self._inspect("container", name)
         # The engines also take a name such as "cafe" for the start of an ID.
-        return Container(found) if found and found["Name"].lstrip("/") == name else None
+        return Container(found, self._is_ours(found)) if found and found["Name"].lstrip("/") == name else None
 
     def image(self, name: str) -> dict[str, Any] | None:
         return self._inspect("image", name)
@@ -95,7 +103,8 @@ class Engine:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as env_file:
             env_file.writelines(f"{key}={value}\n" for key, value in env.items())
             env_file.flush()
-            self("create", f"--name={name}", f"--label={LABEL}={label}", f"--env-file={env_file.name}", *arguments)
+            marks = f"--label={LABEL}={label}", f"--label={_SERIAL}={uuid.uuid4()}"
+            self("create", f"--name={name}", *marks, f"--env-file={env_file.name}", *arguments)
 
     def remove_ours(self, name: str) -> bool:
         """Says whether there was one."""
@@ -109,6 +118,18 @@ class Engine:
         if all(self.attempt("rm", "--force", name).returncode for _attempt in range(5)):
             self("rm", "--force", name)
         return True
+
+    def _is_ours(self, inspected: Mapping[str, Any]) -> bool:
+        """`docker commit` copies our labels to an image, and from there they reach containers made by hand."""
+        own = labels(inspected)
+        if LABEL not in own:
+            return False
+        image_id = inspected["Image"]
+        if image_id not in self._image_labels:
+            if not (image := self.image(image_id)):
+                return False  # there is no telling, so it must not be deleted
+            self._image_labels[image_id] = labels(image)
+        return any(own.get(key) != self._image_labels[image_id].get(key) for key in (LABEL, _SERIAL))
 
     def _inspect(self, kind: str, name: str) -> dict[str, Any] | None:
         done = self.attempt(kind, "inspect", name)

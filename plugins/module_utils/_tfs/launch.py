@@ -15,7 +15,7 @@ from typing import Any
 from .. import _host
 from .._outcome import RefusalError
 from . import image, logs, models
-from .engine import LABEL, Container, Engine, redact
+from .engine import LABEL, Container, Engine, labels, redact
 from .files import make_folder, own_file
 from .sampling import Sampling
 from .site import CONFIG_MOUNT, LOG_MOUNT, Server, Site, digest
@@ -32,7 +32,7 @@ _EXIT_CAUSES = {
 
 def memo_of(container: Container) -> dict[str, Any]:
     """What a container was made for. Empty for a hand-made one."""
-    memo: dict[str, Any] = json.loads((container.inspected["Config"]["Labels"] or {}).get(_MEMO, "{}"))
+    memo: dict[str, Any] = json.loads(labels(container.inspected).get(_MEMO, "{}")) if container.ours else {}
     return memo
 
 

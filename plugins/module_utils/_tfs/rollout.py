@@ -208,7 +208,10 @@ class Rollout:
         names = self._engine("ps", f"--filter=label={LABEL}", "--format={{.Names}}").split()
         declared = {server.name for server in self._site.servers}
         for name in sorted(name for name in set(names) - declared if not name.startswith("tfs-build-")):
-            self._outcome.warnings.append(f"{name} runs, but is not in tfs_logging_servers; state: absent removes it")
+            if (found := self._engine.container(name)) and found.ours:
+                self._outcome.warnings.append(
+                    f"{name} runs, but is not in tfs_logging_servers; state: absent removes it"
+                )
 
 
 class _RolloutError(RefusalError):

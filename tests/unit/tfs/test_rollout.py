@@ -5,18 +5,22 @@ import subprocess
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import rollout
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import models, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL, Engine
 
 from tests.tfs import declared_site
 
 
 class FakeEngine(Engine):
-    """Has a server named rank. Any other container exits as soon as it starts."""
+    """Has a server named rank. Unless `healthy`, any other container exits as soon as it starts."""
 
     def __init__(self):
         self.name = "docker"
+        self._image_labels = {}
         self.states = {"rank": "running"}
+        self.labels = {"rank": {LABEL: "earlier"}}
+        self.image_config = {}
+        self.healthy = False
         self.created = {}
         self.faults = {}
         self.printed = ("", "")
@@ -37,39 +41,60 @@ class FakeEngine(Engine):
             return subprocess.CompletedProcess([], 1, "", fault)
         if verb == "rm":
             del self.states[name]
+        elif verb == "rename":
+            self.states[name], self.labels[name] = self.states.pop(arguments[0]), self.labels.pop(arguments[0])
         elif verb in ("start", "stop"):
-            self.states[name] = "running" if (verb, name) == ("start", "rank") else "exited"
+            self.states[name] = "running" if verb == "start" and (self.healthy or name == "rank") else "exited"
+        elif verb == "create":
+            name = arguments[0].removeprefix("--name=")
+            given = [word.removeprefix("--label=") for word in arguments if word.startswith("--label=")]
+            self.states[name], self.created[name] = "created", arguments
+            self.labels[name] = dict(label.split("=", 1) for label in given)
         return subprocess.CompletedProcess([], 0, *(self.printed if verb == "logs" else ("", "")))
-
-    def create(self, name, label, env, *arguments):
-        self.states[name], self.created[name] = "created", arguments
 
     def shell(self, image, script, *arguments, options=()):
         return "0"
 
     def _inspect(self, kind, name):
         if kind == "image":
-            return {"Id": "id", "Config": {}}
+            return {"Id": "id", "Config": self.image_config}
         if name not in self.states:
             return None
         state = {"Status": self.states[name], "ExitCode": 1}
-        return {"Name": name, "State": state, "RestartCount": 0, "Config": {"Labels": {LABEL: "earlier"}}}
+        return {
+            "Name": name,
+            "Image": "id",
+            "State": state,
+            "RestartCount": 0,
+            "Config": {"Image": "serving", "Labels": self.labels[name]},
+            "HostConfig": {"RestartPolicy": {"Name": "no"}},
+            "NetworkSettings": {"Ports": {"8501/tcp": [{"HostIp": "127.0.0.1", "HostPort": "1"}]}},
+        }
 
 
 @pytest.fixture
 def engine(monkeypatch):
     fake = FakeEngine()
     monkeypatch.setattr(rollout, "Engine", lambda *_address: fake)
+    monkeypatch.setattr(models, "unavailable", lambda _port, _models: [])
     return fake
 
 
 @pytest.fixture
-def fail(engine, tmp_path):
+def declare(tmp_path):
+    def site(server=(), **variables):
+        servers = [{"name": "rank", "image": "serving", **dict(server)}]
+        return declared_site(servers=servers, dir=str(tmp_path / "lib"), log_dir=str(tmp_path / "log"), **variables)
+
+    return site
+
+
+@pytest.fixture
+def fail(engine, declare):
     """Returns the refusal."""
 
     def run(stage="switch", options=(), **variables):
-        servers = [{"name": "rank", "image": "serving", "options": list(options)}]
-        site = declared_site(servers=servers, dir=str(tmp_path / "lib"), log_dir=str(tmp_path / "log"), **variables)
+        site = declare({"options": list(options)}, **variables)
         with pytest.raises(RefusalError) as refusal:
             getattr(rollout.Rollout(site, [], check_mode=False), stage)()
         return str(refusal.value)
@@ -110,3 +135,19 @@ def test_a_trial_has_nothing_by_which_callers_find_the_server(engine, fail):
     assert set(engine.created["rank.trial"]) & (found_by | needed) == needed
     fail("switch", found_by | needed, retry_failed=True)
     assert set(engine.created["rank.next"]) >= found_by | needed
+
+
+def test_a_container_from_a_commit_of_ours_is_kept(engine, declare, fail):
+    engine.image_config = {"Labels": engine.labels["rank"]}
+    assert "made by hand" in fail("prepare")
+    assert rollout.Rollout(declare(state="absent"), [], check_mode=False).switch().changes == []
+    engine.healthy = True
+    rollout.Rollout(declare({"take_over": True}), [], check_mode=False).switch()
+    assert [state for name, state in engine.states.items() if name.startswith("rank.handmade-")] == ["exited"]
+
+
+def test_what_we_make_from_a_commit_of_ours_is_ours(engine):
+    engine.create("first", "build", {}, "devel")
+    engine.image_config = {"Labels": engine.labels["first"]}
+    engine.create("second", "build", {}, "committed")
+    assert engine.container("second").ours
