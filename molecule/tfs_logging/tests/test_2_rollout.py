@@ -151,7 +151,7 @@ def test_a_container_from_a_commit_of_ours_is_handmade(first, declare, side):
     first.podman("rm", "side")
     first.podman("create", "--name=side", "--user=1234", "--entrypoint=/bin/sh", "localhost/side-committed")
     assert converge(declare(side, state="absent")) == []
-    with pytest.raises(RefusalError, match="made by hand"):
+    with pytest.raises(RefusalError, match=r'(?s)made by hand.*options: \["--entrypoint=/bin/sh"\].*user: "1234"'):
         converge(declare(side))
     first.podman("rm", "side")
     first.podman("rmi", "--no-prune", "localhost/side-committed")

@@ -27,6 +27,7 @@ _GPU_DRIVER_FILE = re.compile(
     r"|/usr/bin/nvidia-[\w-]+|(/usr)?/lib/firmware/nvidia|/etc/nvidia"
     r"|/etc/ld\.so\.cache|/etc/ld\.so\.conf\.d/[\w-]*(nvcr|compat)-\d+\.conf"
 )
+_ROOT = ("", "0", "0:0", "root", "root:root")
 _TOUCHED_FOLDERS = ("/etc", "/root", "/usr", "/usr/sbin", "/var")  # listed as changed when a file comes and goes
 
 
@@ -34,6 +35,7 @@ _TOUCHED_FOLDERS = ("/etc", "/root", "/usr", "/usr/sbin", "/var")  # listed as c
 class Losses:
     settings: dict[str, Any]  # the keys of a server's entry, with what they lack
     paths: list[str]
+    leading_args: Sequence[str] = ()  # the rest of an entry point, since Docker's option takes one word
 
 
 def _within(path: str, folders: Iterable[str]) -> bool:
@@ -54,8 +56,18 @@ def changed_paths(diff: str, kept: Sequence[str]) -> list[str]:
     return sorted(lost)
 
 
-def losses(container: Container, image: Mapping[str, Any], diff: str, server: Server, kept: Sequence[str]) -> Losses:
+def losses(
+    container: Container,
+    image: Mapping[str, Any],
+    diff: str,
+    server: Server,
+    kept: Sequence[str],
+    successor: Mapping[str, Any] | None = None,
+) -> Losses:
+    """`image` is the container's, and `successor` the declared one, if the host has it."""
     inspected = container.inspected
+    defaults = (successor or image)["Config"]
+    entry_point = _missing_entry_point(inspected["Config"], image["Config"], defaults, server)
     inherited = variables(image)
     args = inspected["Config"]["Cmd"] or []
     declared_flags = {arg.partition("=")[0] for arg in server.args}
@@ -73,16 +85,35 @@ def losses(container: Container, image: Mapping[str, Any], diff: str, server: Se
         ],
         "args": [
             arg
-            for arg in (args if args != image["Config"].get("Cmd") else [])
+            for arg in (args if entry_point or args != image["Config"].get("Cmd") else [])
             if arg.partition("=")[0] not in (*declared_flags, *kept)
         ],
-        "options": _missing_options(inspected["HostConfig"], server),
+        "options": _missing_options(inspected["HostConfig"], server)
+        + [f"--entrypoint={word}" for word in entry_point[:1]],
+        "user": _missing_user(inspected["Config"], defaults, server),
     }
     mounted = [mount["Destination"] for mount in inspected["Mounts"]]
     if inspected["HostConfig"].get("DeviceRequests") or inspected["HostConfig"].get("Runtime") == "nvidia":
         mounted += [line[2:] for line in diff.splitlines() if _GPU_DRIVER_FILE.fullmatch(line[2:])]
     paths = changed_paths(diff, [*(path for path in kept if path.startswith("/")), *server.mounts, *mounted])
-    return Losses({key: missing for key, missing in settings.items() if missing}, paths)
+    return Losses({key: missing for key, missing in settings.items() if missing}, paths, entry_point[1:])
+
+
+def _missing_user(config: Mapping[str, Any], defaults: Mapping[str, Any], server: Server) -> list[str]:
+    had, gets = ("root" if (user := source.get("User") or "") in _ROOT else user for source in (config, defaults))
+    return [] if had == gets or server.user or "--user" in server.discard else [had]
+
+
+def _missing_entry_point(
+    config: Mapping[str, Any], inherited: Mapping[str, Any], defaults: Mapping[str, Any], server: Server
+) -> list[str]:
+    if any(option.partition("=")[0] == "--entrypoint" for option in (*server.options, *server.discard)):
+        return []
+    had = config.get("Entrypoint") or []
+    if isinstance(had, str):  # Podman before 5 joins the words
+        words = inherited.get("Entrypoint") or []
+        had = words if had == " ".join(words) else had.split()
+    return [] if had == (defaults.get("Entrypoint") or []) else list(had) or [""]
 
 
 def _missing_ports(inspected: Mapping[str, Any], server: Server) -> list[str]:
@@ -118,7 +149,8 @@ def check_take_over(engine: Engine, site: Site, server: Server, container: Conta
     kept = [*server.discard, *given, *((*_ZONE_FILES, "TZ") if site.zone else ())]
     if SERVER_BINARY in given:
         kept += [f"/usr/bin/{SERVER_BINARY}", f"/usr/local/bin/{SERVER_BINARY}"]
-    lost = losses(container, engine.image(container.inspected["Image"]) or {"Config": {}}, diff, server, kept)
+    image = engine.image(container.inspected["Image"]) or {"Config": {}}
+    lost = losses(container, image, diff, server, kept, engine.image(server.image))
     faults = []
     if not server.take_over:
         faults.append("Set take_over: true in its entry to replace it; it is then stopped and kept, never deleted.")
@@ -138,7 +170,8 @@ def _advice(engine: Engine, site: Site, server: Server, lost: Losses) -> str:
     copies = {path: folder / path.lstrip("/") for path in lost.paths}
     entry: dict[str, object] = {"name": server.name, "image": server.image, "take_over": True}
     for key in ("ports", "volumes", "args", "options"):
-        entry[key] = [*getattr(server, key), *lost.settings.get(key, [])]
+        entry[key] = [*(lost.leading_args if key == "args" else ()), *getattr(server, key), *lost.settings.get(key, [])]
+    entry["user"] = lost.settings.get("user", [server.user])[0]
     # A mount would hide the binary that has the logger in it.
     binaries = [path for path in copies if Path(path).name == SERVER_BINARY]
     mounts = [f"{copy}:{path}:ro" for path, copy in copies.items() if path not in binaries]
@@ -159,4 +192,6 @@ def _advice(engine: Engine, site: Site, server: Server, lost: Losses) -> str:
             lines.append(f"  mkdir -p {shlex.quote(str(copy.parent))} && {command}")
     if binaries:
         lines.append("To go on serving that binary, name a copy of it in tfs_logging_binary.")
+    if "user" in lost.settings:
+        lines.append("To run as the image's user instead, list --user under discard.")
     return "\n".join([*lines, "List under discard whatever you do not want kept."])

@@ -17,6 +17,7 @@ def check(site: Site, given_paths: Sequence[str], check_mode: bool) -> Outcome:
     outcome = Outcome()
     versions = {}
     for server in site.present:
+        image = engine.ensure_image(server.image, outcome, check_mode)  # a take-over is compared with it
         current = engine.container(server.name)
         if current and not current.fingerprint:
             handmade.check_take_over(engine, site, server, current, given_paths)
@@ -24,7 +25,7 @@ def check(site: Site, given_paths: Sequence[str], check_mode: bool) -> Outcome:
             # Docker would mount a new, empty folder.
             if source.startswith("/") and not Path(source).exists():
                 raise RefusalError(f"{server.name} mounts {source}, which is not on this host; put it there first")
-        if engine.ensure_image(server.image, outcome, check_mode):
+        if image:
             models.wanted(engine, server)
             if site.build and site.build.check_versions and server.image not in versions:
                 versions[server.image] = _version(engine, server.image)

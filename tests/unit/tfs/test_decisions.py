@@ -89,6 +89,29 @@ def test_a_docker_containers_gpus_network_and_volumes_would_be_lost():
     }
 
 
+@pytest.mark.parametrize(
+    ("config", "entry", "lost"),
+    [
+        ({"User": "1234"}, {}, {"user": ["1234"]}),
+        ({"User": "1234"}, {"user": "1234"}, {}),
+        ({"User": "1234"}, {"discard": ["--user"]}, {}),
+        ({"User": "0:0", "Entrypoint": "/serve"}, {}, {}),
+        ({"Entrypoint": ["/ours"]}, {}, {"options": ["--entrypoint=/ours"]}),
+        ({"Entrypoint": "/ours"}, {}, {"options": ["--entrypoint=/ours"]}),
+        ({"Entrypoint": None}, {}, {"options": ["--entrypoint="]}),
+        ({"Entrypoint": ["/ours"]}, {"options": ["--entrypoint=/ours"]}, {}),
+        ({"Entrypoint": ["/ours"]}, {"discard": ["--entrypoint"]}, {}),
+    ],
+)
+@pytest.mark.parametrize("from_its_image", [False, True])
+def test_a_containers_user_and_entry_point_would_be_lost(config, entry, lost, from_its_image):
+    declared = {"Config": {"Entrypoint": ["/serve"]}}
+    config = {"Cmd": None, **declared["Config"], **config}
+    container = Container({"Config": config, "HostConfig": {"PortBindings": {}, "NetworkMode": "bridge"}, "Mounts": []})
+    image = {"Config": {**config, "Entrypoint": None}} if from_its_image else declared
+    assert handmade.losses(container, image, "", Server("rank", "serving", **entry), [], declared).settings == lost
+
+
 def test_what_nvidias_runtime_puts_in_a_container_is_not_a_change_to_keep():
     diff = """C /etc\nC /etc/ld.so.cache\nC /usr\nC /usr/bin\nA /usr/bin/nvidia-smi\nC /usr/lib\nA /usr/lib/firmware
 A /usr/lib/firmware/nvidia\nA /usr/lib/firmware/nvidia/535.54\nA /usr/lib/firmware/nvidia/535.54/gsp_tu10x.bin
