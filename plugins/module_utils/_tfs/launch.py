@@ -36,6 +36,13 @@ def memo_of(container: Container) -> dict[str, Any]:
     return memo
 
 
+def _give(folder: Path, uid: int) -> None:
+    if os.geteuid() == 0 and folder.is_dir():
+        # Today's log too, which a server that ran as someone else may have begun.
+        for path in (folder, *logs.log_files(folder)[-1:]):
+            os.chown(path, uid, -1, follow_symlinks=False)
+
+
 @dataclass(frozen=True)
 class Launcher:
     engine: Engine
@@ -54,9 +61,13 @@ class Launcher:
         return "\n".join([*variables, *self._live_arguments()]) + "\n"
 
     def create(self, name: str) -> None:
+        uid = 0
         if self.site.logging:
-            self._make_log_folder(self.site.log_folder(self.server))
-        memo = json.dumps({"description": self.describe(), "models": self._models(), "port": self.server.rest_port})
+            make_folder(self.site.log_folder(self.server), 0o750)
+            uid = self._uid()
+        memo = json.dumps(
+            {"description": self.describe(), "models": self._models(), "port": self.server.rest_port, "uid": uid}
+        )
         self.engine.create(name, self.fingerprint, self.server.env, f"--label={_MEMO}={memo}", *self._live_arguments())
 
     def comes_back(self, previous: Container) -> bool:
@@ -69,7 +80,13 @@ class Launcher:
             return False
         return True
 
+    def give_log_folder(self, container: Container) -> None:
+        """Only as that container is about to start, since the one before it needs the folder until it stops."""
+        _give(self.site.log_folder(self.server), memo_of(container).get("uid", 0))
+
     def start(self, name: str) -> None:
+        if container := self.engine.container(name):
+            self.give_log_folder(container)
         self._start(name, self.site.log_folder(self.server))
 
     def check_image(self) -> None:
@@ -116,13 +133,8 @@ class Launcher:
     def _user_option(self) -> list[str]:
         return [f"--user={self.server.user}"] if self.server.user else []
 
-    def _make_log_folder(self, folder: Path) -> None:
-        make_folder(folder, 0o750)
-        uid = int(self.engine.shell(self.image, "id -u", options=self._user_option()))
-        if uid and os.geteuid() == 0:
-            # Today's log too, which a server that ran as someone else may have begun.
-            for path in (folder, *logs.log_files(folder)[-1:]):
-                os.chown(path, uid, -1, follow_symlinks=False)
+    def _uid(self) -> int:
+        return int(self.engine.shell(self.image, "id -u", options=self._user_option()))
 
     @contextmanager
     def _trial_folders(self) -> Iterator[tuple[Path, Path]]:
@@ -134,7 +146,7 @@ class Launcher:
                 everything = replace(logging, sampling=Sampling(1), options={**logging.options, "destination": "file"})
                 for name, content in logs.config_files(everything).items():
                     _host.write(make_folder(root / "config") / name, own_file(content))
-                self._make_log_folder(root / "logs")
+                _give(make_folder(root / "logs", 0o750), self._uid())
             yield root / "config", root / "logs"
         finally:
             shutil.rmtree(root)

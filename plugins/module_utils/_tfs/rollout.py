@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -165,6 +165,8 @@ class Rollout:
         engine("rename", successor, name)
 
     def _restore(self, launcher: Launcher, previous: Container) -> str:
+        with suppress(OSError):  # serving matters more, and verify reports a log that cannot be written
+            launcher.give_log_folder(previous)
         started = self._engine.attempt("start", launcher.server.name)
         if started.returncode:
             return f"THE PREVIOUS ONE DID NOT START AGAIN ({started.stderr.strip()})"

@@ -2,10 +2,11 @@
 
 import signal
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import models, rollout
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, models, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL, Engine
 
 from tests.tfs import declared_site
@@ -151,3 +152,16 @@ def test_what_we_make_from_a_commit_of_ours_is_ours(engine):
     engine.image_config = {"Labels": engine.labels["first"]}
     engine.create("second", "build", {}, "committed")
     assert engine.container("second").ours
+
+
+def test_the_log_folder_changes_hands_only_while_no_server_runs(engine, fail, monkeypatch):
+    given = []
+
+    def chown(_path, uid, _gid, **_how):
+        given.append((uid, engine.states["rank"]))
+
+    monkeypatch.setattr(launch, "os", SimpleNamespace(geteuid=lambda: 0, chown=chown))
+    monkeypatch.setattr(engine, "shell", lambda *_script, **_options: "2000")
+    engine.labels["rank"][f"{LABEL}.memo"] = '{"uid": 1000}'
+    fail(sampling={"default": 1})
+    assert given == [(2000, "exited"), (1000, "exited")]
