@@ -54,8 +54,14 @@ class Rollout:
         self._check_mode = check_mode
         self._outcome = Outcome()
 
+    def recover(self) -> Outcome:
+        with self._turn():
+            self._undo_cut_off_switches()
+        return self._outcome
+
     def prepare(self) -> Outcome:
         with self._turn():
+            self._undo_cut_off_switches()
             steps = [step for step in map(self._plan, self._site.present) if step.due]
             for step in steps:
                 self._prepare(step)
@@ -94,6 +100,20 @@ class Rollout:
     def _leaving(self) -> list[Server]:
         absent = [server for server in self._site.servers if server.state == "absent"]
         return [server for server in absent if (found := self._engine.container(server.name)) and found.fingerprint]
+
+    def _undo_cut_off_switches(self) -> None:
+        """A successor beside a stopped server is what a run leaves if it is killed in the middle of a switch."""
+        for server in self._site.present:
+            successor = self._engine.container(f"{server.name}.next")
+            if not successor or not successor.ours:
+                continue
+            step = self._plan(server)
+            if step.current and not step.current.active and self._change(f"bring {server.name} back"):
+                with _outliving_the_connection():
+                    self._engine.attempt("stop", f"{server.name}.next")  # it holds the ports
+                    restored = self._restore(step.launcher, step.current)
+                    self._engine.remove_ours(f"{server.name}.next")  # last, so that this can be cut off too
+                self._outcome.warnings.append(f"An earlier switch of {server.name} was cut off, and {restored}")
 
     def _prepare(self, step: _Step) -> None:
         launcher, server = step.launcher, step.launcher.server

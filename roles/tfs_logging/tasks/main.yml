@@ -8,6 +8,16 @@
     fail_msg: "{{ __tfs_logging_misspelt | join(' ') }}"
     quiet: true
 
+- name: Bring back a server that a killed run left stopped
+  mlfleet.ops.tfs_servers:
+    site: "{{ __tfs_logging_site }}"
+    stage: recover
+  register: __tfs_logging_recovered
+
+- name: Run the user's tasks that the killed run did not reach
+  when: tfs_logging_after_switch | length > 0 and __tfs_logging_recovered.changes | length > 0
+  ansible.builtin.include_tasks: "{{ tfs_logging_after_switch }}"
+
 - name: Check the inventory and the host
   mlfleet.ops.tfs_preflight:
     site: "{{ __tfs_logging_site }}"

@@ -165,3 +165,16 @@ def test_the_log_folder_changes_hands_only_while_no_server_runs(engine, fail, mo
     engine.labels["rank"][f"{LABEL}.memo"] = '{"uid": 1000}'
     fail(sampling={"default": 1})
     assert given == [(2000, "exited"), (1000, "exited")]
+
+
+@pytest.mark.parametrize("successor", ["created", "running"])
+@pytest.mark.parametrize("labels", [{LABEL: "earlier"}, {}], ids=["ours", "hand-made"])
+def test_a_server_that_a_killed_run_stopped_comes_back_first(engine, declare, successor, labels):
+    engine.states = {"rank": "exited", "rank.next": successor}
+    engine.labels = {"rank": labels, "rank.next": {LABEL: "later"}}
+    site = declare({"take_over": True})
+    assert rollout.Rollout(site, [], check_mode=True).recover().changes == ["bring rank back"]
+    assert engine.states == {"rank": "exited", "rank.next": successor}
+    with pytest.raises(RefusalError, match="failed its trial"):
+        rollout.Rollout(site, [], check_mode=False).prepare()
+    assert engine.states == {"rank": "running"}
