@@ -11,7 +11,8 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Replaces a container only when its image or settings differ, and brings the previous one back if the new one fails.
-  - A failed rollout is reported by later runs, not repeated.
+  - A failed rollout is reported by later runs, not repeated. They still write the logger's settings and start
+    a stopped server.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
   stage:
@@ -44,7 +45,7 @@ changes:
   type: list
   elements: str
 due:
-  description: The servers that the switch will stop or start.
+  description: The servers that the switch will stop or start. After a failure, the old ones that were started.
   returned: when O(stage=prepare)
   type: list
   elements: str

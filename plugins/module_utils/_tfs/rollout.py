@@ -63,8 +63,9 @@ class Rollout:
         with self._turn():
             self._undo_cut_off_switches()
             steps = [step for step in map(self._plan, self._site.present) if step.due]
-            for step in steps:
-                self._prepare(step)
+            with self._tending_the_old_servers():
+                for step in steps:
+                    self._prepare(step)
             leaving = [server.name for server in self._leaving()]
         self._outcome.details["due"] = [step.name for step in steps] + leaving
         return self._outcome
@@ -76,10 +77,11 @@ class Rollout:
                     self._engine.remove_ours(f"{server.name}.next")
                     self._engine.remove_ours(server.name)
             self._write_config()
-            for step in map(self._plan, self._site.present):
-                if step.due:
-                    with self._remembering_failure(step):
-                        self._switch(step)
+            with self._tending_the_old_servers():
+                for step in map(self._plan, self._site.present):
+                    if step.due:
+                        with self._remembering_failure(step):
+                            self._switch(step)
         self._warn_of_strays()
         return self._outcome
 
@@ -175,7 +177,7 @@ class Rollout:
                 leftover = f"\n{successor} could not be removed: {refusal}"
             restored = (
                 self._restore(launcher, step.current)
-                if step.current and (was_active or was_cut_off)
+                if step.current and (step.current.ours or was_active or was_cut_off)
                 else "nothing is serving"
             )
             raise _RolloutError(f"The new {name} failed, and {restored}: {error}{leftover}") from None
@@ -203,6 +205,26 @@ class Rollout:
                 f"{kept} has the restart policy always, and could take {name}'s ports after a reboot; "
                 "remove it once you no longer need it"
             )
+
+    @contextmanager
+    def _tending_the_old_servers(self) -> Iterator[None]:
+        """A failed rollout can stand for days, and must not hold up a rate, an input to omit or a restart."""
+        try:
+            yield
+        except RefusalError as refusal:
+            lines, due = [str(refusal), *self._outcome.warnings], []
+            try:
+                self._write_config()
+            except OSError as error:
+                lines.append(f"The logger's settings could not be written: {error}")
+            for step in map(self._plan, self._site.present):
+                if step.current and step.current.ours and not step.current.running:
+                    due.append(step.name)
+                    if self._change(f"start {step.name}"):
+                        self._engine.attempt("stop", step.name)  # it may be restarting over and over
+                        lines.append(f"{step.name} was not running, and {self._restore(step.launcher, step.current)}")
+            changes = self._outcome.changes
+            raise RefusalError("\n".join(lines), changed=bool(changes), changes=changes, due=due) from None
 
     @contextmanager
     def _remembering_failure(self, step: _Step) -> Iterator[None]:

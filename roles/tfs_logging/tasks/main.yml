@@ -43,15 +43,15 @@
   when: __tfs_logging_missing | length > 0 and not ansible_check_mode
   ansible.builtin.include_tasks: bring.yml
 
-- name: Make the new images, and try them beside the old servers
-  mlfleet.ops.tfs_servers:
-    site: "{{ __tfs_logging_site }}"
-    files: "{{ __tfs_logging_files }}"
-    stage: prepare
-  register: __tfs_logging_prepared
-
 - name: Switch, between the user's own tasks
   block:
+    - name: Make the new images, and try them beside the old servers
+      mlfleet.ops.tfs_servers:
+        site: "{{ __tfs_logging_site }}"
+        files: "{{ __tfs_logging_files }}"
+        stage: prepare
+      register: __tfs_logging_prepared
+
     - name: Run the user's tasks before the switch
       when: tfs_logging_before_switch | length > 0 and __tfs_logging_prepared.due | length > 0
       ansible.builtin.include_tasks: "{{ tfs_logging_before_switch }}"
@@ -63,5 +63,5 @@
         stage: switch
   always:
     - name: Run the user's tasks after the switch
-      when: tfs_logging_after_switch | length > 0 and __tfs_logging_prepared.due | length > 0
+      when: tfs_logging_after_switch | length > 0 and __tfs_logging_prepared.due | default([]) | length > 0
       ansible.builtin.include_tasks: "{{ tfs_logging_after_switch }}"

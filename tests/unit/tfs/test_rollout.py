@@ -178,3 +178,13 @@ def test_a_server_that_a_killed_run_stopped_comes_back_first(engine, declare, su
     with pytest.raises(RefusalError, match="failed its trial"):
         rollout.Rollout(site, [], check_mode=False).prepare()
     assert engine.states == {"rank": "running"}
+
+
+@pytest.mark.parametrize("stage", ["prepare", "switch"])
+def test_a_remembered_failure_holds_up_neither_settings_nor_a_restart(engine, fail, tmp_path, stage):
+    fail(stage, sampling={"default": 1})
+    engine.states["rank"], engine.created = "exited", {}
+    assert "failed before" in fail(stage, sampling={"default": "1/50"}, log={"omit_inputs": ["city"]})
+    assert (engine.states, engine.created) == ({"rank": "running"}, {})
+    assert "others=49" in (tmp_path / "lib/config/TfsModel.properties").read_text()
+    assert "omit_inputs=city" in (tmp_path / "lib/config/logger.properties").read_text()
