@@ -11,7 +11,7 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Follows each server from its container through its models, its clock and its logger to its log,
-    and names the first broken link. It also flags a sampling rule that matches nothing.
+    and names the first broken link. It also warns of a sampling rule that matches nothing on this host.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.tfs_site]
 """
 
@@ -28,6 +28,16 @@ findings:
   type: list
   elements: dict
   sample: [{link: "rank: rates", ok: true, detail: "others 1/100000, _A_ 1/10000"}]
+matched_rules:
+  description: The rules that apply to a model of this host's. Empty unless rules match on the model.
+  returned: success
+  type: list
+  elements: str
+idle_rules:
+  description: The rules that apply to none. Empty unless rules match on the model.
+  returned: success
+  type: list
+  elements: str
 """
 
 from ansible.module_utils.basic import AnsibleModule

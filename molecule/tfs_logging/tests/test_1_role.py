@@ -124,3 +124,13 @@ def test_a_revert_needs_no_build_and_hooks_surround_the_switch(first, hooks, tmp
 
     assert not play(PLAYBOOK, *FIRST_ONLY, "-v").says("make localhost/tfs-logging")
     assert (first.inspect()["Image"], builds(first)) == (original["Image"], built)
+
+
+def test_a_rule_fails_verify_only_if_no_host_has_its_model():
+    def verify(models, *arguments, **how):
+        servers = [f"{{{{ lab_rank | combine({{'models': {models}}}) }}}}"]
+        return play("playbooks/verify.yml", "--tags=tfs_logging", *arguments, tfs_logging_servers=servers, **how)
+
+    verify("['rank_A_' if inventory_hostname == 'serving-a' else 'rank_B_']")
+    assert verify("['rank_A_']", *FIRST_ONLY).says("The rule _B_ matches none")
+    assert verify("['rank_A_']", succeeds=False).says("rules: _B_ matches no model on any host")

@@ -84,7 +84,7 @@ def rules_without_a_model(sampling: Sampling, served: list[str]) -> list[str]:
 
 
 def verify(site: Site) -> Outcome:
-    chain, outcome = _Chain(site), Outcome()
+    chain, outcome = _Chain(site), Outcome(details={"matched_rules": [], "idle_rules": []})
     findings: list[dict[str, Any]] = []
     for server in site.present:
         try:
@@ -97,9 +97,13 @@ def verify(site: Site) -> Outcome:
             # Only callers know these names, and they may just not have called yet.
             for rule in sorted(set.intersection(*chain.unmatched)):
                 outcome.warnings.append(f"No call's {site.logging.match_on} has matched the rule {rule} so far")
-        elif idle := rules_without_a_model(site.logging.sampling, chain.served):
-            detail = f"{', '.join(idle)} matches none of {', '.join(chain.served)}; rename it, or set match_on"
-            findings.append({"link": "rules", "ok": False, "detail": detail})
+        else:
+            # Another host of the group may serve the model, which only the play can tell.
+            idle = rules_without_a_model(site.logging.sampling, chain.served)
+            matched = [rule for rule in site.logging.sampling.rules if rule not in idle]
+            outcome.details.update(matched_rules=matched, idle_rules=idle)
+            for rule in idle:
+                outcome.warnings.append(f"The rule {rule} matches none of this host's {', '.join(chain.served)}")
     if faults := [f"{finding['link']}: {finding['detail']}" for finding in findings if not finding["ok"]]:
         raise RefusalError("\n".join(faults), findings=findings)
     outcome.details["findings"] = findings
