@@ -10,9 +10,15 @@ short_description: Check that a host's TF Serving containers serve and log
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Follows each server from its container through its models, its clock and its logger to its log,
+  - Follows each server from its container through its models, its clock, its image and its logger to its log,
     and names the first broken link. It also warns of a sampling rule that matches nothing on this host.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.tfs_site]
+options:
+  files:
+    description: The binary and files that the user gives, from P(mlfleet.ops.tfs_binary_files#filter).
+    type: list
+    elements: dict
+    default: []
 """
 
 EXAMPLES = r"""
@@ -43,15 +49,21 @@ idle_rules:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._outcome import finish
+from ..module_utils._tfs.image import LayerFile
 from ..module_utils._tfs.site import Site
 from ..module_utils._tfs.verify import verify
 
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={"site": {"type": "str", "required": True, "no_log": True}}, supports_check_mode=True
+        argument_spec={
+            "site": {"type": "str", "required": True, "no_log": True},
+            "files": {"type": "list", "elements": "dict", "default": []},
+        },
+        supports_check_mode=True,
     )
-    finish(module, lambda: verify(Site.from_json(module.params["site"])))
+    given = [LayerFile(file["dest"], file["sha256"], file["executable"]) for file in module.params["files"]]
+    finish(module, lambda: verify(Site.from_json(module.params["site"]), given))
 
 
 if __name__ == "__main__":

@@ -164,17 +164,27 @@ def test_a_container_that_stopping_would_delete_is_not_taken_over(first, declare
     assert first.inspect("side")["State"]["Running"]
 
 
-def test_verify_names_the_broken_link(first, declare):
-    rank = {"name": "rank", "image": first.inspect()["ImageName"], "models": ["rank_A_", "rank_B_"]}
-    sampling = {"default": "1/100000", "models": {"_A_": 1, "_B_": "off"}}
-    with pytest.raises(RefusalError, match="rules: _B_ matches none of rank_A_"):
-        verify(declare({**rank, "models": ["rank_A_"]}, sampling=sampling))
-    with pytest.raises(RefusalError, match=r"rank: time zone: its clock is at \+0800, but Asia/Tokyo"):
-        verify(declare(rank, timezone="Asia/Tokyo"))
-    with pytest.raises(RefusalError, match="rank: models: not loaded: ads"):
-        verify(declare({**rank, "models": ["ads"]}))
-    by_label = verify(declare(rank, sampling={**sampling, "match_on": "version_label"}))
-    assert "No call's version_label has matched the rule _B_ so far" in by_label.warnings
+def test_verify_names_the_broken_link(first, declare, side):
+    binary = next(first.folder.glob("lib/builds/*/tensorflow_model_server"))
+    given = [
+        LayerFile(file["dest"], file["sha256"], file["executable"]) for file in binary_files({"path": str(binary)})
+    ]
+    sampling = {"default": 1, "models": {"_B_": "off"}, "match_on": "version_label"}
+    site = declare(side, sampling=sampling)
+    converge(site, given)
+    assert verify(site, given).warnings == ["No call's version_label has matched the rule _B_ so far"]
+    with pytest.raises(RefusalError, match=r"side: time zone: its clock is at \+0000, but Asia/Tokyo"):
+        verify(declare(side, timezone="Asia/Tokyo"))
+    with pytest.raises(RefusalError, match="side: models: not loaded: ads"):
+        verify(declare({**side, "models": ["ads"]}))
+    with pytest.raises(RefusalError, match="side: image: "):
+        verify(site, [replace(given[0], sha256="another")])
+    with pytest.raises(RefusalError, match="side: settings: not as declared: omit_inputs"):
+        verify(declare(side, sampling=sampling, log={"omit_inputs": ["city"]}), given)
+    in_the_way = 'log="/var/log/tfs-logging/predictions-$(date +%F).jsonl"; rm -f "$log"; mkdir "$log"'
+    first.podman("exec", "side", "sh", "-c", in_the_way)
+    with pytest.raises(RefusalError, match="side: log: the server cannot append"):
+        verify(site, given)
 
 
 def test_a_build_of_a_checkout_outlives_its_run(first, declare, side, images, tmp_path):

@@ -6,9 +6,9 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from .._outcome import RefusalError
 from . import image, logs, models
 from .engine import LABEL, Container, Engine, labels, redact
 from .files import make_folder, own_file
+from .image import LayerFile
 from .sampling import Sampling
 from .site import CONFIG_MOUNT, LOG_MOUNT, Server, Site, digest
 
@@ -50,6 +51,13 @@ class Launcher:
     server: Server
     image: str
     image_key: str  # changes whenever the image's content does
+    files: Sequence[LayerFile] = ()
+
+    @classmethod
+    def declared(cls, engine: Engine, site: Site, server: Server, files: Sequence[LayerFile]) -> Launcher:
+        base_id = (engine.image(server.image) or {"Id": "not pulled yet"})["Id"]
+        tag = image.tag_for(base_id, site.zone, files)
+        return cls(engine, site, server, tag if site.zone or files else server.image, tag, files)
 
     @property
     def fingerprint(self) -> str:
@@ -66,7 +74,13 @@ class Launcher:
             make_folder(self.site.log_folder(self.server), 0o750)
             uid = self._uid()
         memo = json.dumps(
-            {"description": self.describe(), "models": self._models(), "port": self.server.rest_port, "uid": uid}
+            {
+                "description": self.describe(),
+                "models": self._models(),
+                "port": self.server.rest_port,
+                "uid": uid,
+                "files": [asdict(file) for file in self.files],
+            }
         )
         self.engine.create(name, self.fingerprint, self.server.env, f"--label={_MEMO}={memo}", *self._live_arguments())
 

@@ -94,10 +94,9 @@ class Rollout:
         return not self._check_mode
 
     def _plan(self, server: Server) -> _Step:
-        base_id = (self._engine.image(server.image) or {"Id": "not pulled yet"})["Id"]
-        tag = image.tag_for(base_id, self._site.zone, self._files)
-        served = tag if self._site.zone or self._files else server.image
-        return _Step(Launcher(self._engine, self._site, server, served, tag), self._engine.container(server.name))
+        return _Step(
+            Launcher.declared(self._engine, self._site, server, self._files), self._engine.container(server.name)
+        )
 
     def _leaving(self) -> list[Server]:
         absent = [server for server in self._site.servers if server.state == "absent"]

@@ -3,6 +3,7 @@
   when: __tfs_logging_present
   mlfleet.ops.tfs_verify:
     site: "{{ __tfs_logging_site }}"
+    files: "{{ __tfs_logging_given }}"
   register: __tfs_logging_verified
 
 - name: Check that each rule has a model on some host, if every host has answered

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, models, rollout
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, logs, models, rollout, verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL, Engine
 
 from tests.tfs import declared_site
@@ -188,3 +188,50 @@ def test_a_remembered_failure_holds_up_neither_settings_nor_a_restart(engine, fa
     assert (engine.states, engine.created) == ({"rank": "running"}, {})
     assert "others=49" in (tmp_path / "lib/config/TfsModel.properties").read_text()
     assert "omit_inputs=city" in (tmp_path / "lib/config/logger.properties").read_text()
+
+
+RATES = {"default": 1, "models": {"elsewhere": 1}}
+
+
+@pytest.fixture
+def status(engine, declare, monkeypatch):
+    """Rolls out a server with RATES, and gives its logger's status."""
+    reported = {"one_in": {"others": 1, "elsewhere": 1}, "unmatched": [], "problems": []}
+    monkeypatch.setattr(logs, "status", lambda _folder: reported)
+    monkeypatch.setattr(verify, "Engine", lambda *_address: engine)
+    engine.healthy = True
+    rollout.Rollout(declare(sampling=RATES), [], check_mode=False).switch()
+    return reported
+
+
+def test_a_rule_for_another_hosts_model_is_a_warning(status, declare):
+    outcome = verify.verify(declare(sampling=RATES))
+    assert outcome.details["idle_rules"] == ["elsewhere"]
+    assert outcome.warnings == ["The rule elsewhere matches none of this host's default"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "fault"),
+    [
+        ({"sampling": {**RATES, "match_on": "signature"}}, "settings: not as declared: match_on"),
+        ({"log": {"omit_inputs": ["city"]}}, "settings: not as declared: omit_inputs"),
+        ({"server": {"image": "newer"}}, "image: it was not made from newer"),
+        ({"build": {"image": "devel", "command": "true"}}, "image: "),
+    ],
+)
+def test_verify_fails_on_what_is_declared_and_not_in_force(status, declare, variables, fault):
+    with pytest.raises(RefusalError, match=f"rank: {fault}"):
+        verify.verify(declare(**{"sampling": RATES, **variables}))
+
+
+def test_verify_fails_on_a_log_that_is_unwritable_or_open(engine, status, declare, tmp_path):
+    site = declare(sampling=RATES)
+    engine.faults = {"exec": "status 1"}
+    with pytest.raises(RefusalError, match="rank: log: the server cannot append"):
+        verify.verify(site)
+    (tmp_path / "log/rank").chmod(0o755)
+    with pytest.raises(RefusalError, match=r"rank: log: .* open to everyone"):
+        verify.verify(site)
+    status["problems"] = ["log: No space left on device"]
+    with pytest.raises(RefusalError, match="rank: log: No space"):
+        verify.verify(site)
