@@ -127,10 +127,10 @@ def test_a_revert_needs_no_build_and_hooks_surround_the_switch(first, hooks, tmp
 
 
 def test_a_rule_fails_verify_only_if_no_host_has_its_model():
-    def verify(models, *arguments, **how):
+    def verify(models, hosts="tf_serving", **how):
         servers = [f"{{{{ lab_rank | combine({{'models': {models}}}) }}}}"]
-        return play("playbooks/verify.yml", "--tags=tfs_logging", *arguments, tfs_logging_servers=servers, **how)
+        return play("playbooks/verify.yml", "--limit", hosts, tfs_logging_servers=servers, **how)
 
     verify("['rank_A_' if inventory_hostname == 'serving-a' else 'rank_B_']")
-    assert verify("['rank_A_']", *FIRST_ONLY).says("The rule _B_ matches none")
+    assert verify("['rank_A_']", "serving-a").says("The rule _B_ matches none")
     assert verify("['rank_A_']", succeeds=False).says("rules: _B_ matches no model on any host")
