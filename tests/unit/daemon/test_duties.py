@@ -157,6 +157,22 @@ def test_a_drained_node_is_resumed_rather_than_another_bought():
     assert (list(job.shares), elastic(world)) == ([name], [name])
 
 
+def test_an_operators_drain_between_two_of_ours_is_kept(monkeypatch):
+    world = with_idle_nodes(2)
+    names, update = set(elastic(world)), world.slurm.update_nodes
+
+    def let_an_operator_in(nodes, **fields):
+        update(nodes, **fields)
+        if fields.get("state") == "drain":
+            monkeypatch.undo()
+            names.difference_update(nodes)
+            update(list(names), state="drain", reason="bad disk")
+
+    monkeypatch.setattr(world.slurm, "update_nodes", let_an_operator_in)
+    world.run(2000)
+    assert [world.slurm.records[name].reason for name in names] == ["bad disk"]
+
+
 def test_a_node_is_not_resumed_once_its_removal_may_have_landed(monkeypatch):
     world = with_idle_nodes(1)
     [name] = elastic(world)

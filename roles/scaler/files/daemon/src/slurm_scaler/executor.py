@@ -43,7 +43,6 @@ class Executor:
         self._memory = memory
         self._remember = remember
         self._removal_batch = removal_batch
-        self._fresh_nodes: dict[str, Node] | None = None
 
     @singledispatchmethod
     def carry_out(self, action: Action) -> Action | None:
@@ -210,10 +209,11 @@ class Executor:
         return targets
 
     def _is_as_planned(self, name: str) -> bool:
-        """Our reason would overwrite that of an operator who has drained the node since the snapshot."""
-        if self._fresh_nodes is None:
-            self._fresh_nodes = dict(self._slurm.nodes())
-        then, now = self._snapshot.cluster.nodes[name], self._fresh_nodes.get(name)
+        """Our reason would overwrite that of an operator who has drained the node since the snapshot.
+
+        Slurm has no conditional update, so each write gets a look of its own, right before it.
+        """
+        then, now = self._snapshot.cluster.nodes[name], self._slurm.nodes().get(name)
         return now is not None and _standing(now) == _standing(then)
 
 
