@@ -51,6 +51,7 @@ def main() -> None:
     ours, bare = map(statistics.median, zip(*pairs))
     picture, peak = daemon.reporter.status.picture, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"A large round {ours:.2f} s, the bare commands {bare:.2f} s. Ratio {ours / bare:.2f}; at most 3")
+    print(f"The first, with no record parsed before, {pairs[0][0]:.2f} s. Ratio {pairs[0][0] / bare:.2f}")
     print(f"It found {picture and picture.nodes_needed} nodes needed, in {peak:.0f} MiB; the target is under 150")
 
 

@@ -35,7 +35,7 @@ class Rooms(list[Room]):
 
     def __init__(self, rooms: Iterable[Room]) -> None:
         super().__init__(room for room in rooms if room.cpus > 0)
-        self._best: dict[int, list[tuple[int, int]]] = {}  # by block: each CPU count, with the most memory beside it
+        self._best: dict[int, dict[int, int]] = {}  # by block, then by CPUs: the most memory beside at least so many
         self._first_open = 0
 
     def next_with(self, start: int, cpus: int, memory: int) -> int:
@@ -47,7 +47,7 @@ class Rooms(list[Room]):
         while index < size:
             block, end = index // _BLOCK, (index // _BLOCK + 1) * _BLOCK
             best = self._best.get(block)
-            if best is None or any(free >= cpus and most >= memory for free, most in best):
+            if best is None or best.get(cpus, -1) >= memory:
                 for candidate in range(index, min(end, size)):
                     if self[candidate].cpus >= cpus and self[candidate].memory >= memory:
                         return candidate
@@ -57,9 +57,11 @@ class Rooms(list[Room]):
         return size
 
 
-def _best_of(rooms: Iterable[Room]) -> list[tuple[int, int]]:
+def _best_of(rooms: Iterable[Room]) -> dict[int, int]:
     most: dict[int, int] = {}
     for room in rooms:
         if room.cpus and room.memory > most.get(room.cpus, -1):
             most[room.cpus] = room.memory
-    return list(most.items())
+    for cpus in range(max(most, default=0) - 1, 0, -1):
+        most[cpus] = max(most.get(cpus, -1), most.get(cpus + 1, -1))
+    return most

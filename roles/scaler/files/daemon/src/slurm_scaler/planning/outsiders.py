@@ -61,6 +61,7 @@ def is_gone(node: Node, snapshot: Snapshot) -> bool:
     if instance_id := marks.instance_of(node):
         return snapshot.fleet.is_gone(instance_id)
     # A server that came and went while no scaler ran: it has the group's kind of name, and Slurm has given up on it.
+    if not {"DOWN", "NOT_RESPONDING"} <= node.state or node.drained:
+        return False
     prefix = matching.plain(snapshot.fleet.group.configuration_name)
-    looks_like_ours = re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.plain(node.name))
-    return bool(prefix and looks_like_ours) and {"DOWN", "NOT_RESPONDING"} <= node.state and not node.drained
+    return bool(prefix and re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.plain(node.name)))

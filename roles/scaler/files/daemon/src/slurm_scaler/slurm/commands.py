@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from ..errors import SlurmError
 from . import conf_file, limits, parse_jobs, parse_scontrol
+from .memo import Memo
 from .model import Cluster, Config, Glance, Node, PlacedJob, Shape, WaitingJob
 
 T = TypeVar("T")
@@ -35,6 +36,11 @@ class SlurmCommands:
         if conf:
             self._environment["SLURM_CONF"] = conf
         self._node_limits: dict[tuple[str, ...], int | None] = {}
+        self._nodes = Memo(parse_scontrol.node)
+        self._waiting: Memo[tuple[parse_jobs.Row, int | None, str], WaitingJob] = Memo(
+            lambda record: parse_jobs.waiting_job(*record)
+        )
+        self._placed = Memo(parse_jobs.placed_job)
 
     def read(self) -> Cluster:
         config = self.config()
@@ -61,7 +67,8 @@ class SlurmCommands:
         return self._parse(parse_scontrol.config, "scontrol", "show", "config")
 
     def nodes(self) -> Mapping[str, Node]:
-        return self._parse(parse_scontrol.nodes, "scontrol", "--all", "--future", "--oneliner", "show", "nodes")
+        command = ("scontrol", "--all", "--future", "--oneliner", "show", "nodes")
+        return self._parse(lambda output: parse_scontrol.nodes(output, self._nodes), *command)
 
     def partition_features(self, config: Config, partition: str) -> frozenset[str] | None:
         try:
@@ -109,13 +116,10 @@ class SlurmCommands:
             )
         try:
             known = self._look_up_node_limits(pending)
-            waiting = [
-                parse_jobs.waiting_job(
-                    row, known.get(row.JobID, int(row.MaxNodes)), excluded.get(row.JobID, row.ExcNodes)
-                )
-                for row in pending
-            ]
-            return waiting, [parse_jobs.placed_job(row) for row in rows if row.State != "PENDING"]
+            waiting = self._waiting.parse_all(
+                (row, known.get(row.JobID, int(row.MaxNodes)), excluded.get(row.JobID, row.ExcNodes)) for row in pending
+            )
+            return waiting, self._placed.parse_all(row for row in rows if row.State != "PENDING")
         except ValueError as error:
             raise SlurmError(f"cannot understand squeue: {error}") from None
 

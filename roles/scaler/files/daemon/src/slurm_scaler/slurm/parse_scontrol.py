@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 
 from .. import hostlist
+from .memo import Memo
 from .model import Config, MemoryDefault, Node, Partition, Reservation, Shape
 from .values import duration, limit, names, text, timestamp
 
 # A reason or a comment may hold line breaks, so a line starts a node only if it looks like a whole one.
-_NODE_START = re.compile(r"^(?=NodeName=\S+ (?:Arch=\S+ )?CoresPerSocket=\d+ +CPUAlloc=\d+ )", re.MULTILINE)
+_NODE_START = re.compile(r"\n(?=NodeName=\S+ (?:Arch=\S+ )?CoresPerSocket=\d+ +CPUAlloc=\d+ )")
 _FREE_TEXT = re.compile(
     r"(?: Reason=(?P<reason>.*?))?(?: Comment=(?P<comment>.*?))?(?: Extra=(?P<extra>.*?))?"
     r"(?: InstanceId=\S*)?(?: InstanceType=\S*)?(?: ReservationName=[^=]*)?\s*",
@@ -19,11 +20,11 @@ _FREE_TEXT_KEYS = (" Reason=", " Comment=", " Extra=")
 _REASON_AUTHOR = re.compile(r" \[[^\[\]]*@\d+\]")
 
 
-def nodes(output: str) -> dict[str, Node]:
-    before, *records = _NODE_START.split(output)
-    if before.strip() and not before.startswith("No nodes in the system"):
-        raise ValueError(f"{before[:80]!r} is not a node")
-    return {node.name: node for node in map(_node, records)}
+def nodes(output: str, memo: Memo[str, Node] | None = None) -> dict[str, Node]:
+    before, *records = _NODE_START.split("\n" + output)
+    if before.strip() and not before.startswith("\nNo nodes in the system"):
+        raise ValueError(f"{before.strip()[:80]!r} is not a node")
+    return {parsed.name: parsed for parsed in (memo or Memo(node)).parse_all(records)}
 
 
 def partitions(output: str) -> dict[str, Partition]:
@@ -67,7 +68,7 @@ def _fields(record: str) -> dict[str, str]:
     return {key: value for key, _equals, value in (word.partition("=") for word in record.split())}
 
 
-def _node(record: str) -> Node:
+def node(record: str) -> Node:
     cut = min((at for key in _FREE_TEXT_KEYS if (at := record.find(key)) >= 0), default=len(record))
     free_text = _FREE_TEXT.fullmatch(record, cut) if cut < len(record) else None
     written = free_text.groupdict("") if free_text else {}
