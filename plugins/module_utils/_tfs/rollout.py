@@ -115,6 +115,11 @@ class Rollout:
                     restored = self._restore(step.launcher, step.current)
                     self._engine.remove_ours(f"{server.name}.next")  # last, so that this can be cut off too
                 self._outcome.warnings.append(f"An earlier switch of {server.name} was cut off, and {restored}")
+            elif not step.current and successor.running and self._change(f"finish the switch of {server.name}"):
+                # Under its own name, it is what the next switch falls back on.
+                self._engine("rename", f"{server.name}.next", server.name)
+                if not step.launcher.comes_back(successor):
+                    self._engine("rename", server.name, f"{server.name}.next")
 
     def _prepare(self, step: _Step) -> None:
         launcher, server = step.launcher, step.launcher.server

@@ -180,6 +180,20 @@ def test_a_server_that_a_killed_run_stopped_comes_back_first(engine, declare, su
     assert engine.states == {"rank": "running"}
 
 
+def test_a_successor_that_a_killed_run_left_alone_is_what_a_failed_switch_falls_back_on(engine, declare, fail):
+    engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
+    assert rollout.Rollout(declare(), [], check_mode=False).recover().changes == ["finish the switch of rank"]
+    assert "the previous one is back" in fail()
+    assert engine.states == {"rank": "running"}
+
+
+def test_a_lone_successor_that_does_not_serve_is_not_taken_for_the_server(engine, declare, monkeypatch):
+    engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
+    monkeypatch.setattr(launch.Launcher, "comes_back", lambda _self, _container: False)
+    rollout.Rollout(declare(), [], check_mode=False).recover()
+    assert engine.states == {"rank.next": "running"}
+
+
 @pytest.mark.parametrize("stage", ["prepare", "switch"])
 def test_a_remembered_failure_holds_up_neither_settings_nor_a_restart(engine, fail, tmp_path, stage):
     fail(stage, sampling={"default": 1})
