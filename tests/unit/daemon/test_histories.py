@@ -15,6 +15,11 @@ def test_every_promise_holds(first):
         History(seed).play()
 
 
+@pytest.mark.parametrize("seed", [4595, 5266])
+def test_protected_mode_that_a_slow_clock_delays_is_lifted_too(seed):
+    History(seed).play()
+
+
 def lower_without_pausing(situation, careful=growing.resize):
     group, staying = situation.group, len(situation.staying)
     if group.desired > staying - 1 >= group.minimum and not situation.cluster.waiting and not group.scaling:

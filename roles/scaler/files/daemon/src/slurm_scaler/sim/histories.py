@@ -210,7 +210,8 @@ class History:
         self._operators.clear()
         for job in [job for job in world.slurm.jobs.values() if job.state == "SUSPENDED"]:
             world.slurm.cancel(job)
-        world.clock.call_later(400, self._lift_protected_mode)
+        # Once, when the storm's last dud has timed out, which takes longer on a master whose clock is behind.
+        world.clock.call_later(400 + max(-world.clock.error, 0), self._lift_protected_mode)
 
     def _lift_protected_mode(self) -> None:
         if self.world.store.load().brakes.protected_because:
