@@ -78,7 +78,11 @@ def from_joining_to_running(site: SlurmSite, by_hand: bool) -> float:
     """From slurmd's start to the job's, as the node itself notes them."""
     delays = []
     for _repeat in range(3):
+        site.shell("scaler pause")
         job = site.submit("", "date +%s.%N > /tmp/started; sleep 999")
+        # A container can boot before the scheduling pass that the submission itself sets off. No server can.
+        time.sleep(6)
+        site.shell("scaler resume")
         if by_hand:
             site.cloud(limits=[len(site.cloud()["servers"]) + 1, 8])
         node = wait_for("the job", lambda: site.jobs()[job][1])  # noqa: B023
