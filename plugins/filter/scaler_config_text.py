@@ -27,47 +27,15 @@ _value:
   type: str
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable
 
-import yaml
-from ansible.errors import AnsibleFilterError
-
-from ..module_utils._host import MANAGED
 from ..plugin_utils._filters import refusing_as_a_filter
-from ..plugin_utils._variables import plain
-
-_PROJECT_ID_DIGITS = 32
+from ..plugin_utils._scaler_config import config_text
 
 
 def scaler_config_text(config: object) -> str:
     with refusing_as_a_filter():
-        from ...roles.scaler.files.daemon.src.slurm_scaler import config_file, errors
-
-    if isinstance(config, Mapping):
-        sections = plain(config)
-        faults = list(_numbers_that_should_be_text(sections))
-        text = f"# {MANAGED}\n" + yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
-    elif isinstance(config, str):
-        faults, text = [], config
-    else:
-        raise AnsibleFilterError("The scaler's config must be a dictionary, or the text of a scalerConfig.yaml")
-    try:
-        config_file.parse(text.encode(errors="surrogateescape"))
-    except errors.ConfigError as error:
-        faults += error.faults
-    if faults:
-        raise AnsibleFilterError("The scaler's config is not valid: " + "; ".join(faults))
-    return text
-
-
-def _numbers_that_should_be_text(sections: dict[str, Any]) -> Iterator[str]:
-    """YAML reads `0123` as 83, and by now the inventory's own spelling is lost."""
-    user = sections.get("user")
-    for key, value in user.items() if isinstance(user, dict) else ():
-        intact = key == "proxy-port" or (key == "project" and len(str(value)) == _PROJECT_ID_DIGITS)
-        if isinstance(value, (int, float)) and not intact:
-            yield f"user.{key} was read as a number or a boolean, so put it in quotes"
+        return config_text(config)
 
 
 class FilterModule:

@@ -22,7 +22,7 @@ _LONGEST_TAG = 50
 _FOLDERS_PER_PAGE = 1000
 _CONFLICTS = (409, 412)
 
-_CONNECTION = {
+CONNECTION: dict[str, dict[str, Any]] = {
     "url": {"type": "str", "required": True},
     "token": {"type": "str", "required": True, "no_log": True},
     "folder": {"type": "str"},
@@ -33,7 +33,7 @@ _CONNECTION = {
 OPTIONS: dict[str, dict[str, Any]] = {
     "cluster": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "grafana": {"type": "dict", "required": True, "options": _CONNECTION},
+    "grafana": {"type": "dict", "required": True, "options": CONNECTION},
 }
 
 

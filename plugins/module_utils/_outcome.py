@@ -29,6 +29,10 @@ class RefusalError(Exception):
         self.details = details
 
 
+class MissingLibraryError(RefusalError):
+    """A fault of the environment, and not of what the user declared."""
+
+
 @dataclass
 class Outcome:
     changes: list[str] = field(default_factory=list)  # made, or in check mode due
@@ -56,13 +60,20 @@ def naming_missing_libraries() -> Iterator[None]:
         module = error.name or ""
         package = _PACKAGES.get(module.partition(".")[0], module.partition(".")[0])
         command = shlex.join([sys.executable, "-m", "pip", "install", *package.split()])
-        raise RefusalError(f"The Python library {module} is missing; install it with: {command}") from None
+        raise MissingLibraryError(f"The Python library {module} is missing; install it with: {command}") from None
+
+
+def check_plain_url(setting: str, url: str) -> None:
+    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/[^@\s]*)?", url):
+        raise RefusalError(f"{setting} must start with http:// or https:// and a host, and hold no user or password")
 
 
 def require_plain_url(module: AnsibleModule, setting: str, url: str) -> None:
-    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d+)?(/[^@\s]*)?", url):
+    try:
+        check_plain_url(setting, url)
+    except RefusalError:
         module.no_log_values.add(url)  # it may hold a password, and -vvv shows a module's arguments
-        raise RefusalError(f"{setting} must start with http:// or https:// and a host, and hold no user or password")
+        raise
 
 
 def finish(module: AnsibleModule, work: Callable[[], Outcome]) -> NoReturn:

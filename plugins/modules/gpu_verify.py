@@ -62,15 +62,8 @@ def check(module: AnsibleModule) -> Outcome:
 
 
 def main() -> None:
-    prometheus = {
-        "url": {"type": "str", "required": True},
-        "token": {"type": "str", "no_log": True},
-        "username": {"type": "str"},
-        "password": {"type": "str", "no_log": True},
-        "ca_file": {"type": "path"},
-    }
     module = AnsibleModule(
-        argument_spec={**options.CLUSTER, "prometheus": {"type": "dict", "options": prometheus}},
+        argument_spec={**options.CLUSTER, "prometheus": {"type": "dict", "options": options.PROMETHEUS}},
         supports_check_mode=True,
     )
     finish(module, lambda: check(module))

@@ -18,10 +18,11 @@ options:
   stage:
     description:
       - V(recover) only brings back a server that a run left stopped when it was killed in the middle of a switch.
+      - V(configure) only writes the logger's settings, which running servers read again.
       - V(prepare) makes the images and tries each on a spare loopback port, which disturbs no server.
       - V(switch) then writes the logger's settings and replaces the containers.
     type: str
-    choices: [recover, prepare, switch]
+    choices: [recover, configure, prepare, switch]
     required: true
   files:
     description: What to layer on the production images, from M(mlfleet.ops.tfs_build) or the user.
@@ -65,14 +66,15 @@ def converge(module: AnsibleModule) -> Outcome:
     if module.check_mode and site.build and not files:
         files = [LayerFile(SERVER_BINARY, "not built yet", executable=True)]
     rollout = Rollout(site, files, module.check_mode)
-    return {"recover": rollout.recover, "prepare": rollout.prepare, "switch": rollout.switch}[module.params["stage"]]()
+    stages = {stage.__name__: stage for stage in (rollout.recover, rollout.configure, rollout.prepare, rollout.switch)}
+    return stages[module.params["stage"]]()
 
 
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "site": {"type": "str", "required": True, "no_log": True},
-            "stage": {"type": "str", "choices": ["recover", "prepare", "switch"], "required": True},
+            "stage": {"type": "str", "choices": ["recover", "configure", "prepare", "switch"], "required": True},
             "files": {"type": "list", "elements": "dict", "default": []},
         },
         supports_check_mode=True,

@@ -11,18 +11,15 @@ from .arm import Arm
 from .declared import Endpoint, parse_endpoints
 from .workspace import Credentials, Workspace
 
+CREDENTIALS: dict[str, dict[str, Any]] = {
+    "method": {"type": "str", "choices": ["service_principal", "cli", "managed_identity"]},
+    "tenant_id": {"type": "str"},
+    "client_id": {"type": "str"},
+    "client_secret": {"type": "str", "no_log": True},
+}
 _CONNECTION = {
     "workspace": {"type": "dict", "required": True},
-    "credentials": {
-        "type": "dict",
-        "default": {},
-        "options": {
-            "method": {"type": "str", "choices": ["service_principal", "cli", "managed_identity"]},
-            "tenant_id": {"type": "str"},
-            "client_id": {"type": "str"},
-            "client_secret": {"type": "str", "no_log": True},
-        },
-    },
+    "credentials": {"type": "dict", "default": {}, "options": CREDENTIALS},
 }
 
 

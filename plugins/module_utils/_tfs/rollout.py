@@ -59,6 +59,11 @@ class Rollout:
             self._undo_cut_off_switches()
         return self._outcome
 
+    def configure(self) -> Outcome:
+        with self._turn():
+            self._write_config()
+        return self._outcome
+
     def prepare(self) -> Outcome:
         with self._turn():
             self._undo_cut_off_switches()

@@ -1,12 +1,7 @@
 ---
-- name: Refuse misspelt variables
-  vars:
-    __aml_endpoint_misspelt: >-
-      {{ query('ansible.builtin.varnames', '^aml_endpoint_') | mlfleet.ops.misspelt_variables('aml_endpoint') }}
-  ansible.builtin.assert:
-    that: __aml_endpoint_misspelt == []
-    fail_msg: "{{ __aml_endpoint_misspelt | join(' ') }}"
-    quiet: true
+- name: Validate
+  when: not __mlfleet_validated | default(false)
+  ansible.builtin.import_tasks: validate.yml
 
 - name: Declare the endpoints, their deployments and their traffic
   mlfleet.ops.aml_endpoint:

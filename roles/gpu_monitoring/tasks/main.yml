@@ -1,15 +1,7 @@
 ---
-- name: Refuse misspelt variables
-  vars:
-    __gpu_monitoring_misspelt: >-
-      {{ query('ansible.builtin.varnames', '^gpu_monitoring_') | mlfleet.ops.misspelt_variables('gpu_monitoring') }}
-  ansible.builtin.assert:
-    that: __gpu_monitoring_misspelt == []
-    fail_msg: "{{ __gpu_monitoring_misspelt | join(' ') }}"
-    quiet: true
-
-- name: Check the kubeconfig
-  ansible.builtin.import_tasks: kubeconfig.yml
+- name: Validate
+  when: not __mlfleet_validated | default(false)
+  ansible.builtin.import_tasks: validate.yml
 
 - name: Apply the exporters, scraping, alerts and autoscalers
   mlfleet.ops.gpu_cluster:

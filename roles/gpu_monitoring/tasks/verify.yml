@@ -1,6 +1,6 @@
 ---
-- name: Check the kubeconfig
-  ansible.builtin.import_tasks: kubeconfig.yml
+- name: Validate
+  ansible.builtin.import_tasks: validate.yml
 
 - name: Follow the metrics from the exporter to each HPA
   when: gpu_monitoring_state == 'present'

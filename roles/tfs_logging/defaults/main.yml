@@ -6,6 +6,7 @@ tfs_logging_sampling: {}
 tfs_logging_sampling_file: ""
 tfs_logging_log: {}
 tfs_logging_build: {}
+tfs_logging_wait_for_build: true
 tfs_logging_binary: {}
 tfs_logging_before_switch: ""
 tfs_logging_after_switch: ""

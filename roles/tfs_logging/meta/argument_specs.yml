@@ -33,6 +33,10 @@ argument_specs:
         description: The builder's `image`, the `command` that builds the server, and where and how to run it.
         type: dict
         default: {}
+      tfs_logging_wait_for_build:
+        description: If false, a run leaves a build running and the servers as they are. A later run rolls it out.
+        type: bool
+        default: true
       tfs_logging_binary:
         description: Instead of a build, a binary's `path` on the controller, and further `files` for the image.
         type: dict

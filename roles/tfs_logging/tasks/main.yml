@@ -1,12 +1,7 @@
 ---
-- name: Refuse misspelt variables
-  vars:
-    __tfs_logging_misspelt: >-
-      {{ query('ansible.builtin.varnames', '^tfs_logging_') | mlfleet.ops.misspelt_variables('tfs_logging') }}
-  ansible.builtin.assert:
-    that: __tfs_logging_misspelt == []
-    fail_msg: "{{ __tfs_logging_misspelt | join(' ') }}"
-    quiet: true
+- name: Validate
+  when: not __mlfleet_validated | default(false)
+  ansible.builtin.import_tasks: validate.yml
 
 - name: Bring back a server that a killed run left stopped
   mlfleet.ops.tfs_servers:
@@ -24,20 +19,33 @@
     given_paths: "{{ __tfs_logging_given | map(attribute='dest') }}"
   register: __tfs_logging_host
 
-- name: Build the server with the logger in it
+- name: Build
   when: __tfs_logging_present and tfs_logging_build | length > 0
-  delegate_to: "{{ __tfs_logging_build_host }}"
-  throttle: 1
-  mlfleet.ops.tfs_build:
-    site: "{{ __tfs_logging_site }}"
-    versions: "{{ __tfs_logging_host.versions }}"
-    engine: "{{ __tfs_logging_builder.tfs_logging_engine | default(tfs_logging_engine) }}"
-    engine_socket: "{{ __tfs_logging_builder.tfs_logging_engine_socket | default(tfs_logging_engine_socket) }}"
-    directory: "{{ __tfs_logging_builder.tfs_logging_dir | default(tfs_logging_dir) }}"
-  register: __tfs_logging_built
-  until: not __tfs_logging_built.running | default(false)
-  retries: 720  # of two minutes each
-  delay: 0
+  block:
+    - name: Build the server with the logger in it
+      delegate_to: "{{ __tfs_logging_build_host }}"
+      throttle: 1
+      mlfleet.ops.tfs_build:
+        site: "{{ __tfs_logging_site }}"
+        versions: "{{ __tfs_logging_host.versions }}"
+        engine: "{{ __tfs_logging_builder.tfs_logging_engine | default(tfs_logging_engine) }}"
+        engine_socket: "{{ __tfs_logging_builder.tfs_logging_engine_socket | default(tfs_logging_engine_socket) }}"
+        directory: "{{ __tfs_logging_builder.tfs_logging_dir | default(tfs_logging_dir) }}"
+        wait: "{{ 120 if tfs_logging_wait_for_build | bool else 0 }}"
+      register: __tfs_logging_built
+      until: not (__tfs_logging_building and tfs_logging_wait_for_build | bool)
+      retries: 720  # of two minutes each
+      delay: 0
+  always:
+    - name: Write the rates, which need not wait for a binary
+      when: __tfs_logging_building or __tfs_logging_built is failed
+      mlfleet.ops.tfs_servers:
+        site: "{{ __tfs_logging_site }}"
+        stage: configure
+
+- name: Leave the rollout to a run that finds the build done
+  when: __tfs_logging_building
+  ansible.builtin.meta: end_role
 
 - name: Bring the binary to the host
   when: __tfs_logging_missing | length > 0 and not ansible_check_mode

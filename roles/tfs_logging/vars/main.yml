@@ -17,6 +17,7 @@ __tfs_logging_site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
 
 __tfs_logging_present: "{{ tfs_logging_state == 'present' }}"
 __tfs_logging_given: "{{ tfs_logging_binary | mlfleet.ops.tfs_binary_files if __tfs_logging_present else [] }}"
+__tfs_logging_building: "{{ __tfs_logging_built.running | default(false) }}"
 __tfs_logging_files: "{{ __tfs_logging_built.files | default(__tfs_logging_given) }}"
 __tfs_logging_missing: "{{ __tfs_logging_files | rejectattr('sha256', 'in', __tfs_logging_host.stored) }}"
 

@@ -1,0 +1,115 @@
+---
+# Ansible ends a run when all hosts of a play have failed or cannot be reached. So that one part cannot stop the
+# others, each play holds the whole site, and begins by dismissing the hosts that it has no work for.
+#
+# rolespec_validate is off since Ansible tags that check `always`. Each role's validate.yml includes it.
+
+- name: Validate every role's variables, before anything changes
+  hosts: &site [slurm_master, gpu_clusters, aml_workspaces, tf_serving]
+  gather_facts: false
+  any_errors_fatal: true
+  tasks:
+    - name: Validate scaler
+      when: "'slurm_master' in group_names"
+      tags: [scaler, validate]
+      ansible.builtin.import_role: {name: mlfleet.ops.scaler, tasks_from: validate}
+
+    - name: Validate gpu_monitoring
+      when: "'gpu_clusters' in group_names"
+      tags: [gpu_monitoring, validate]
+      ansible.builtin.import_role: {name: mlfleet.ops.gpu_monitoring, tasks_from: validate}
+
+    - name: Validate aml_endpoint
+      when: "'aml_workspaces' in group_names"
+      tags: [aml_endpoint, validate]
+      ansible.builtin.import_role: {name: mlfleet.ops.aml_endpoint, tasks_from: validate}
+
+    - name: Validate tfs_logging
+      when: "'tf_serving' in group_names"
+      tags: [tfs_logging, validate]
+      ansible.builtin.import_role: {name: mlfleet.ops.tfs_logging, tasks_from: validate}
+
+- name: Burst Slurm into Huawei Cloud
+  hosts: *site
+  become: true
+  gather_facts: false
+  tags: [scaler]
+  vars:
+    __mlfleet_validated: true
+  tasks:
+    - name: Dismiss the other hosts
+      when: "'slurm_master' not in group_names"
+      ansible.builtin.meta: end_host
+
+    - name: Apply scaler
+      block:
+        - name: Run the role
+          ansible.builtin.import_role: {name: mlfleet.ops.scaler, rolespec_validate: false}
+      rescue:
+        - name: Go on with the other parts
+          ansible.builtin.import_tasks: tasks/postpone_failure.yml
+
+- name: Monitor GPUs and scale on them
+  hosts: *site
+  connection: local
+  gather_facts: false
+  tags: [gpu_monitoring]
+  vars:
+    __mlfleet_validated: true
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  tasks:
+    - name: Dismiss the other hosts
+      when: "'gpu_clusters' not in group_names"
+      ansible.builtin.meta: end_host
+
+    - name: Apply gpu_monitoring
+      block:
+        - name: Run the role
+          ansible.builtin.import_role: {name: mlfleet.ops.gpu_monitoring, rolespec_validate: false}
+      rescue:
+        - name: Go on with the other parts
+          ansible.builtin.import_tasks: tasks/postpone_failure.yml
+
+- name: Declare Azure ML online endpoints
+  hosts: *site
+  connection: local
+  gather_facts: false
+  tags: [aml_endpoint]
+  vars:
+    __mlfleet_validated: true
+    ansible_python_interpreter: "{{ ansible_playbook_python }}"
+  tasks:
+    - name: Dismiss the other hosts
+      when: "'aml_workspaces' not in group_names"
+      ansible.builtin.meta: end_host
+
+    - name: Apply aml_endpoint
+      block:
+        - name: Run the role
+          ansible.builtin.import_role: {name: mlfleet.ops.aml_endpoint, rolespec_validate: false}
+      rescue:
+        - name: Go on with the other parts
+          ansible.builtin.import_tasks: tasks/postpone_failure.yml
+
+# The last part, since here a host that fails must end the run: the hosts after it are then not touched.
+- name: Roll out TF Serving with prediction logs
+  hosts: tf_serving
+  become: true
+  gather_facts: false
+  serial: 1
+  tags: [tfs_logging]
+  vars:
+    __mlfleet_validated: true
+  tasks:
+    - name: Run the role
+      ansible.builtin.import_role: {name: mlfleet.ops.tfs_logging, rolespec_validate: false}
+
+- name: Fail the run if a part failed
+  hosts: *site
+  gather_facts: false
+  tags: [always]
+  tasks:
+    - name: Name what failed
+      when: __mlfleet_failures is defined
+      ansible.builtin.fail:
+        msg: "These tasks failed above: {{ __mlfleet_failures | join('; ') }}"

@@ -1,0 +1,44 @@
+"""Hands a host's variables to the checks of one role."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ..module_utils._outcome import MissingLibraryError, RefusalError, naming_missing_libraries
+from ..plugin_utils import _role_checks as checks
+from ..plugin_utils import _role_spec as specs
+from ..plugin_utils._variables import plain
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        role = self.validate_argument_spec({"role": {"type": "str", "required": True}})[1]["role"]
+        names = set(task_vars or ())
+        warnings = []
+        try:
+            warnings += specs.check_names(role, names)
+            options = specs.options(role, "main")
+            values = specs.conform(options, {name: self._value(name) for name in options if name in names})
+            with naming_missing_libraries():
+                checks.check(role, checks.Host(values, self._value, Path(self._loader.get_basedir())))
+        except MissingLibraryError as missing:
+            warnings.append(f"The variables of {role} were not checked in full. {missing}")
+        except RefusalError as refusal:
+            return {"failed": True, "msg": str(refusal)}
+        for warning in warnings:
+            self._display.warning(warning)
+        return {"changed": False}
+
+    def _value(self, name: str) -> Any:
+        try:
+            return plain(self._templar.resolve_variable_expression(name))
+        except AnsibleError as error:
+            # Ansible's own report quotes the lines around the fault, which may hold a secret.
+            raise RefusalError(f"{name.lstrip('_')} has no value: {error.message}") from None
