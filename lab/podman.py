@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from .workspace import CACHE, ROOT, LabError, Workspace, run, wait_for
+from .workspace import CACHE, ROOT, LabError, Workspace, process_start, run, wait_for
 
 
 def podman(*arguments: str | Path, stdin: str = "") -> str:
@@ -53,6 +53,7 @@ class Containers:
     def __init__(self, workspace: Workspace) -> None:
         self.prefix = f"{workspace.name}-{_digest(ROOT)}"  # two clones share the store
         self._label = f"mlfleet-lab={self.prefix}"
+        self._inits: dict[str, tuple[int, str | None]] = {}
 
     def create_network(self) -> str:
         """Returns this host's address on it."""
@@ -73,11 +74,21 @@ class Containers:
         wait_for(f"{hostname} to boot", booted)
 
     def shell(self, hostname: str, script: str, stdin: str = "") -> str:
-        return podman("exec", "--interactive", self._name(hostname), "bash", "-ec", script, stdin=stdin)
+        return self._enter(hostname, "bash", "-ec", script, stdin=stdin)
 
     def write(self, hostname: str, path: str, content: str) -> None:
-        script = 'mkdir -p "$(dirname "$1")" && cat > "$1"'
-        podman("exec", "--interactive", self._name(hostname), "sh", "-c", script, "write", path, stdin=content)
+        self._enter(hostname, "sh", "-c", 'mkdir -p "$(dirname "$1")" && cat > "$1"', "write", path, stdin=content)
+
+    def _enter(self, hostname: str, *command: str, stdin: str) -> str:
+        """Tests poll through this. `podman exec` would cost them most of a core, and take the lock of every lab."""
+        pid, started = self._inits.get(hostname, (0, None))
+        if not started or process_start(pid) != started:
+            pid = int(podman("inspect", "--format={{.State.Pid}}", self._name(hostname)))
+            if not pid:
+                raise LabError(f"{hostname} is not running")
+            self._inits[hostname] = (pid, process_start(pid))
+        environment = ("HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+        return run("nsenter", f"--target={pid}", "--all", "/usr/bin/env", "-i", *environment, *command, stdin=stdin)
 
     def snapshot(self, hostname: str) -> str:
         """Turns a machine into an image, and returns the image's name."""

@@ -104,7 +104,7 @@ class Workspace:
                 stderr=log,
                 start_new_session=True,
             )
-        (self.path / f"{name}.pid").write_text(f"{process.pid} {_started_at(process.pid)}")
+        (self.path / f"{name}.pid").write_text(f"{process.pid} {process_start(process.pid)}")
 
     def stop_processes(self) -> None:
         for pid_file in sorted(self.path.glob("*.pid"), key=lambda path: -path.stat().st_mtime_ns):
@@ -115,13 +115,14 @@ class Workspace:
 
 def _stop(pid: int, started_at: str) -> None:
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        if _started_at(pid) == started_at:  # else the ID has passed to another process
+        if process_start(pid) == started_at:  # else the ID has passed to another process
             with suppress(ProcessLookupError, LabError):
                 os.kill(pid, signal_number)
-                wait_for(f"process {pid} to end", lambda: _started_at(pid) != started_at, 20)
+                wait_for(f"process {pid} to end", lambda: process_start(pid) != started_at, 20)
 
 
-def _started_at(pid: int) -> str | None:
+def process_start(pid: int) -> str | None:
+    """With its ID, this tells a process from any later one. None if it has ended."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except (FileNotFoundError, ProcessLookupError):

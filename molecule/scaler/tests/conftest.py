@@ -18,6 +18,8 @@ def _show_the_log(site):
 @pytest.fixture
 def ends_clean(site):
     yield
+    # Whatever a failed test left on must not fail the rest as well.
+    site.cloud(limits=[0, 4], stock=None, outage=False, nodes_join=True)
     site.shell("scancel --partition=burst; scancel --partition=stable")
     site.wait_for_only([])
     assert site.containers.hostnames() == {"master"}
