@@ -79,6 +79,7 @@ class SimulatedGroup:
         self.all_servers: dict[str, Server] = {}
         self.policies: dict[str, bool] = {}  # whether each is enabled
         self.workloads: deque[int] = deque(maxlen=1000)
+        self.shortfall: int | None = None  # as last reported
         self.stock: int | None = None  # how many more servers the cloud can sell
         self.reuses_names = False
         self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
@@ -155,8 +156,9 @@ class SimulatedGroup:
 
         self._apply_batch(ids, "AS.4030", start)
 
-    def report_workload(self, value: int, at: float) -> None:
+    def report_workload(self, value: int, at: float, shortfall: int | None = None) -> None:
         self.workloads.append(value)
+        self.shortfall = shortfall
 
     def set_limits(self, minimum: int, maximum: int) -> None:
         if not 0 <= minimum <= maximum:
