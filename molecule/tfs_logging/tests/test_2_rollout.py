@@ -95,6 +95,12 @@ def test_stop_first_brings_the_previous_server_back(first, declare, side, port):
     assert first.containers() == ["rank"]
 
 
+def test_a_last_word_that_was_written_in_pieces_is_shown_whole(declare, side):
+    script = "printf 'no such '; sleep 0.3; printf model; sleep 0.3; echo; exit 3"
+    with pytest.raises(RefusalError, match="no such model"):
+        converge(declare({**side, "options": ["--entrypoint=/bin/sh"], "args": ["-c", script]}))
+
+
 def test_a_given_binary_with_a_library_logs_as_another_user(first, declare, side, port, tmp_path):
     (tmp_path / "library").write_text("a library\n")
     binary = next(first.folder.glob("lib/builds/*/tensorflow_model_server"))

@@ -177,11 +177,12 @@ class Launcher:
                     "that was patched with tfs_patch; for the time zone alone, leave the sampling out"
                 )
         except RefusalError as refusal:
-            printed = self.engine.attempt("logs", "--tail=20", name)
-            # Not prediction logs, which hold users' data. Docker's tail can begin in the middle of a long one.
+            # Not --tail, with which Podman 4.3 drops the start of a line that was written in pieces.
+            printed = self.engine.attempt("logs", name)
+            # Not prediction logs, which hold users' data.
             holds_logs = self.site.logging and self.site.logging.options["destination"] == "stdout"
             lines = (("" if holds_logs else printed.stdout) + printed.stderr).splitlines()
-            lines = [line for line in lines if not line.startswith('{"format"')]
+            lines = [line for line in lines if not line.startswith('{"format"')][-20:]
             raise RefusalError(redact("\n".join([str(refusal), *lines]), list(self.server.env.values()))) from None
 
     def _wait_for_models(self, name: str, rest_port: str | None, wanted: list[str]) -> int:

@@ -121,8 +121,14 @@ def test_a_dropped_connection_does_not_end_a_switch(engine, fail):
         signal.signal(signal.SIGHUP, before)
 
 
+def test_only_the_last_lines_of_a_failed_server_are_shown(engine, fail):
+    engine.printed = ("", "".join(f"line {number}.\n" for number in range(50)))
+    refusal = fail()
+    assert ("line 29." in refusal, "line 30." in refusal, "line 49." in refusal) == (False, True, True)
+
+
 def test_the_end_of_a_logged_prediction_is_not_shown(engine, fail):
-    # Docker stores a long line in pieces of 16 KiB, and --tail counts pieces.
+    # An engine that rotates its log may begin in the middle of a line.
     engine.printed = ('"a user\'s address"]}},"truncated":false}\n', "Segmentation fault\n")
     refusal = fail(sampling={"default": 1}, log={"destination": "stdout"})
     assert "Segmentation fault" in refusal
