@@ -15,7 +15,7 @@ _PROJECT_ID_DIGITS = 32
 
 
 def config_text(config: object) -> str:
-    from ...roles.scaler.files.daemon.src.slurm_scaler import config_file, errors
+    from ...roles.scaler.files.daemon.src.slurm_scaler import config_file, errors, saved_text
 
     if isinstance(config, Mapping):
         sections = plain(config)
@@ -25,13 +25,15 @@ def config_text(config: object) -> str:
         faults, text = [], config
     else:
         raise RefusalError("The scaler's config must be a dictionary, or the text of a scalerConfig.yaml")
+    content = text.encode(errors="surrogateescape")  # the file's own bytes, if the lookup could not decode them
     try:
-        config_file.parse(text.encode(errors="surrogateescape"))
+        config_file.parse(content)
     except errors.ConfigError as error:
         faults += error.faults
     if faults:
         raise RefusalError("The scaler's config is not valid: " + "; ".join(faults))
-    return text
+    # UTF-16 cannot travel as a module's argument.
+    return saved_text.decode(content) if b"\0" in content else text
 
 
 def _numbers_that_should_be_text(sections: dict[str, Any]) -> Iterator[str]:

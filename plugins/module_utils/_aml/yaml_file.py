@@ -2,45 +2,33 @@
 
 from __future__ import annotations
 
-import codecs
 import re
-import unicodedata
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._outcome import RefusalError
+from .._saved_text import MAX_BYTES, SavedTextError, compose_yaml, decode
 
-_LARGEST_BYTES = 256 * 1024
-_MOST_VALUES = 20_000
-_KEY_AND_WIDE_COLON = re.compile(r"""\s*(?:- +)?["']?[A-Za-z_$][A-Za-z0-9_.-]*["']? *([\uff1a\ufe55\ufe13\u2236])""")
-_WIDE_INDENT = re.compile(r" *([\u3000\u00a0])\s*[^\s#]")
+if TYPE_CHECKING:
+    import yaml
+
 _PLACEHOLDER = re.compile(r"\{\{ *\w+ *\}\}|<[A-Za-z_]+>")
-_FREE_TEXT = ("description", "tags", "properties", "environment_variables", "conda_file")
+_TEXT_KEYS = ("name", "version", "description")
+_TEXT_SECTIONS = ("tags", "properties", "environment_variables")
+_FREE_TEXT = ("description", *_TEXT_SECTIONS, "conda_file")
+_TAG = "tag:yaml.org,2002:"
 
 
 def read(path: Path) -> dict[str, Any]:
-    import yaml
-
-    text = _decode(path)
-    lines = text.split("\n")
     try:
-        document = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        _refuse_look_alikes(path, text, parses=False)
-        mark = getattr(error, "problem_mark", None)
-        if mark is None:
-            raise RefusalError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from None
-        if found := _PLACEHOLDER.search("".join(lines[mark.line : mark.line + 1])):
-            raise RefusalError(
-                f"{path}, line {mark.line + 1}: {found[0]} is an unfilled placeholder; write its value there"
-            ) from None
-        # The error's own text quotes the line, which may hold a secret.
-        raise RefusalError(f"{path}, line {mark.line + 1}: not valid YAML: {getattr(error, 'problem', '')}") from None
-    _refuse_look_alikes(path, text, parses=True)
+        with path.open("rb") as stream:
+            document = _load(decode(stream.read(MAX_BYTES + 1)))
+    except OSError as error:
+        raise RefusalError(f"Cannot read {path}: {error.strerror}") from None
+    except SavedTextError as error:
+        raise RefusalError(f"{path}: {error}") from None
     if not isinstance(document, dict):
         raise RefusalError(f"{path} holds no settings; it must be an endpoint's or a deployment's YAML file")
-    _refuse_endless_aliases(path, document)
     return document
 
 
@@ -58,42 +46,69 @@ def refuse_placeholders(path: Path, value: object, key: str = "") -> None:
         )
 
 
-def _decode(path: Path) -> str:
-    try:
-        with path.open("rb") as stream:
-            content = stream.read(_LARGEST_BYTES + 1)
-    except OSError as error:
-        raise RefusalError(f"Cannot read {path}: {error.strerror}") from None
-    if len(content) > _LARGEST_BYTES:
-        raise RefusalError(f"{path} is over {_LARGEST_BYTES // 1024} KiB, which is too large for an az ml file")
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return content.decode("utf-16" if utf16 else "utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise RefusalError(f"{path}, line {line}: the text is not UTF-8; save the file as UTF-8") from None
-
-
-def _refuse_look_alikes(path: Path, text: str, parses: bool) -> None:
-    """Such a file may well parse, with the key and its value as one word."""
+def _load(text: str) -> object:
     import yaml
 
-    prose: set[int] = set()
-    with suppress(yaml.YAMLError, ValueError):
-        for token in yaml.scan(text):
-            if isinstance(token, yaml.ScalarToken) and (parses or not token.plain):
-                prose.update(range(token.start_mark.line + 1, token.end_mark.line + bool(token.end_mark.column)))
-    for index, line in enumerate(text.split("\n")):
-        for pattern, mend in ((_KEY_AND_WIDE_COLON, "':' and a space"), (_WIDE_INDENT, "plain spaces")):
-            if index not in prose and (found := pattern.match(line)):
-                character = f"{unicodedata.name(found[1])} (U+{ord(found[1]):04X})"
-                raise RefusalError(f"{path}, line {index + 1}: there is a {character}; write {mend} instead")
+    try:
+        root = compose_yaml(text)
+    except SavedTextError as error:
+        _refuse_placeholder_on(error.line, text)
+        raise
+    if root is None:
+        return None
+    _refuse_duplicate_keys(root)
+    constructor = yaml.SafeLoader("")
+    try:
+        _keep_text(root, constructor)
+        return constructor.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        _refuse_placeholder_on(line, text)
+        raise SavedTextError(f"line {line} has braces, a tag or a merge that cannot be read; quote it") from None
+    except (ValueError, LookupError, AttributeError):  # PyYAML's own, for `2024-13-45` or `!!bool maybe`
+        raise SavedTextError("a value looks like a date or has a tag, and is not of that type; quote it") from None
 
 
-def _refuse_endless_aliases(path: Path, document: object) -> None:
-    values = [document]
-    for value in values:
-        if isinstance(value, (dict, list)):
-            values.extend(value.values() if isinstance(value, dict) else value)
-        if len(values) > _MOST_VALUES:
-            raise RefusalError(f"{path} expands to over {_MOST_VALUES} values; look for an alias that repeats itself")
+def _refuse_placeholder_on(line: int | None, text: str) -> None:
+    if line and (found := _PLACEHOLDER.search("".join(text.split("\n")[line - 1 : line]))):
+        raise SavedTextError(f"line {line} has the unfilled placeholder {found[0]}; write its value there")
+
+
+def _refuse_duplicate_keys(node: yaml.Node) -> None:
+    """The last would win, and a second `request_settings` would drop all of the first."""
+    import yaml
+
+    lines: dict[str, int] = {}
+    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+        line = key.start_mark.line + 1
+        if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
+            if key.value in lines:
+                raise SavedTextError(
+                    f"line {line} repeats the key {key.value[:80]} of line {lines[key.value]}; keep one"
+                )
+            lines[key.value] = line
+        _refuse_duplicate_keys(value)
+    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
+        _refuse_duplicate_keys(item)
+
+
+def _keep_text(node: yaml.Node, constructor: yaml.SafeLoader, all_text: bool = False) -> None:
+    """Where Azure takes text, `0123`, `1.10`, `12:30` and `no` must not become 83, 1.1, 750 and false."""
+    import yaml
+
+    if not isinstance(node, yaml.MappingNode):
+        return
+    constructor.flatten_mapping(node)
+    for index, (key, value) in enumerate(node.value):
+        node.value[index] = (_as_typed(key), _as_typed(value) if all_text or key.value in _TEXT_KEYS else value)
+        if key.value != "conda_file":  # the SDK names an environment by this content as YAML reads it
+            _keep_text(value, constructor, key.value in _TEXT_SECTIONS)
+
+
+def _as_typed(node: yaml.Node) -> yaml.Node:
+    import yaml
+
+    if not isinstance(node, yaml.ScalarNode) or node.tag == f"{_TAG}null" or node.value.lower() in ("true", "false"):
+        return node
+    # A new node, since an alias may use this one where a number is meant.
+    return yaml.ScalarNode(f"{_TAG}str", node.value, node.start_mark, node.end_mark)

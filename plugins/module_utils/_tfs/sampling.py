@@ -9,6 +9,7 @@ from fractions import Fraction
 
 from .._host import MANAGED
 from .._outcome import RefusalError
+from .._saved_text import look_alike
 
 OFF = 0
 OTHERS = "others"
@@ -80,17 +81,28 @@ def check_rule_names(names: list[str], where: str) -> None:
 
 def parse_properties(text: str, where: str) -> Sampling:
     settings = _settings(text, where)
+    if "models" not in settings and (unlisted := sorted(settings.keys() - {OTHERS})):
+        raise RefusalError(
+            f"{where} sets {unlisted[0][:80]!r}, and has no line models=... that names its rules" + _cause(unlisted[0])
+        )
     names = [name.strip() for name in settings.pop("models", "").split(",") if name.strip()]
     check_rule_names(names, where)
     rates = {}
     for name in (OTHERS, *names):
         value = settings.get(name)
         if value is None:
-            raise RefusalError(f"{where} has no rate for {name}; add a line such as {name}=9999")
+            mend = _cause(name) or f"; add a line such as {name}=9999"
+            raise RefusalError(f"{where} has no rate for {name}{mend}")
         if value != "off" and not re.fullmatch(r"[0-9]{1,12}", value):
-            raise RefusalError(f"{where} has {value!r} for {name}; write a whole number N, for one call in N+1, or off")
+            mend = _cause(value) or "; write a whole number N, for one call in N+1, or off"
+            raise RefusalError(f"{where} has {value[:80]!r} for {name}{mend}")
         rates[name] = OFF if value == "off" else int(value) + 1
     return Sampling(rates.pop(OTHERS), rates)
+
+
+def _cause(text: str) -> str:
+    character = look_alike(text)
+    return f"; it has {character}, so type that in ASCII" if character else ""
 
 
 def _settings(text: str, where: str) -> dict[str, str]:
@@ -102,9 +114,11 @@ def _settings(text: str, where: str) -> dict[str, str]:
         if not setting or setting.startswith("!"):
             continue
         key, equals, value = (part.strip() for part in setting.partition("="))
+        if re.search(r"[\udc80-\udcff]", setting):  # bytes that did not decode; in a comment they do no harm
+            raise RefusalError(f"{where}, line {number}, is not UTF-8 text; save the file as UTF-8")
         if not key or not equals:
-            raise RefusalError(f"{where}, line {number}, is {setting[:80]!r}; write key=value")
+            raise RefusalError(f"{where}, line {number}, is {setting[:80]!r}{_cause(setting) or '; write key=value'}")
         if key in settings:
-            raise RefusalError(f"{where}, line {number}, sets {key} a second time; keep one")
+            raise RefusalError(f"{where}, line {number}, sets {key[:80]} a second time; keep one")
         settings[key] = value
     return settings

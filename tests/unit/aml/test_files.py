@@ -31,16 +31,16 @@ def test_a_file_from_notepad_reads_like_a_clean_one(tmp_path, encoding):
     [
         (
             "instance_count: 1\nrequest_settings：\n  request_timeout_ms: 50000\n",
-            r"line 2: .*FULLWIDTH COLON \(U\+FF1A",
+            r"line 2 has a full-width colon \(U\+FF1A",
         ),
-        ("request_settings:\n  request_timeout_ms：50000\n", "line 2: .*FULLWIDTH COLON"),
-        ("model:\n\u3000path: x\n", "line 2: .*IDEOGRAPHIC SPACE"),
-        ("model:\n\tpath: x\n", "line 2: not valid YAML"),
-        ("model:\n  version: {{VERSION}}\n", "line 2: {{VERSION}} is an unfilled placeholder"),
-        ("a: 1\n# 说明\n".encode("gbk"), "line 2: the text is not UTF-8"),
+        ("request_settings:\n  request_timeout_ms：50000\n", "line 2 has a full-width colon"),
+        ("model:\n\u3000path: x\n", "line 2 has an ideographic space"),
+        ("model:\n\tpath: x\n", "line 2 is not valid YAML"),
+        ("model:\n  version: {{VERSION}}\n", "line 2 has the unfilled placeholder {{VERSION}}"),
+        ("a: 1\n# 说明\n".encode("gbk"), "line 2 is not UTF-8"),
         ("", "holds no settings"),
         ("a: &a [*a]", "alias that repeats itself"),
-        pytest.param("#" * 300_000, "too large", id="large"),
+        pytest.param("#" * 300_000, "larger than 256 KiB", id="large"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, content, words):

@@ -137,7 +137,7 @@ def test_another_encoding_is_named():
 def test_huge_and_explosive_files_are_refused():
     assert "larger than 256 KiB" in faults(CLASSIC + "#" * 300_000)
     bomb = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
-    assert "must be a plain value" in faults(bomb + CLASSIC.replace("login-a,hpc-[0001-0003]", "*a59"))
+    assert "an alias that repeats itself" in faults(bomb + CLASSIC.replace("login-a,hpc-[0001-0003]", "*a59"))
     assert "nested too deeply" in faults("[" * 5000)
 
 

@@ -18,8 +18,8 @@ from pydantic_core import ErrorDetails
 
 from .config import Section, Settings
 from .errors import ConfigError
+from .saved_text import MAX_BYTES, SavedTextError, compose_yaml, decode, look_alike
 
-MAX_BYTES = 256 * 1024
 _NULL = "tag:yaml.org,2002:null"
 
 
@@ -35,44 +35,17 @@ def load(path: Path, trusted_only: bool = True) -> Settings:
 
 
 def parse(content: bytes) -> Settings:
-    if len(content) > MAX_BYTES:
-        raise ConfigError([f"the file is larger than {MAX_BYTES // 1024} KiB; is it the right one?"])
-    sections, faults = _read_sections(_compose(content))
+    try:
+        sections, faults = _read_sections(compose_yaml(decode(content)))
+    except SavedTextError as error:
+        raise ConfigError(error.faults) from None
     try:
         settings = Settings.model_validate(sections)
     except ValidationError as error:
         faults += [_describe(detail) for detail in error.errors()]
     if faults:
-        raise ConfigError(faults + _full_width_colons(content))
+        raise ConfigError(faults)
     return settings
-
-
-def _compose(content: bytes) -> yaml.Node | None:
-    # The node tree keeps `0123` and `no` as the text they are, shows duplicate keys, and expands no alias.
-    try:
-        root: yaml.Node | None = yaml.compose(content, Loader=yaml.SafeLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = re.sub(r"""(['"])(?!\\t\1|<\w+>\1|:\1).*\1""", "...", error.problem or "")
-        raise ConfigError([f"line {line} is not valid YAML: {problem}", *_full_width_colons(content)]) from None
-    except yaml.YAMLError:
-        raise ConfigError(["the file is not UTF-8 text; save it with that encoding"]) from None
-    except (ValueError, OverflowError):
-        raise ConfigError(
-            ["a value in double quotes has a backslash that escapes nothing; use single quotes"]
-        ) from None
-    except RecursionError:
-        raise ConfigError(["the file is nested too deeply; it should have sections and keys only"]) from None
-    return root
-
-
-def _full_width_colons(content: bytes) -> list[str]:
-    pattern = re.compile(rb"\s*[\w-]+\s*" + "\N{FULLWIDTH COLON}".encode())
-    return [
-        f"line {number} has a full-width colon after its key; type ': ' instead"
-        for number, line in enumerate(content.splitlines(), 1)
-        if pattern.match(line)
-    ]
 
 
 def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], list[str]]:
@@ -86,9 +59,7 @@ def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], l
                 if not _is_blank(node):
                     sections[section][key] = node.value
             elif isinstance(node, yaml.SequenceNode) and all(isinstance(n, yaml.ScalarNode) for n in node.value):
-                if sum(len(item.value) for item in node.value) > MAX_BYTES:
-                    faults.append(f"{section}.{key} is larger than {MAX_BYTES // 1024} KiB once its aliases are read")
-                elif node.value:
+                if node.value:
                     sections[section][key] = [item.value for item in node.value]
             else:
                 faults.append(f"{section}.{key} must be a plain value")
@@ -136,4 +107,5 @@ def _describe(detail: ErrorDetails) -> str:
     if detail["loc"][0] == "user":
         return f"{key}: {problem}"
     value = re.sub(r"[^/].*@", "********@", str(detail["input"]), flags=re.DOTALL)  # a login in an address
-    return f"{key} is {value[:80]!r}: {problem}"
+    cause = f"; it has {character}" if (character := look_alike(value)) else ""
+    return f"{key} is {value[:80]!r}: {problem}{cause}"

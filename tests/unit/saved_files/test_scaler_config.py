@@ -1,0 +1,115 @@
+"""scalerConfig.yaml, as `scaler check-config` reads it and as the role's scaler_config_file does."""
+
+import json
+
+import pytest
+from ansible.errors import AnsibleFilterError
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.vault import VaultLib, VaultSecret
+from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
+
+from slurm_scaler import cli, config_file
+from tests.playbooks import ROOT, play
+from tests.unit.saved_files.support import SAVED, SAVED_YAML, YAML_FAULTS, each, spoilt
+
+PROJECT = "01234567" * 4
+PASSWORD = "{{ 7 * 7 }} {% raw %} $(id) %h"
+CLEAN = f"""\
+user:
+  ak: ANACCESSKEY
+  sk: aSecretKey
+  project: {PROJECT}
+  proxy-address: proxy.test:3128
+  proxy-username: no
+  proxy-password: '{PASSWORD}'
+as:
+  endpoint: as.cn-north-9.myhuaweicloud.com
+  group: 1e3
+slurm:
+  stable-nodes: login,hpc-[01-02]
+  variable-partition: dyn1
+  cpu: 8
+"""
+
+
+def assert_right(text):
+    settings = config_file.parse(text.encode())
+    assert (settings.user.project, settings.user.proxy_username, settings.as_.group) == (PROJECT, "no", "1e3")
+    assert settings.user.proxy_password.get_secret_value() == PASSWORD
+    assert (settings.slurm.stable, settings.slurm.cpu) == ({"login", "hpc-01", "hpc-02"}, 8)
+
+
+@pytest.fixture
+def check_config(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(cli.logs, "to_console", lambda: None)
+
+    def run(content):
+        (tmp_path / "config.yaml").write_bytes(content)
+        cli.main(["check-config", "--json", "--config", str(tmp_path / "config.yaml")])
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def through_the_role(tmp_path):
+    def run(content):
+        (tmp_path / "given.yaml").write_bytes(content)
+        return scaler_config_text(DataLoader().get_text_file_contents(str(tmp_path / "given.yaml")))  # as the lookup
+
+    return run
+
+
+@each(SAVED_YAML)
+def test_it_reads_the_same_however_it_was_saved(check_config, through_the_role, save):
+    assert check_config(save(CLEAN))["settings"] == check_config(CLEAN.encode())["settings"]
+    assert_right(through_the_role(save(CLEAN)))
+
+
+@each(YAML_FAULTS, ("fault", "cause"))
+def test_a_fault_of_form_is_named(check_config, through_the_role, fault, cause):
+    assert cause in check_config(spoilt(fault, CLEAN))["errors"][0]
+    with pytest.raises(AnsibleFilterError) as caught:
+        through_the_role(spoilt(fault, CLEAN))
+    assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("login,", "login，", "it has a full-width comma (U+FF0C)"),
+        ("cpu: 8", "cpu: ８", "it has a full-width digit eight (U+FF18)"),
+        ("dyn1", "dyn1\u3000", "it has an ideographic space (U+3000)"),
+        ("aSecretKey", "ａSecretKey", "user.sk: must be the key alone, without spaces or characters outside ASCII"),
+        ("cpu: 8", "cpu: 8\n  cpu: 4", "slurm.cpu is given twice"),
+        ("cpu: 8", "cpu: 8\nslurm: {cpu: 4}", "slurm is given twice"),
+    ],
+)
+def test_a_fault_in_a_value_is_named(check_config, old, new, cause):
+    [error] = check_config(CLEAN.replace(old, new).encode())["errors"]
+    assert cause in error
+
+
+def test_the_file_reaches_a_module_as_text_and_never_as_a_template(tmp_path):
+    files = {name: save(CLEAN) for name, save in SAVED.items()}
+    files["vaulted"] = VaultLib().encrypt(SAVED["bom"](CLEAN), VaultSecret(b"password"))
+    for name, content in {**files, "password": b"password"}.items():
+        (tmp_path / name).write_bytes(content)
+    tasks = [
+        {
+            "ansible.builtin.set_fact": {
+                "texts": "{{ texts | default([]) + [__scaler_config | mlfleet.ops.scaler_config_text] }}"
+            },
+            "loop": [str(tmp_path / name) for name in files],
+            "loop_control": {"loop_var": "scaler_config_file"},
+        },
+        {"ansible.builtin.copy": {"content": "{{ texts | to_json }}", "dest": str(tmp_path / "texts.json")}},
+    ]
+    variables = {"vars_files": [str(ROOT / "roles/scaler/vars/main.yml")], "tasks": tasks}
+    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, **variables}]))
+    play(tmp_path / "play.yml", f"--vault-password-file={tmp_path}/password", inventory=",")
+
+    texts = json.loads((tmp_path / "texts.json").read_text())
+    assert len(texts) == len(files)
+    for text in texts:
+        assert_right(text)
