@@ -1,6 +1,6 @@
 """The stand-in as a process, in real time, with containers for servers.
 
-`/console` is the lab's own: through it tests look at the group and do what a person would in the console.
+`/console` is the lab's own: through it tests look at the groups and do what a person would in the console.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ from slurm_scaler.sim.cloud import Delays, SimulatedGroup
 
 from . import account
 from .gateway import Gateway
+from .resources import Json, Resources
 from .services import Services
 
 _DELAYS = Delays(activity_start=0.5, launch=3, removal=1, health_check=300)
@@ -45,27 +46,43 @@ class RealTimers:
 
 
 def console(gateway: Gateway, machines: ContainerMachines, request: web.Request) -> web.Response:
-    change, group = json.loads(request.body or "{}"), gateway.services.group
+    """`group` names the group to change and to show. An account with one group needs no name."""
+    change, resources = json.loads(request.body or "{}"), gateway.services.resources
     gateway.is_down = change.get("outage", gateway.is_down)
+    machines.nodes_join = change.get("nodes_join", machines.nodes_join)
+    if "reclaim" in change:
+        resources.reclaim(change["reclaim"])
+    groups = {resources.settings[key]["scaling_group_name"]: group for key, group in resources.groups.items()}
+    chosen = [groups[change["group"]]] if "group" in change else list(groups.values())
+    shown = _change_group(chosen[0], change) if len(chosen) == 1 else {}
+    servers = (server for group in chosen for server in group.all_servers.values())
+    return web.Response.json(
+        {
+            **shown,
+            "groups": {name: asdict(group.state) for name, group in groups.items()},
+            "configurations": [row["scaling_configuration_name"] for row in resources.configurations.values()],
+            "servers": {server.hostname: server.id for server in servers},
+            "writes": [call for call in gateway.calls if not call[1].startswith(("list", "show", "add_metric"))],
+        }
+    )
+
+
+def _change_group(group: SimulatedGroup, change: Json) -> Json:
     group.policies = change.get("policies", group.policies)
     group.stock = change.get("stock", group.stock)
     group.switches = replace(group.switches, **change.get("switches", {}))
-    machines.nodes_join = change.get("nodes_join", machines.nodes_join)
     if "limits" in change:
         group.set_limits(*change["limits"])
     if "add_by_hand" in change:
         group.add_by_hand(change["add_by_hand"])
     if "delete_server" in change:
         group.delete_server(change["delete_server"])
-    return web.Response.json(
-        {
-            "group": asdict(group.state),
-            "instances": [asdict(instance) for instance in group.instances.values()],
-            "servers": {server.hostname: server.id for server in group.all_servers.values()},
-            "writes": [call for call in gateway.calls if not call[1].startswith(("list", "show", "add_metric"))],
-            "workloads": list(group.workloads)[-100:],
-        }
-    )
+    return {
+        "group": asdict(group.state),
+        "instances": [asdict(instance) for instance in group.instances.values()],
+        "workloads": list(group.workloads)[-100:],
+        "shortfall": group.shortfall,
+    }
 
 
 def main() -> None:
@@ -74,8 +91,10 @@ def main() -> None:
     workspace = Workspace.current()
     lock = threading.RLock()
     machines = ContainerMachines(workspace)
-    group = SimulatedGroup(account.GROUP, account.FLAVOR, RealTimers(lock), machines, delays=_DELAYS, seed=None)
-    gateway = Gateway(Services(group), account.PROJECT, account.SECRET_KEYS, lock)
+    resources = Resources(RealTimers(lock), machines, _DELAYS)
+    if not workspace.facts["empty_account"]:
+        resources.make_by_hand(account.GROUP)
+    gateway = Gateway(Services(resources), account.PROJECT, account.SECRET_KEYS, lock)
 
     def handle_console(request: web.Request) -> web.Response:
         with lock:
@@ -84,7 +103,7 @@ def main() -> None:
     authority = trustme.CA()
     authority.cert_pem.write_to_path(str(workspace.path / "huawei-ca.pem"))
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert(*account.HOSTS).configure_cert(tls)
+    authority.issue_cert(*account.HOSTS, workspace.facts["gateway"]).configure_cert(tls)
     with web.serve(gateway.handle, workspace.facts["gateway"], 443, tls), web.serve(handle_console) as port:
         workspace.record(huawei_console=f"http://127.0.0.1:{port}/console")
         stopping.wait()

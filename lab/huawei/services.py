@@ -1,4 +1,4 @@
-"""The three services' paths and JSON. The group's behaviour is all in slurm_scaler.sim.cloud."""
+"""The three services' paths and JSON. What lies behind them is in resources.py."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.cloud.model import Instance, Server
 from slurm_scaler.sim.cloud import SimulatedGroup, refusal
 
-Json = dict[str, Any]
-Answer = tuple[int, "Json | None"]
+from . import account
+from .resources import Json, Resources
 
-FLAVOR_NAME = "c7.xlarge.4"
+Answer = tuple[int, "Json | None"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,12 @@ class Call:
 
     def number(self, name: str, default: int) -> int:
         return int(self.query.get(name, default))
+
+    def page(self, key: str, rows: list[Json], bad_limit_code: str) -> Answer:
+        start, limit = self.number("start_number", 0), self.number("limit", 20)
+        if not 0 <= limit <= 100:
+            raise refusal(bad_limit_code, "limit is not valid")
+        return 200, {"total_number": len(rows), "start_number": start, "limit": limit, key: rows[start : start + limit]}
 
 
 @dataclass(frozen=True)
@@ -41,17 +47,23 @@ class Route:
 
 
 class Services:
-    def __init__(self, group: SimulatedGroup) -> None:
-        self.group = group
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
         self.metric_points: list[Json] = []
         scaling, ecs = "/autoscaling-api/v1/{project}", "/v1/{project}/cloudservers"
         self.routes = [
+            Route("as", "GET", scaling + "/scaling_group", self.list_groups),
+            Route("as", "POST", scaling + "/scaling_group", self.create_group),
             Route("as", "GET", scaling + "/scaling_group/{id}", self.show_group),
+            Route("as", "DELETE", scaling + "/scaling_group/{id}", self.delete_group),
             Route("as", "PUT", scaling + "/scaling_group/{id}", self.update_group),
             Route("as", "POST", scaling + "/scaling_group/{id}/action", self.pause_or_resume),
             Route("as", "GET", scaling + "/scaling_group_instance/{id}/list", self.list_instances),
             Route("as", "POST", scaling + "/scaling_group_instance/{id}/action", self.act_on_instances),
+            Route("as", "GET", scaling + "/scaling_configuration", self.list_configurations),
+            Route("as", "POST", scaling + "/scaling_configuration", self.create_configuration),
             Route("as", "GET", scaling + "/scaling_configuration/{id}", self.show_configuration),
+            Route("as", "DELETE", scaling + "/scaling_configuration/{id}", self.delete_configuration),
             Route("as", "GET", scaling + "/scaling_policy/{id}/list", self.list_policies),
             Route("as", "GET", "/autoscaling-api/v2/{project}/scaling_activity_log/{id}", self.list_activities),
             Route("ecs", "GET", ecs + "/detail", self.list_servers),
@@ -60,35 +72,22 @@ class Services:
             Route("ces", "POST", r"/V1\.0/{project}/metric-data", self.add_metric_data),
         ]
 
+    def list_groups(self, call: Call) -> Answer:
+        return call.page("scaling_groups", list(map(self._group_row, self.resources.groups.values())), "AS.2001")
+
+    def create_group(self, call: Call) -> Answer:
+        return 200, {"scaling_group_id": self.resources.create_group(call.body)}
+
     def show_group(self, call: Call) -> Answer:
-        state = self._group(call).group()
-        return 200, {
-            "scaling_group": {
-                "scaling_group_id": state.id,
-                "scaling_group_status": state.status,
-                "scaling_configuration_id": state.configuration_id,
-                "scaling_configuration_name": state.configuration_name,
-                "current_instance_number": len(self.group.instances),
-                "desire_instance_number": state.desired,
-                "min_instance_number": state.minimum,
-                "max_instance_number": state.maximum,
-                "is_scaling": state.scaling,
-                "detail": state.detail or None,
-            }
-        }
+        return 200, {"scaling_group": self._group_row(self._group(call))}
 
     def update_group(self, call: Call) -> Answer:
-        group = self._group(call)
-        state = group.group()
-        if {"min_instance_number", "max_instance_number"} & call.body.keys():
-            group.set_limits(
-                call.body.get("min_instance_number", state.minimum), call.body.get("max_instance_number", state.maximum)
-            )
-        if "desire_instance_number" in call.body:
-            if call.body["desire_instance_number"] == state.desired:
-                raise refusal("AS.2028", "the new desired number equals the old one")
-            group.set_desired(call.body["desire_instance_number"])
-        return 200, {"scaling_group_id": state.id}
+        self.resources.update_group(call.id, call.body)
+        return 200, {"scaling_group_id": call.id}
+
+    def delete_group(self, call: Call) -> Answer:
+        self.resources.delete_group(call.id, force=call.query.get("force_delete") == "yes")
+        return 204, None
 
     def pause_or_resume(self, call: Call) -> Answer:
         self._group(call).set_enabled({"resume": True, "pause": False}[call.body["action"]])
@@ -97,7 +96,7 @@ class Services:
     def list_instances(self, call: Call) -> Answer:
         start, limit = call.number("start_number", 0), call.number("limit", 20)
         total, page = self._group(call).instance_page(start, limit)
-        rows = [self._instance(instance) for instance in page]
+        rows = [self._instance(call.id, instance) for instance in page]
         return 200, {"total_number": total, "start_number": start, "limit": limit, "scaling_group_instances": rows}
 
     def act_on_instances(self, call: Call) -> Answer:
@@ -108,21 +107,25 @@ class Services:
             group.set_protection(ids, {"PROTECT": True, "UNPROTECT": False}[action])
         return 204, None
 
+    def list_configurations(self, call: Call) -> Answer:
+        return call.page("scaling_configurations", list(self.resources.configurations.values()), "AS.1002")
+
+    def create_configuration(self, call: Call) -> Answer:
+        return 200, {"scaling_configuration_id": self.resources.create_configuration(call.body)}
+
     def show_configuration(self, call: Call) -> Answer:
-        self.group.flavor(call.id)
-        configuration = {"scaling_configuration_id": call.id, "instance_config": {"flavorRef": FLAVOR_NAME}}
-        return 200, {"scaling_configuration": configuration}
+        return 200, {"scaling_configuration": self.resources.configuration(call.id)}
+
+    def delete_configuration(self, call: Call) -> Answer:
+        self.resources.delete_configuration(call.id)
+        return 204, None
 
     def list_policies(self, call: Call) -> Answer:
-        start, limit = call.number("start_number", 0), call.number("limit", 20)
-        if not 0 <= limit <= 100:
-            raise refusal("AS.3001", "limit is not valid")
         rows = [
             {"scaling_policy_name": name, "policy_status": "INSERVICE" if enabled else "PAUSED"}
             for name, enabled in self._group(call).policies.items()
         ]
-        page = rows[start : start + limit]
-        return 200, {"total_number": len(rows), "start_number": start, "limit": limit, "scaling_policies": page}
+        return call.page("scaling_policies", rows, "AS.3001")
 
     def list_activities(self, call: Call) -> Answer:
         """Only the newest is kept."""
@@ -136,28 +139,24 @@ class Services:
         return 200, {"total_number": len(rows), "scaling_activity_log": rows}
 
     def list_servers(self, call: Call) -> Answer:
-        known = self.group.all_servers
+        known = self.resources.servers
         ids = call.query["server_id"].split(",") if "server_id" in call.query else list(known)
         limit, page = call.number("limit", 25), max(call.number("offset", 1), 1)  # offset counts pages, not rows
         if limit > 1000 or ("server_id" in call.query and len(ids) > 100):
             raise refusal("Ecs.0005", "too many servers in one call")
         rows = [
-            _server(known[key]) if key in known else {"id": key, "fault": {"code": 404, "message": "not found"}}
+            self._server(known[key]) if key in known else {"id": key, "fault": {"code": 404, "message": "not found"}}
             for key in ids[(page - 1) * limit : page * limit]
         ]
         return 200, {"count": len(ids), "servers": rows}
 
     def show_server(self, call: Call) -> Answer:
-        if call.id not in self.group.all_servers:
+        if call.id not in self.resources.servers:
             raise CloudError(f"Instance[{call.id}] could not be found.", 404, "Ecs.0114")
-        return 200, {"server": _server(self.group.all_servers[call.id])}
+        return 200, {"server": self._server(self.resources.servers[call.id])}
 
     def list_flavors(self, call: Call) -> Answer:
-        flavor = self.group.flavor(self.group.state.configuration_id)
-        rows = [
-            {"id": "s6.small.1", "vcpus": "1", "ram": 1024},
-            {"id": FLAVOR_NAME, "vcpus": str(flavor.cpus), "ram": flavor.memory},
-        ]
+        rows = [{"id": name, "vcpus": str(size.cpus), "ram": size.memory} for name, size in account.FLAVORS.items()]
         return 200, {"flavors": [row for row in rows if call.query.get("flavor_id", row["id"]) == row["id"]]}
 
     def add_metric_data(self, call: Call) -> Answer:
@@ -168,21 +167,43 @@ class Services:
             if not _is_valid_point(point):
                 raise refusal("ces.0014", "the body is not valid")
             self.metric_points = [*self.metric_points[-999:], point]
-            self.group.report_workload(point["value"], point["collect_time"] / 1000)
+        for group in self.resources.groups.values():
+            # Cloud Eye takes any dimension. A lone group hears of all, since a site may have named it otherwise.
+            points = [point for point in call.body if len(self.resources.groups) == 1 or _is_about(point, group)]
+            shortfall = next((point["value"] for point in points if _is_shortfall(point)), None)
+            for point in points:
+                if not _is_shortfall(point):
+                    group.report_workload(point["value"], point["collect_time"] / 1000, shortfall)
         return 201, None
 
     def _group(self, call: Call) -> SimulatedGroup:
-        if call.id != self.group.state.id:
-            raise refusal("AS.2007", "the scaling group does not exist")
-        return self.group
+        return self.resources.group(call.id)
 
-    def _instance(self, instance: Instance) -> Json:
-        state = self.group.state
+    def _group_row(self, group: SimulatedGroup) -> Json:
+        state = group.group()
+        return {
+            **self.resources.settings[state.id],
+            "scaling_group_id": state.id,
+            "scaling_group_status": state.status,
+            "scaling_configuration_id": state.configuration_id,
+            "scaling_configuration_name": state.configuration_name,
+            "current_instance_number": len(group.instances),
+            "desire_instance_number": state.desired,
+            "min_instance_number": state.minimum,
+            "max_instance_number": state.maximum,
+            "is_scaling": state.scaling,
+            "detail": state.detail or None,
+        }
+
+    def _instance(self, group_id: str, instance: Instance) -> Json:
+        # Of a configuration that has been deleted, nothing is shown.
+        configuration = self.resources.configurations.get(instance.configuration_id, {})
+        name = "MANNUAL_ADD" if instance.added_by_hand else configuration.get("scaling_configuration_name")
         row = {
             "instance_name": instance.name,
-            "scaling_group_id": state.id,
-            "scaling_configuration_id": instance.configuration_id,
-            "scaling_configuration_name": "MANNUAL_ADD" if instance.added_by_hand else state.configuration_name,
+            "scaling_group_id": group_id,
+            "scaling_configuration_id": configuration.get("scaling_configuration_id", ""),
+            "scaling_configuration_name": name,
             "life_cycle_state": instance.life_cycle,
             "health_status": "INITIALIZING" if instance.life_cycle == "PENDING" else "NORMAL",
             "create_time": _utc(instance.joined_at or 0),
@@ -190,21 +211,29 @@ class Services:
         }
         return {"instance_id": instance.id, **row} if instance.id else row
 
+    def _server(self, server: Server) -> Json:
+        addresses = [{"addr": address, "version": "4", "OS-EXT-IPS:type": "fixed"} for address in server.addresses]
+        charging_mode = "1" if server.prepaid else "2" if server.id in self.resources.spot_servers else "0"
+        return {
+            "id": server.id,
+            "name": server.name,
+            "status": "ACTIVE",
+            "OS-EXT-SRV-ATTR:hostname": server.hostname,
+            "addresses": {"lab-vpc": addresses},
+            "metadata": {"charging_mode": charging_mode},
+        }
+
 
 def _utc(at: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 
 
-def _server(server: Server) -> Json:
-    addresses = [{"addr": address, "version": "4", "OS-EXT-IPS:type": "fixed"} for address in server.addresses]
-    return {
-        "id": server.id,
-        "name": server.name,
-        "status": "ACTIVE",
-        "OS-EXT-SRV-ATTR:hostname": server.hostname,
-        "addresses": {"lab-vpc": addresses},
-        "metadata": {"charging_mode": "1" if server.prepaid else "0"},
-    }
+def _is_about(point: Json, group: SimulatedGroup) -> bool:
+    return any(dimension["value"] == group.state.id for dimension in point["metric"]["dimensions"])
+
+
+def _is_shortfall(point: Json) -> bool:
+    return bool(point["metric"]["metric_name"] == "nodes_needed")
 
 
 def _is_valid_point(point: Json) -> bool:

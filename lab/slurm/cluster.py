@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lab import images, ssh
@@ -27,8 +28,14 @@ def version() -> str:
 
 def up(workspace: Workspace) -> None:
     start_master(workspace)
-    _prepare_node_image(workspace)
+    prepared = prepare_node_images(workspace, "inventories/lab", ["node-image"])
+    start_cloud(workspace, {account.NODE_IMAGE: prepared["node-image"]})
+
+
+def start_cloud(workspace: Workspace, node_images: Mapping[str, str], empty_account: bool = False) -> None:
+    """`node_images` has the container image for each of the account's image IDs."""
     say("Starting the Huawei Cloud stand-in")
+    workspace.record(node_images=node_images, empty_account=empty_account)
     workspace.start_process("huawei", [sys.executable, "-m", "lab.huawei.server"])
     wait_for(f"the stand-in (see {workspace.path}/huawei.log)", lambda: workspace.facts.get("huawei_console"), 60)
     Containers(workspace).write("master", "/etc/lab-cloud-ca.pem", (workspace.path / "huawei-ca.pem").read_text())
@@ -59,15 +66,17 @@ def start_master(workspace: Workspace, more_settings: str = "") -> None:
         raise LabError(f"the image has Slurm {installed}, not {version()}; set LAB_SLURM to match LAB_BASE_IMAGE")
 
 
-def _prepare_node_image(workspace: Workspace) -> None:
+def prepare_node_images(workspace: Workspace, inventory: str, hosts: Sequence[str]) -> dict[str, str]:
+    """Returns the image that was taken from each host."""
     say("Preparing the elastic nodes' image with playbooks/scaler_node_image.yml")
     containers = Containers(workspace)
-    address = containers.boot("node-image", image_of(version()))
-    containers.wait_until_booted("node-image")
-    ssh.admit(workspace, "node-image", address)
-    playbook = ("--inventory", "inventories/lab", "playbooks/scaler_node_image.yml")
+    addresses = {host: containers.boot(host, image_of(version())) for host in hosts}
+    for host, address in addresses.items():
+        containers.wait_until_booted(host)
+        ssh.admit(workspace, host, address)
+    playbook = ("--inventory", inventory, "playbooks/scaler_node_image.yml")
     run(tool("ansible-playbook"), *playbook, env={"LAB_NAME": workspace.name})
-    workspace.record(node_image=containers.snapshot("node-image"))
+    return {host: containers.snapshot(host) for host in hosts}
 
 
 def image_of(slurm_version: str) -> str:

@@ -15,6 +15,7 @@ import trustme
 from lab import web
 from lab.huawei import account, signature
 from lab.huawei.gateway import Gateway
+from lab.huawei.resources import Resources
 from lab.huawei.services import Services
 from slurm_scaler.cloud import connection
 from slurm_scaler.cloud.connection import Access, CloudError
@@ -32,7 +33,9 @@ class Bench:
         self.world = World(settings(), maximum=150)
         self.world.clock.epoch = time.time() - 86400
         self.group = self.world.cloud
-        self.gateway = Gateway(Services(self.group), account.PROJECT, account.SECRET_KEYS)
+        resources = Resources(self.world.clock.cloud_time)
+        resources.include(self.group)
+        self.gateway = Gateway(Services(resources), account.PROJECT, account.SECRET_KEYS)
         self.answer = self.gateway.handle
         self.stack = stack
         self.port = stack.enter_context(web.serve(self._handle))

@@ -84,7 +84,7 @@ class SimulatedGroup:
         self.reuses_names = False
         self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
         self._freed_names: list[str] = []
-        self._flavor = flavor
+        self._flavors = {group.configuration_id: flavor}
         self._timers = timers
         self._machines = machines
         self._delays = delays
@@ -108,9 +108,9 @@ class SimulatedGroup:
         return {server_id: self.all_servers.get(server_id) for server_id in ids}
 
     def flavor(self, configuration_id: str) -> Flavor:
-        if configuration_id != self.state.configuration_id:
+        if configuration_id not in self._flavors:
             raise refusal("AS.1004", "the scaling configuration does not exist")
-        return self._flavor
+        return self._flavors[configuration_id]
 
     def enabled_policies(self) -> list[str]:
         return [name for name, enabled in self.policies.items() if enabled]
@@ -169,6 +169,11 @@ class SimulatedGroup:
         self.state = replace(self.state, minimum=minimum, maximum=maximum, desired=desired)
         self._settle_soon()
 
+    def set_configuration(self, configuration_id: str, name: str, flavor: Flavor | None = None) -> None:
+        """For the servers to come. The members keep theirs."""
+        self._flavors[configuration_id] = flavor or self._flavors[self.state.configuration_id]
+        self.state = replace(self.state, configuration_id=configuration_id, configuration_name=name)
+
     def set_enabled(self, enabled: bool) -> None:
         self.state = replace(self.state, status="INSERVICE" if enabled else "PAUSED", detail="")
         self._settle_soon()
@@ -178,7 +183,7 @@ class SimulatedGroup:
         return self._launch(Instance(None, name, added_by_hand=True))
 
     def delete_server(self, server_id: str) -> None:
-        """Through ECS, behind the group's back. Its health check then replaces the instance."""
+        """Behind the group's back, through ECS or as a spot reclaim. Its health check then replaces the instance."""
         self._destroy(server_id)
         self._timers.call_later(self._delays.health_check, lambda: self._finish_audit(server_id))
 
