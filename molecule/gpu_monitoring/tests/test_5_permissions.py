@@ -1,0 +1,55 @@
+"""The ClusterRole of docs/permissions.md, enforced by the real API server."""
+
+import json
+
+import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import cluster, objects, verify
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.kube import Kube, KubeError
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
+
+from lab.workspace import wait_for
+from tests.unit.docs.pages import permissions
+
+
+@pytest.fixture
+def limited(site, tmp_path):
+    account = site.create(objects.make("ServiceAccount", "limited", "default"))
+    granted = site.create(permissions("Kubernetes"))
+    binding = objects.make(
+        "ClusterRoleBinding",
+        "limited",
+        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": Key.of(granted).name},
+        subjects=[{"kind": "ServiceAccount", "name": "limited", "namespace": "default"}],
+    )
+    binding = site.create(binding)
+    kubeconfig = json.loads((site.workspace.path / "kubeconfig").read_text())
+    issued = site.kube.request("POST", f"{Key.of(account).path}/token", {"spec": {}})
+    kubeconfig["users"][0]["user"]["token"] = issued["status"]["token"]
+    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+    yield Kube(str(tmp_path / "kubeconfig"))
+    for made in (binding, granted, account):
+        site.kube.delete(made)
+
+
+def may_list(kube, path):
+    try:
+        return kube.get_path(path) is not None
+    except KubeError as error:
+        if error.status != 403:
+            raise
+        return False
+
+
+def test_the_manuals_cluster_role_is_enough_to_install_verify_and_remove(site, role, limited):
+    wait_for("the binding to apply", lambda: may_list(limited, "/api/v1/nodes"))
+    assert not may_list(limited, "/api/v1/secrets")
+    cluster.remove(site.kube, check_mode=False)
+
+    settings = role.settings(exporters={"tke": {"install": True}}, sidecar={"namespace": "default"})
+    assert "create ClusterRoleBinding" in " ".join(cluster.converge(limited, settings, check_mode=False).changes)
+    assert cluster.converge(limited, settings, check_mode=False).changes == []
+    # The lab's Prometheus reads no PodMonitor, so there may be no samples by now. But every question is allowed.
+    findings = verify.findings(limited, settings, None)
+    assert "metrics API" in {finding.link for finding in findings}
+    assert [finding.detail for finding in findings if "forbidden" in finding.detail] == []
+    assert "delete ClusterRoleBinding" in " ".join(cluster.remove(limited, check_mode=False).changes)
