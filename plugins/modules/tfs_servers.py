@@ -50,6 +50,10 @@ due:
   returned: when O(stage=prepare)
   type: list
   elements: str
+settled:
+  description: Whether the switch has nothing to do, and can be left out.
+  returned: when O(stage=prepare) succeeds
+  type: bool
 """
 
 from ansible.module_utils.basic import AnsibleModule

@@ -72,7 +72,11 @@ class Rollout:
                 for step in steps:
                     self._prepare(step)
             leaving = [server.name for server in self._leaving()]
-        self._outcome.details["due"] = [step.name for step in steps] + leaving
+        due = [step.name for step in steps] + leaving
+        settled = not due and not self._stale_config()
+        if settled:
+            self._warn_of_strays()  # since no switch will follow
+        self._outcome.details.update(due=due, settled=settled)
         return self._outcome
 
     def switch(self) -> Outcome:
@@ -145,17 +149,20 @@ class Rollout:
                     f"The new {server.name} failed its trial, so nothing was switched: {refusal}"
                 ) from None
 
-    def _write_config(self) -> None:
+    def _stale_config(self) -> list[tuple[Path, _host.File | None, _host.File]]:
+        """Each of the logger's files that differs, as it is and as it should be."""
         if not self._site.logging or not self._site.present:
-            return
-        for name, content in logs.config_files(self._site.logging).items():
-            path = self._site.config_folder / name
-            before, after = _host.read(path), own_file(content)
-            if before != after:
-                self._outcome.add_diff(str(path), before.text if before else "", after.text)
-                if self._change(f"write {path}"):
-                    make_folder(path.parent)
-                    _host.write(path, after)
+            return []
+        wanted = {self._site.config_folder / name: text for name, text in logs.config_files(self._site.logging).items()}
+        files = [(path, _host.read(path), own_file(content)) for path, content in wanted.items()]
+        return [(path, before, after) for path, before, after in files if before != after]
+
+    def _write_config(self) -> None:
+        for path, before, after in self._stale_config():
+            self._outcome.add_diff(str(path), before.text if before else "", after.text)
+            if self._change(f"write {path}"):
+                make_folder(path.parent)
+                _host.write(path, after)
 
     def _switch(self, step: _Step) -> None:
         engine, launcher, name = self._engine, step.launcher, step.name

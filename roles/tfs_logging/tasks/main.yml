@@ -3,6 +3,11 @@
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
+- name: Read the variables, once for all tasks
+  ansible.builtin.set_fact:
+    __tfs_logging_site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
+  no_log: true
+
 - name: Bring back a server that a killed run left stopped
   mlfleet.ops.tfs_servers:
     site: "{{ __tfs_logging_site }}"
@@ -65,6 +70,7 @@
       ansible.builtin.include_tasks: "{{ tfs_logging_before_switch }}"
 
     - name: Write the rates, and switch the servers
+      when: not __tfs_logging_prepared.settled
       mlfleet.ops.tfs_servers:
         site: "{{ __tfs_logging_site }}"
         files: "{{ __tfs_logging_files }}"

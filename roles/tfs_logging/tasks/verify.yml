@@ -2,7 +2,7 @@
 - name: Follow the chain from each container to its log
   when: __tfs_logging_present
   mlfleet.ops.tfs_verify:
-    site: "{{ __tfs_logging_site }}"
+    site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
     files: "{{ __tfs_logging_given }}"
   register: __tfs_logging_verified
 

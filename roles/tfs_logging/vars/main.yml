@@ -13,7 +13,6 @@ __tfs_logging_variables:
   engine_socket: "{{ tfs_logging_engine_socket }}"
   dir: "{{ tfs_logging_dir }}"
   log_dir: "{{ tfs_logging_log_dir }}"
-__tfs_logging_site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
 
 __tfs_logging_present: "{{ tfs_logging_state == 'present' }}"
 __tfs_logging_given: "{{ tfs_logging_binary | mlfleet.ops.tfs_binary_files if __tfs_logging_present else [] }}"
