@@ -9,7 +9,6 @@ from typing import Any
 
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.common.parameters import remove_values
 
 from ..module_utils._outcome import RefusalError
 
@@ -59,8 +58,7 @@ def _has_slip_in_prefix(name: str, role: str, ending: str) -> bool:
 def conform(spec: Mapping[str, Any], values: Mapping[str, Any], subject: str = "") -> dict[str, Any]:
     """The values as a module would get them: converted to their types, and with defaults."""
     result = ArgumentSpecValidator(spec).validate(values, validate_role_argument_spec=True)
-    if result.error_messages:
-        faults = remove_values(result.error_messages, result._no_log_values)
+    if faults := result.error_messages:
         raise RefusalError("\n".join(f"{subject}: {fault}" if subject else fault for fault in faults))
     conformed: dict[str, Any] = result.validated_parameters
     return conformed

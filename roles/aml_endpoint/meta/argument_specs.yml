@@ -12,11 +12,11 @@ argument_specs:
         type: dict
         no_log: true
         default: {}
+      # Not no_log, with which ansible-core 2.22 hides each name and number in it from all output. No task shows it.
       aml_endpoint_endpoints: &endpoints
         description: The endpoints, each with its `deployments` and `traffic`.
         type: list
         elements: dict
-        no_log: true
         default: []
       aml_endpoint_timeout:
         description: Seconds to wait for one operation.

@@ -62,8 +62,13 @@ argument_specs:
       gpu_monitoring_prometheus:
         description: Where `verify` asks Prometheus.
         type: dict
-        no_log: true
         default: {}
+        options:
+          url: {description: Its address., type: str}
+          token: {description: A bearer token., type: str, no_log: true}
+          username: {description: A user for basic authentication., type: str}
+          password: {description: That user's password., type: str, no_log: true}
+          ca_file: {description: The authorities to trust instead of the public ones., type: str}
 
   verify:
     short_description: Check that GPU metrics reach the autoscalers, and change nothing

@@ -8,10 +8,10 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
+      # Not no_log, with which ansible-core 2.22 hides each name and number in it from all output. No task shows it.
       scaler_config:
         description: The keys of a scalerConfig.yaml.
         type: dict
-        no_log: true
         default: {}
       scaler_config_file:
         description: Instead of `scaler_config`, a scalerConfig.yaml on the controller. It may be vault-encrypted.
@@ -40,8 +40,14 @@ argument_specs:
       scaler_grafana:
         description: The Grafana to send the scaler's dashboard to, as `gpu_monitoring_grafana`.
         type: dict
-        no_log: true
         default: {}
+        options:
+          url: {description: Its address., type: str}
+          token: {description: A service account token with the Editor role., type: str, no_log: true}
+          folder: {description: The title of a top-level folder., type: str}
+          ca_file: {description: The authorities to trust instead of the public ones., type: str}
+          remove_dashboards: {description: Lets `absent` delete dashboards that others may share., type: bool}
+        required_together: [[url, token]]
 
   node_image:
     short_description: Prepare the machine from which the elastic nodes' image is taken
