@@ -4,11 +4,11 @@
   become: true
   gather_facts: false
   tags: [scaler]
+  vars:
+    __mlfleet_role: scaler
   tasks:
-    - name: Check each link
-      ansible.builtin.import_role:
-        name: mlfleet.ops.scaler
-        tasks_from: verify
+    - name: Verify the role
+      ansible.builtin.import_tasks: tasks/verify_role.yml
 
 - name: Verify GPU monitoring
   hosts: gpu_clusters
@@ -16,12 +16,11 @@
   gather_facts: false
   tags: [gpu_monitoring]
   vars:
+    __mlfleet_role: gpu_monitoring
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Check each link
-      ansible.builtin.import_role:
-        name: mlfleet.ops.gpu_monitoring
-        tasks_from: verify
+    - name: Verify the role
+      ansible.builtin.import_tasks: tasks/verify_role.yml
 
 - name: Verify the Azure ML online endpoints
   hosts: aml_workspaces
@@ -29,20 +28,43 @@
   gather_facts: false
   tags: [aml_endpoint]
   vars:
+    __mlfleet_role: aml_endpoint
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Check each link
-      ansible.builtin.import_role:
-        name: mlfleet.ops.aml_endpoint
-        tasks_from: verify
+    - name: Verify the role
+      ansible.builtin.import_tasks: tasks/verify_role.yml
 
 - name: Verify TF Serving
   hosts: tf_serving
   become: true
   gather_facts: false
   tags: [tfs_logging]
+  vars:
+    __mlfleet_role: tfs_logging
   tasks:
-    - name: Check each link
-      ansible.builtin.import_role:
-        name: mlfleet.ops.tfs_logging
-        tasks_from: verify
+    - name: Verify the role
+      ansible.builtin.import_tasks: tasks/verify_role.yml
+
+- name: Report
+  hosts: [slurm_master, gpu_clusters, aml_workspaces, tf_serving]
+  gather_facts: false
+  tags: [always]
+  tasks:
+    - name: Show every outcome
+      run_once: true  # noqa: run-once[task]
+      vars:
+        __mlfleet_lines: >-
+          {{ ansible_play_hosts_all | map('extract', hostvars) | map(attribute='__mlfleet_outcomes', default=[])
+             | flatten | mlfleet.ops.verify_report }}
+        __mlfleet_format: >-
+          {{ lookup('ansible.builtin.config', 'result_format', plugin_type='callback', plugin_name='default') }}
+      ansible.builtin.debug:
+        # JSON would show a text as one line, and YAML would quote each line of a list.
+        msg: "{{ __mlfleet_lines | join('\n') if __mlfleet_format == 'yaml' else __mlfleet_lines }}"
+
+    - name: Fail each host that has a broken link
+      vars:
+        __mlfleet_broken: "{{ __mlfleet_outcomes | default([]) | rejectattr('ok') | map(attribute='role') }}"
+      when: __mlfleet_broken | length > 0
+      ansible.builtin.fail:
+        msg: "{{ __mlfleet_broken | join(' and ') }} did not pass; see the report above"

@@ -11,3 +11,4 @@
     sources: "{{ gpu_monitoring_sources }}"
     autoscalers: "{{ gpu_monitoring_autoscalers }}"
     prometheus: "{{ gpu_monitoring_prometheus or omit }}"
+  register: __gpu_monitoring_verified

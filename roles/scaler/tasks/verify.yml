@@ -2,3 +2,4 @@
 - name: Follow the chain from the cloud keys to the nodes
   when: scaler_state == 'present'
   mlfleet.ops.scaler_verify:
+  register: __scaler_verified
