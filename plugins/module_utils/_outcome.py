@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 import shlex
 import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
-# The package for each module whose name differs from it.
-_PACKAGES = {
-    "azure": "azure-ai-ml azure-identity",
-    "ClusterShell": "clustershell",
-    "grafana_client": "grafana-client",
-    "grafana_foundation_sdk": "grafana-foundation-sdk==0.0.21",
+# What to install for each module whose name alone will not do. Versions are as in requirements.txt.
+PACKAGES = {
+    "azure": ["azure-ai-ml>=1.35,<2", "azure-identity>=1.19"],
+    "ClusterShell": ["clustershell>=1.9"],
+    "grafana_client": ["grafana-client>=5"],
+    "grafana_foundation_sdk": ["grafana-foundation-sdk==0.0.21"],
 }
 
 
@@ -58,9 +61,20 @@ def naming_missing_libraries() -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         module = error.name or ""
-        package = _PACKAGES.get(module.partition(".")[0], module.partition(".")[0])
-        command = shlex.join([sys.executable, "-m", "pip", "install", *package.split()])
-        raise MissingLibraryError(f"The Python library {module} is missing; install it with: {command}") from None
+        top = module.partition(".")[0]
+        mend = _how_to_install(PACKAGES.get(top, [top]))
+        raise MissingLibraryError(f"The Python library {module} is missing from {sys.executable}; {mend}") from None
+
+
+def _how_to_install(packages: list[str]) -> str:
+    python, wanted = shlex.quote(sys.executable), shlex.join(packages)
+    if sys.prefix == sys.base_prefix and Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
+        return (
+            "pip may not change the system's Python, so run Ansible from the environment that this makes: "
+            f"{python} -m venv ~/mlfleet-venv && ~/mlfleet-venv/bin/pip install ansible-core {wanted}"
+        )
+    bring_pip = "" if importlib.util.find_spec("pip") else f"{python} -m ensurepip && "  # uv leaves it out
+    return f"install it with: {bring_pip}{python} -m pip install {wanted}"
 
 
 def check_plain_url(setting: str, url: str) -> None:

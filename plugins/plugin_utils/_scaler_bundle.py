@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import os
 import re
 import sys
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..module_utils._host import run
-from ..module_utils._outcome import RefusalError
+from ..module_utils._outcome import RefusalError, naming_missing_libraries
 
 DAEMON = Path(__file__).resolve().parents[2] / "roles" / "scaler" / "files" / "daemon"
 _OLDEST_GLIBC_MINOR = 17  # manylinux2014
@@ -80,6 +81,10 @@ def build(target: Target, wheel_dir: str | None = None) -> Path:
     bundle = cache / f"{release_id(target)}.zip"
     if bundle.exists():
         return bundle
+    with naming_missing_libraries():
+        for builder in ("hatchling", "pip"):
+            if not importlib.util.find_spec(builder):
+                raise ModuleNotFoundError(name=builder)
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as folder:
         scratch = Path(folder)
@@ -109,6 +114,5 @@ def _pip(*arguments: str | Path) -> None:
         run(sys.executable, "-m", "pip", *arguments, "--quiet", "--disable-pip-version-check")
     except RefusalError as error:
         raise RefusalError(
-            "The controller could not gather the scaler's wheels. It needs the collection's requirements.txt "
-            f"installed, and a package index or scaler_wheel_dir.\n{error}"
+            f"The controller could not gather the scaler's wheels from a package index or scaler_wheel_dir.\n{error}"
         ) from None

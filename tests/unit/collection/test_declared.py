@@ -42,5 +42,5 @@ def test_a_fault_is_one_sentence_without_a_secret(login, message):
 
 def test_a_missing_library_is_named_with_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "grafana_client", None)
-    with pytest.raises(RefusalError, match=r"-m pip install grafana-client$"), naming_missing_libraries():
+    with pytest.raises(RefusalError, match=r"-m pip install 'grafana-client>=5'$"), naming_missing_libraries():
         __import__("grafana_client")

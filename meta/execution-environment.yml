@@ -1,0 +1,5 @@
+---
+# ansible-builder reads this.
+version: 1
+dependencies:
+  python: requirements.txt
