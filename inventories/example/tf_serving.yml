@@ -1,4 +1,5 @@
 ---
+# Reached by SSH with sudo, and rolled out one at a time in this order.
 tf_serving:
   hosts:
     serving-1.example.com:

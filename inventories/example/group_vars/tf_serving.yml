@@ -1,13 +1,18 @@
 ---
 tfs_logging_timezone: Asia/Shanghai
+
+# A rule applies to each model that has its name in it. Rates change with no restart.
 tfs_logging_sampling: {default: 1/100000, models: {_A_: 1/10000, _B_: 1/10000}}
 
-# Define our_build_command beside this file: docs/tfs_logging.md says what it must do.
+# The logger is compiled into the server, which takes hours, once for each change here.
 tfs_logging_build:
   host: builder.example.com
-  image: tensorflow/serving:2.19.1-devel
-  command: "{{ our_build_command }}"
+  image: tensorflow/serving:2.19.1-devel  # the release of the servers' image
+  # Add the options that your CPUs and GPUs need.
+  command: >-
+    bazel build --config=release --jobs="$TFS_JOBS" tensorflow_serving/model_servers:tensorflow_model_server
 
+# One container for each. To replace one of that name that was made by hand, add `take_over: true`.
 tfs_logging_servers:
   - name: rank
     image: tensorflow/serving:2.19.1

@@ -5,12 +5,18 @@ aml_endpoint_workspace:
   resource_group: mlgroup
   name: testml
 
-# Without this, the `az` login is used.
-# aml_endpoint_credentials: {tenant_id: ..., client_id: ..., client_secret: "{{ vault_azure_secret }}"}
+# A service principal. Leave this out to use the `az` login.
+aml_endpoint_credentials:
+  tenant_id: 00000000-0000-0000-0000-000000000000
+  client_id: 00000000-0000-0000-0000-000000000000
+  client_secret: "{{ vault_azure_secret }}"
 
 aml_endpoint_endpoints:
   - name: my-endpoint
     deployments:
       # This tunes a deployment that exists. To create one, add `file:` and give the endpoint `traffic:`.
+      # Keep that file outside the inventory's folder, where Ansible would read it as a list of hosts.
       - name: blue
+        # Concurrency, workers, timeout and instance count follow from the load.
         load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05}
+        max_instances: 2  # the count may grow to this; a load that needs more is refused

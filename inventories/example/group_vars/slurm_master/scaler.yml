@@ -1,14 +1,17 @@
 ---
-# Put the two keys beside this file: ansible-vault create group_vars/slurm_master/vault.yml
+# The keys of a scalerConfig.yaml; docs/scaler-config.md has them all.
 scaler_config:
   user:
     ak: "{{ vault_huawei_ak }}"
     sk: "{{ vault_huawei_sk }}"
-    project: "00000000000000000000000000000000"
+    project: "00000000000000000000000000000000"  # in quotes, or YAML may take it for a number
   as:
-    endpoint: as.cn-north-9.myhuaweicloud.com
-    group: 00000000-0000-0000-0000-000000000000
+    endpoint: as.cn-north-9.myhuaweicloud.com  # those of ECS and Cloud Eye follow from it
+    group: 00000000-0000-0000-0000-000000000000  # its maximum is the limit on what the scaler spends
   slurm:
-    stable-nodes: hpc-[0001-0004]
-    variable-partition: dyn1
-    cpu: 4
+    stable-nodes: hpc-[0001-0004]  # never drained or removed
+    variable-partition: dyn1  # jobs that wait here get new nodes
+    cpu: 4  # used only if neither a node nor the group's flavour tells
+
+# While the Java scaler still runs, this only logs what would be done.
+# scaler_observe: true
