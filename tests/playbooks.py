@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,21 +21,33 @@ class Run:
     def changed(self):
         return "changed: [" in self.output
 
+    @property
+    def recap(self):
+        """Each host's counts, such as `changed`."""
+        rows = re.findall(r"^(\S+) +: (ok=.*)", self.output.rpartition("PLAY RECAP")[2], re.MULTILINE)
+        return {host: {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", row)} for host, row in rows}
+
     def says(self, words):
         return " ".join(words.split()) in " ".join(self.output.split())
 
 
-def play(playbook, *options, inventory="inventories/lab", succeeds=True, cwd=ROOT, env=None, **variables):
-    # Without molecule's settings, so that the repository's own ansible.cfg is what gets tested.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+def users_environment():
+    """Without molecule's settings, so that the repository's own ansible.cfg is what gets tested."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+
+
+def play(
+    playbook, *options, inventory="inventories/lab", succeeds=True, cwd=ROOT, env=None, programs=None, **variables
+):
+    programs = programs or Path(sys.executable).parent
     with tempfile.NamedTemporaryFile("w", suffix=".json") as extra:
         json.dump(variables, extra)
         extra.flush()
-        command = [Path(sys.executable).with_name("ansible-playbook"), "-i", inventory, "-e", f"@{extra.name}"]
+        command = [programs / "ansible-playbook", "-i", inventory, "-e", f"@{extra.name}"]
         done = subprocess.run(
             [*command, playbook, *options],
             cwd=cwd,
-            env={**environment, **(env or {})},
+            env={**users_environment(), **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -42,5 +55,5 @@ def play(playbook, *options, inventory="inventories/lab", succeeds=True, cwd=ROO
             check=False,
         )
     assert (done.returncode == 0) == succeeds, done.stdout
-    assert "DEPRECATION" not in done.stdout, done.stdout
+    assert not re.search("DEPRECATION|DeprecationWarning", done.stdout), done.stdout
     return Run(done.returncode, done.stdout)

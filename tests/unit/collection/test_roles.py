@@ -35,3 +35,26 @@ def test_the_manual_names_every_key_of_the_scalers_config():
 
 def test_roles_whose_groups_are_empty_do_nothing():
     assert "TASK" not in play("site.yml", inventory="localhost,").output
+
+
+def test_the_site_has_few_tasks():
+    """A task costs up to a second on each host, whatever it does."""
+    listing = play("site.yml", "--list-tasks", inventory="localhost,").output
+    assert 20 < len(re.findall(r"^ {6}\S.*TAGS", listing, re.MULTILINE)) <= 40
+
+
+def tasks_in(entries):
+    for entry in entries:
+        yield entry
+        for section in ("block", "rescue", "always"):
+            yield from tasks_in(entry.get(section, []))
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_no_task_loops_over_a_module_of_ours(role):
+    """Each round would import an SDK and connect again, so the modules take lists."""
+    files = (ROOT / "roles" / role / "tasks").glob("*.yml")
+    tasks = [task for file in files for task in tasks_in(yaml.safe_load(file.read_text()))]
+    ours = [task for task in tasks if any(key.startswith("mlfleet.ops.") for key in task)]
+    assert ours
+    assert [task["name"] for task in ours if any(key.startswith(("loop", "with_")) for key in task)] == []
