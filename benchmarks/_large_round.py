@@ -40,7 +40,7 @@ def main() -> None:
     subprocess.run(["sh", "-ec", _FILL], check=True)
     settings = config_file.load(Path("/data/scalerConfig.yaml"))
     world = World(settings, maximum=300)
-    daemon = Daemon(settings, SlurmCommands(), world.cloud, world.clock, world.store, "master", observing=True)
+    daemon = Daemon(settings, SlurmCommands(), world.clouds, world.clock, world.store, "master", observing=True)
     pairs = [
         (
             seconds(lambda: daemon.round(daemon.observer.look(daemon.memory))),

@@ -11,10 +11,11 @@ from pathlib import Path
 from lab.workspace import say
 from slurm_scaler.cloud.model import Fleet, Group
 from slurm_scaler.planning import planner
-from slurm_scaler.planning.snapshot import Pool, Snapshot
+from slurm_scaler.planning.rules import Pool, Rules
+from slurm_scaler.planning.snapshot import Snapshot
 from slurm_scaler.sim import histories, world
 from slurm_scaler.slurm.model import Cluster, Config, Node, Partition, Request, Shape, WaitingJob
-from slurm_scaler.state import Memory, Orders
+from slurm_scaler.state import Memory
 
 _SHAPE = Shape(4, 16384, features=frozenset(["burst"]))
 _ROUNDS = 100_000
@@ -45,18 +46,17 @@ def snapshot_of(size: int) -> Snapshot:
     cluster = Cluster(
         Config(max_node_count=size + 600), {"burst": Partition("burst")}, {n.name: n for n in nodes}, jobs
     )
-    return Snapshot(
-        1e9, "master", cluster, Fleet(Group("g", 0, 300, 0), flavor=world.FLAVOR), burst, None, Orders(), None
-    )
+    fleet = Fleet(Group("g", 0, 300, 0), flavor=world.FLAVOR)
+    return Snapshot(1e9, "master", cluster, {"": fleet}, {"burst": ("burst",)})
 
 
 def planning_seconds(size: int) -> float:
     snapshot = snapshot_of(size)
-    pool, times = Pool("burst", 4, stable_nodes=frozenset(snapshot.cluster.nodes)), []
+    rules, times = Rules((Pool("", "burst", 4),), stable_nodes=frozenset(snapshot.cluster.nodes)), []
     for _repeat in range(3):
         fresh = replace(snapshot, cluster=replace(snapshot.cluster))  # without what the last repeat cached
         started = time.process_time()
-        planner.plan(fresh, pool, Memory())
+        planner.plan(fresh, rules, Memory())
         times.append(time.process_time() - started)
     return min(times)
 
@@ -67,7 +67,7 @@ def resident_mebibytes() -> float:
 
 def memory_over_rounds() -> tuple[float, float]:
     """After a tenth of the rounds and after all, with a job that buys a node every 200 rounds."""
-    simulated, early = world.World(histories.SETTINGS), 0.0
+    simulated, early = world.World(histories.ONE_POOL), 0.0
     simulated.slurm.register("stable", "stable", Shape(1, 1), dynamic=False)
     for number in range(_ROUNDS):
         if number % 200 == 0:

@@ -12,12 +12,14 @@ import time
 from lab.__main__ import PARTS, down, up
 from lab.workspace import ROOT, Workspace, wait_for
 from slurm_scaler.slurm.commands import SlurmCommands
+from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Shape
 
 from . import accounting, cluster
 from .site import SlurmSite
 
 _IMITATION = "x|y\x1fz\x1f\nJobId=1 NumNodes=1-1 NumCPUs=8 名前 %i"
+_GPU_NODE = Shape(8, 16000, features=frozenset(["burst"]), gres=(Gres("gpu", "a100", 2),))
 WAITING = {
     "plain": "",
     "tasks": "--ntasks=16",
@@ -48,6 +50,15 @@ WAITING = {
     "constraint": "--constraint='burst|big'",
     "tied": "--nodelist=spare-1",
     "excluding": "--exclude=spare-[1-2]",
+    "a gpu": "--gres=gpu --mem=100",
+    "typed gpus": "--gres=gpu:a100:2 --mem=100",
+    "no gpu": "--gres=gpu:0 --mem=100",
+    "gpus": "--gpus=4 --mem=100",
+    "gpus for tasks": "--gpus=2 --ntasks=8 --mem=100",
+    "gpus on nodes": "--gpus=2 --nodes=2 --mem=100",
+    "gpu per task": "--gpus-per-task=1 --ntasks=5 --mem=100",
+    "cpus per gpu": "--gpus=2 --cpus-per-gpu=3 --mem-per-gpu=3G",
+    "memory per gpu": "--gres=gpu:2 --cpus-per-gpu=3 --mem-per-gpu=2G",
     "awkward text": f"--ntasks=8 --mem=100 --job-name={shlex.quote(_IMITATION)} --comment={shlex.quote(_IMITATION)}",
 }
 
@@ -88,7 +99,7 @@ def arrange(site: SlurmSite) -> dict[str, str]:
     site.shell(";".join(f"sacctmgr -i {change}" for change in LIMITS))
     site.shell(
         "echo 'PartitionName=limited Nodes=elastic DefMemPerCPU=500 MaxNodes=3 MaxTime=60' >> /etc/slurm/slurm.conf;"
-        "systemctl restart slurmctld"
+        "echo GresTypes=gpu >> /etc/slurm/slurm.conf; systemctl restart slurmctld"
     )
     site.cloud(limits=[2, 4])
     wait_for("two nodes", lambda: len(site.elastic_nodes()) == 2)
@@ -110,6 +121,7 @@ def arrange(site: SlurmSite) -> dict[str, str]:
     slurm = Recorder(site)
     slurm.create_future_nodes([f"spare-{n}" for n in range(1, 9)], Shape(4, 12600, features=frozenset(["burst"])))
     slurm.create_future_nodes(["big"], Shape(64, 126000, 2, frozenset(["burst", "big"])))
+    slurm.create_future_nodes([f"gpu-{n}" for n in range(1, 4)], _GPU_NODE)
     jobs.update({name: site.submit(options) for name, options in WAITING.items()})
     jobs.update({name: site.submit(options, user=user) for name, (user, options) in LIMITED.items()})
     time.sleep(5)  # Slurm's next pass sets the reasons
@@ -117,14 +129,14 @@ def arrange(site: SlurmSite) -> dict[str, str]:
 
 
 def main() -> None:
-    workspace = Workspace("record")
+    workspace = Workspace(f"record-{cluster.version().replace('.', '-')}")
     up(workspace, [PARTS["scaler"]])
     try:
         site = SlurmSite(workspace)
         jobs = arrange(site)
         recorder = Recorder(site)
         recorder.read()
-        recorder.glance("burst")
+        recorder.glance(with_nodes=True)
         recording = {"at": int(time.time()), "jobs": jobs, "outputs": recorder.outputs}
         path = ROOT / "tests" / "unit" / "daemon" / "recorded" / f"slurm-{cluster.version()}.json"
         path.write_text(json.dumps(recording, indent=1, ensure_ascii=False) + "\n")

@@ -163,7 +163,7 @@ def test_a_release_in_the_middle_of_a_cancellation_buys_nothing():
     world.slurm.submit(nodes(3), 10)
     run_until(world, lambda: not world.cloud.state.enabled)
     world.cloud.stock, daemon = None, world.new_daemon()
-    list(release(world.slurm, world.cloud, world.clock, daemon.observer, daemon.pool, daemon.memory))
+    list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
     world.clock.sleep(300)
     assert (world.cloud.state.enabled, world.cloud.all_servers) == (True, {})
 
@@ -224,7 +224,7 @@ def test_a_pause_holds_until_resume(paused, servers):
 def test_an_observer_changes_nothing_and_says_each_thing_once(caplog):
     caplog.set_level(logging.INFO, "slurm_scaler")
     world = World(settings(), minimum=1)
-    world.daemon = Daemon(world.settings, world.slurm, world.cloud, world.clock, world.store, "master", observing=True)
+    world.daemon = Daemon(world.settings, world.slurm, world.clouds, world.clock, world.store, "master", observing=True)
     world.clock.sleep(100)
     world.slurm.submit(nodes(3), 10)
     before = (world.slurm.nodes(), dict(world.cloud.instances), world.cloud.state)
@@ -236,7 +236,7 @@ def test_an_observer_changes_nothing_and_says_each_thing_once(caplog):
 def test_a_jar_that_someone_starts_later_makes_the_daemon_stand_by():
     world = World(settings())
     world.daemon = Daemon(
-        world.settings, world.slurm, world.cloud, world.clock, world.store, "master", lambda: "the jar"
+        world.settings, world.slurm, world.clouds, world.clock, world.store, "master", lambda: "the jar"
     )
     world.slurm.submit(ONE_NODE, 10)
     world.run(100)

@@ -11,7 +11,7 @@ from slurm_scaler import checks, cli, exclusion, logs
 from slurm_scaler.errors import ScalerError
 from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request, Shape
-from slurm_scaler.state import FileStore, Memory
+from slurm_scaler.state import FileStore, GroupMemory, Memory
 from tests.unit.daemon.support import SK, config_text, settings
 
 
@@ -21,7 +21,7 @@ def world(monkeypatch):
     monkeypatch.setattr(cli, "SlurmCommands", lambda *_paths: world.slurm)
     monkeypatch.setattr(cli, "SystemClock", lambda: world.clock)
     monkeypatch.setattr(cli.socket, "gethostname", lambda: "master")
-    monkeypatch.setattr(cli.Site, "cloud", world.cloud)
+    monkeypatch.setattr(cli.Site, "clouds", world.clouds)
     return world
 
 
@@ -45,7 +45,7 @@ def broken(findings):
 
 
 def preflight(world, **sections):
-    return broken(checks.preflight(settings(**sections), world.slurm, world.cloud, world.clock, "master"))
+    return broken(checks.preflight(settings(**sections), world.slurm, world.clouds, world.clock, "master"))
 
 
 def test_check_config(scaler):
@@ -58,7 +58,7 @@ def test_check_config(scaler):
 
 
 def test_demand_needs_no_cloud(scaler, world, monkeypatch):
-    monkeypatch.setattr(cli.Site, "cloud", None)
+    monkeypatch.setattr(cli.Site, "clouds", None)
     world.slurm.submit(Request(tasks=3, min_nodes=3), 10)
     world.slurm.submit(Request(cpus_per_task=5), 10)
     code, answer = scaler("demand", "--json")
@@ -95,7 +95,7 @@ def test_nodes_that_did_not_register_themselves_are_explained_at_a_takeover(worl
     world.machines.boot_seconds = None
     world.cloud.set_desired(1)
     world.clock.sleep(1000)
-    findings = checks.preflight(world.settings, world.slurm, world.cloud, world.clock, "master")
+    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
     [note] = [finding for finding in checks.for_an_observer(findings) if finding.advisory]
     assert (note.ok, "playbooks/scaler_node_image.yml" in note.detail) == (True, True)
 
@@ -149,7 +149,7 @@ def test_preflight_names_each_other_obstacle(world):
     assert "knows none of them" in preflight(world, slurm={"stable_nodes": "typo-[1-2]"})["stable nodes"]
     assert "stable-partition is typo" in preflight(world, slurm={"stable_partition": "typo"})["stable nodes"]
     world.cloud.policies = {"cpu-alarm": True, "nightly": False}
-    assert preflight(world)["policies"].endswith("disable cpu-alarm in the console")
+    assert "disable cpu-alarm in the console" in preflight(world)["policies"]
     world.daemon = world.new_daemon("backup")
     world.run(20)
     assert "the scaler on backup" in preflight(world)["sole scaler"]
@@ -206,7 +206,7 @@ def test_the_log_is_not_written_through_a_link(tmp_path):
 
 def test_state_of_format_1_opens_whole(tmp_path):
     (tmp_path / "state.json").write_bytes(Path(__file__).with_name("recorded").joinpath("state-1.json").read_bytes())
-    assert FileStore(tmp_path).load() == Memory(
+    assert FileStore(tmp_path, "g").load().of("g") == GroupMemory(
         shape=Shape(4, 15800, 2, frozenset(["burst"])),
         shape_origin="c1",
         protected={"i-1"},
@@ -216,9 +216,16 @@ def test_state_of_format_1_opens_whole(tmp_path):
     )
 
 
+def test_state_of_format_2_opens_whole(tmp_path):
+    stored = Path(__file__).with_name("recorded").joinpath("state-2.json").read_text()
+    (tmp_path / "state.json").write_text(stored)
+    opened = FileStore(tmp_path, "another").load().model_dump(mode="json", exclude_unset=True)
+    assert opened == json.loads(stored)
+
+
 def test_damaged_state_is_survived_and_newer_state_is_not_overwritten(tmp_path):
     (tmp_path / "state.json").write_text('{"version": 1, "prot')
-    assert FileStore(tmp_path).load() == Memory()
+    assert FileStore(tmp_path, "g").load() == Memory()
     (tmp_path / "state.json").write_text('{"version": 99}')
     with pytest.raises(ScalerError, match="newer scaler"):
-        FileStore(tmp_path).load()
+        FileStore(tmp_path, "g").load()

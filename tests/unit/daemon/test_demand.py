@@ -5,9 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slurm_scaler.demand import constraints
-from slurm_scaler.demand.estimate import Supply, estimate
+from slurm_scaler.demand.estimate import estimate
+from slurm_scaler.demand.supply import Supply
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.scheduler import SimulatedSlurm
+from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import (
     Cluster,
     Config,
@@ -39,7 +41,7 @@ def demand(*jobs, nodes=(), wait=0, supply=None, **cluster):
     waiting = [replace(item, id=str(number)) for number, item in enumerate(jobs, 1)]
     fields = {"config": Config(), "partitions": PARTITIONS, **cluster}
     view = Cluster(nodes={item.name: item for item in nodes}, waiting=waiting, **fields)
-    return estimate(view, Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})}), wait, NOW)
+    return estimate(view, [Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})})], wait, NOW)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def test_demand_is_packed(jobs, nodes):
         (job(reason="SomeReasonOfTheFuture"), "would not help"),
         (job(reason="ReqNodeNotAvail, Reserved for maintenance"), "would not help"),
         (job(reservation="course"), "reservation course"),
-        (job(gres="gres/gpu:1"), "gres/gpu:1"),
+        (job(gres_per_node=(Gres("gpu"),)), "8000 MiB, no GRES"),
         (job(cpus_per_task=5), "does not fit elastic nodes (4 CPUs, 8000 MiB)"),
         (job(memory_per_cpu=0, memory_per_node=8001), "does not fit"),
         (job(tasks=9, min_nodes=2, max_nodes=2), "does not fit"),
@@ -105,7 +107,7 @@ def test_job_wait_time(waited, nodes):
 
 def test_free_and_booting_capacity_is_subtracted():
     result = demand(job(tasks=14), nodes=[node("a", cpus_used=2), node("b")], supply={"booting": 1})
-    assert (result.nodes_needed, result.booting_needed, result.nodes_awaited) == (1, 1, {"a", "b"})
+    assert (result.nodes_needed, result.shares[""].booting, result.nodes_awaited) == (1, 1, {"a", "b"})
 
 
 @pytest.mark.parametrize(
@@ -234,7 +236,7 @@ def requests(draw):
 
 def starts_on(request, new_nodes, fragments=()):
     """Asks the simulated scheduler, which shares no code with the packer."""
-    slurm = SimulatedSlurm(SimulatedClock(), "burst", "burst", Config(max_node_count=100))
+    slurm = SimulatedSlurm(SimulatedClock(), {"burst": "burst"}, Config(max_node_count=100))
     slurm.records = {item.name: item for item in [*fragments, *(node(f"new-{n}") for n in range(new_nodes))]}
     return slurm.submit(request, 1).state == "RUNNING"
 
@@ -257,5 +259,5 @@ def test_nodes_on_their_way_are_not_bought_again(queue):
     jobs = [WaitingJob("1", request, ("burst",)) for request in queue]
     bought = demand(*jobs).nodes_needed
     again = demand(*jobs, supply={"booting": bought})
-    assert (again.nodes_needed, again.booting_needed) == (0, bought)
+    assert (again.nodes_needed, again.shares[""].booting) == (0, bought)
     assert bought <= sum(demand(item).nodes_needed for item in jobs)

@@ -122,7 +122,7 @@ def test_a_node_that_registers_at_the_last_moment_is_not_removed(monkeypatch):
 
     def look_then_register(memory):
         snapshot = real_look(memory)
-        joined = [instance.joined_at for instance in snapshot.fleet.instances]
+        joined = [instance.joined_at for instance in snapshot.instances]
         if joined and snapshot.now - joined[0] >= 600 and not elastic(world):
             world.slurm.register(*next(iter(world.machines.running.values())), world.machines.shape)
         return snapshot
@@ -386,7 +386,7 @@ def test_release_does_not_resume_a_node_whose_server_is_being_deleted():
     run_until(world, lambda: not world.cloud.instances)
     world.slurm.submit(ONE_NODE, 1000)
     daemon = world.new_daemon()
-    list(release(world.slurm, world.cloud, world.clock, daemon.observer, daemon.pool, daemon.memory))
+    list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
     world.clock.sleep(100)
     assert (world.slurm.killed, world.slurm.records) == ([], {})
 
@@ -556,7 +556,7 @@ def test_release_takes_away_all_that_is_ours_and_nothing_else():
 
     def hand_back():
         daemon = world.new_daemon()
-        return list(release(world.slurm, world.cloud, world.clock, daemon.observer, daemon.pool, daemon.memory))
+        return list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
 
     assert hand_back()
     assert {name: (node.drained, node.extra) for name, node in world.slurm.records.items()} == {

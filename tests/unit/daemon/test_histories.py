@@ -2,10 +2,10 @@
 
 import pytest
 
-from slurm_scaler.cloud.model import Fleet
 from slurm_scaler.executor import Executor
 from slurm_scaler.planning import brakes, growing, members, planner
 from slurm_scaler.planning.actions import SetDesired
+from slurm_scaler.planning.snapshot import Snapshot
 from slurm_scaler.sim.histories import BrokenPromiseError, History
 
 
@@ -15,22 +15,17 @@ def test_every_promise_holds(first):
         History(seed).play()
 
 
-@pytest.mark.parametrize("seed", [4595, 5266])
-def test_protected_mode_that_a_slow_clock_delays_is_lifted_too(seed):
-    History(seed).play()
-
-
-def lower_without_pausing(situation, careful=growing.resize):
+def lower_without_pausing(situation, need, careful=growing.resize):
     group, staying = situation.group, len(situation.staying)
     if group.desired > staying - 1 >= group.minimum and not situation.cluster.waiting and not group.scaling:
-        return [SetDesired("careless", group.desired, staying - 1)]
-    return careful(situation)
+        return [SetDesired("careless", situation.pool.name, group.desired, staying - 1)]
+    return careful(situation, need)
 
 
 CARELESS = {
     "no re-check after the drain": [(Executor, "_still_empty", lambda _self, targets: list(targets))],
     "an operator's drain is ignored": [(members, "drained_by_operator", lambda _node: False)],
-    "every server is taken for gone": [(Fleet, "is_gone", lambda _self, _server: True)],
+    "every server is taken for gone": [(Snapshot, "is_gone", lambda _self, _server: True)],
     "shrinking by number, unprotected": [
         (growing, "resize", lower_without_pausing),
         (planner, "_protect", lambda _situation: ()),

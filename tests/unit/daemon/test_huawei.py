@@ -17,12 +17,12 @@ from lab.huawei import account, signature
 from lab.huawei.gateway import Gateway
 from lab.huawei.resources import Resources
 from lab.huawei.services import Services
-from slurm_scaler.cloud import connection
+from slurm_scaler.cloud import connection, huawei
 from slurm_scaler.cloud.connection import Access, CloudError
-from slurm_scaler.cloud.huawei import HuaweiCloud
 from slurm_scaler.cloud.model import Flavor
 from slurm_scaler.cloud.reader import FleetReader
 from slurm_scaler.daemon import Daemon
+from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request
 from tests.unit.daemon.support import AK, SK, settings
@@ -48,7 +48,7 @@ class Bench:
         return settings(scaling=scaling, **sections)
 
     def cloud(self, **sections):
-        return HuaweiCloud(self.settings(**sections))
+        return huawei.groups(self.settings(**sections))[""]
 
     def launch(self, count):
         self.group.set_desired(count)
@@ -64,7 +64,7 @@ def bench():
 
 def test_a_whole_burst_through_the_sdk(bench):
     world, config = bench.world, bench.settings(slurm={"scale_in_time": 30}, daemon={"round_period": 20})
-    world.daemon = Daemon(config, world.slurm, HuaweiCloud(config), world.clock, world.store, "master")
+    world.daemon = Daemon(config, world.slurm, huawei.groups(config), world.clock, world.store, "master")
     world.slurm.submit(Request(tasks=12, min_nodes=12), 30)
     world.run(400)
     assert (world.slurm.jobs, world.slurm.killed, bench.group.all_servers) == ({}, [], {})
@@ -84,9 +84,9 @@ def _in_shanghai(monkeypatch):
 def test_a_group_larger_than_any_page_is_read_whole_with_its_times(bench):
     bench.launch(130)
     bench.group.add_by_hand("mine")
-    fleet = FleetReader(bench.cloud(), page_size=100).read()
+    fleet, servers = FleetReader(bench.cloud(), SimulatedClock(), page_size=100).read()
     assert fleet.instances == list(bench.group.instances.values())
-    assert (fleet.group, fleet.servers, fleet.flavor) == (bench.group.state, bench.group.all_servers, Flavor(4, 16384))
+    assert (fleet.group, servers, fleet.flavor) == (bench.group.state, bench.group.all_servers, Flavor(4, 16384))
 
 
 def test_pages_that_shift_are_refused(bench):
@@ -94,12 +94,13 @@ def test_pages_that_shift_are_refused(bench):
 
     def shrink_between_pages(request):
         response = bench.gateway.handle(request)
-        bench.group.instances.pop(first, None)
+        if "scaling_group_instance" in request.target:
+            bench.group.instances.pop(first, None)
         return response
 
     bench.answer = shrink_between_pages
     with pytest.raises(CloudError, match="changed between two pages"):
-        FleetReader(bench.cloud(), page_size=4).read()
+        FleetReader(bench.cloud(), SimulatedClock(), page_size=4).read()
 
 
 def test_only_a_404_from_ecs_proves_a_server_gone(bench):
@@ -200,7 +201,7 @@ def test_the_services_refusals_keep_their_codes(bench, arrange, count, code):
 def test_a_failed_launch_is_cancelled_through_the_sdk(bench):
     world, config = bench.world, bench.settings(daemon={"round_period": 20})
     world.cloud.stock, world.cloud.switches = 0, replace(world.cloud.switches, failure_shows_in_detail=False)
-    world.daemon = Daemon(config, world.slurm, HuaweiCloud(config), world.clock, world.store, "master")
+    world.daemon = Daemon(config, world.slurm, huawei.groups(config), world.clock, world.store, "master")
     world.slurm.submit(Request(), 30)
     world.run(200)
     assert (bench.group.state.desired, bench.group.state.enabled) == (0, True)

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slurm_scaler.demand.estimate import Supply, estimate
+from slurm_scaler.demand.estimate import estimate
+from slurm_scaler.demand.supply import Supply
 from slurm_scaler.errors import SlurmError
 from slurm_scaler.planning import marks, members
-from slurm_scaler.slurm import conf_file, parse_jobs, parse_scontrol
+from slurm_scaler.slurm import conf_file, gres, parse_jobs, parse_scontrol
 from slurm_scaler.slurm.commands import SlurmCommands
+from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import MemoryDefault, Request, Shape
 from tests.unit.daemon.support import RecordedSlurm
 
@@ -74,13 +76,13 @@ def test_requests(slurm, name, expected):
 )
 def test_nodes_bought_for_each_recorded_job(slurm, name, nodes):
     cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
-    assert estimate(cluster, Supply("burst", SHAPE), 0, slurm.now).nodes_needed == nodes
+    assert estimate(cluster, [Supply("burst", SHAPE)], 0, slurm.now).nodes_needed == nodes
 
 
 @pytest.mark.parametrize(("name", "why"), [("over the node limit", "3 nodes at most"), ("over the time limit", "ime")])
 def test_partition_limits_buy_nothing(slurm, name, why):
     cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
-    [verdict] = estimate(cluster, Supply("limited", SHAPE), 0, slurm.now).verdicts
+    [verdict] = estimate(cluster, [Supply("limited", SHAPE)], 0, slurm.now).verdicts
     assert not verdict.counts
     assert why in verdict.reason
 
@@ -88,13 +90,13 @@ def test_partition_limits_buy_nothing(slurm, name, why):
 @pytest.mark.parametrize("name", ["no multithreading", "task per core"])
 def test_a_task_that_wants_a_core_takes_both_threads(slurm, name):
     cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
-    assert estimate(cluster, Supply("burst", replace(SHAPE, cpus_per_core=2)), 0, slurm.now).nodes_needed == 2
+    assert estimate(cluster, [Supply("burst", replace(SHAPE, cpus_per_core=2))], 0, slurm.now).nodes_needed == 2
 
 
 def test_the_components_of_a_heterogeneous_job_get_a_node_each(slurm):
     cluster = slurm.read()
     components = [job for job in cluster.waiting if job.heterogeneous_id == slurm.job_ids["heterogeneous"]]
-    assert estimate(replace(cluster, waiting=components), Supply("burst", SHAPE), 0, slurm.now).nodes_needed == 2
+    assert estimate(replace(cluster, waiting=components), [Supply("burst", SHAPE)], 0, slurm.now).nodes_needed == 2
 
 
 @pytest.mark.parametrize(
@@ -109,12 +111,58 @@ def test_the_components_of_a_heterogeneous_job_get_a_node_each(slurm):
 )
 def test_limits_bound_what_is_bought(slurm, name, nodes, why):
     cluster = replace(slurm.read(), waiting=[replace(slurm.waiting(name), reason="Resources")])
-    [verdict] = estimate(cluster, Supply("burst", SHAPE), 0, slurm.now).verdicts
+    [verdict] = estimate(cluster, [Supply("burst", SHAPE)], 0, slurm.now).verdicts
     assert (verdict.new_nodes, why in verdict.reason) == (nodes, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "on_one_gpu", "on_two_a100s", "on_eight"),
+    [
+        ("a gpu", 1, 1, 1),
+        ("typed gpus", 0, 1, 0),
+        ("no gpu", 1, 1, 1),
+        ("gpus", 0, 2, 1),  # with one task, squeue's guess at the node count is taken for the limit
+        ("gpus for tasks", 2, 1, 1),
+        ("gpus on nodes", 2, 2, 2),
+        ("gpu per task", 5, 3, 1),
+        ("cpus per gpu", 0, 1, 1),
+        ("memory per gpu", 0, 1, 1),
+    ],
+)
+def test_gpu_jobs(slurm, name, on_one_gpu, on_two_a100s, on_eight):
+    cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
+    shapes = [Shape(8, 16000, gres=gres.parse(gpus)) for gpus in ("gpu:1", "gpu:a100:2", "gpu:v100:8")]
+    needed = [estimate(cluster, [Supply("burst", shape)], 0, slurm.now).nodes_needed for shape in shapes]
+    assert needed == [on_one_gpu, on_two_a100s, on_eight]
+
+
+def test_cpus_and_memory_for_each_gpu(slurm):
+    by_job, by_node = slurm.waiting("cpus per gpu").request, slurm.waiting("memory per gpu").request
+    assert (by_job.tasks, by_job.cpus_per_task, by_job.memory_per_cpu, by_job.memory_per_node) == (2, 3, 1024, 0)
+    assert (by_node.min_cpus_per_node, by_node.memory_per_cpu, by_node.memory_per_node) == (6, 0, 4096)
+    assert slurm.nodes()["gpu-1"].shape.gres == (Gres("gpu", "a100", 2),)
+
+
+@pytest.mark.parametrize(
+    ("printed", "meant"),
+    [
+        ("gpu:a100:2(S:0,1),mps:2K", "gpu:a100:2,mps:2048"),
+        ("gpu:(null):1(IDX:0),shard:(null):0(0/8,0/8)", "gpu:1"),
+        ("gpu:3090:4,bw:lustre:no_consume:4", "bw:lustre:no_consume:4,gpu:3090:4"),
+    ],
+)
+def test_a_nodes_gres(printed, meant):
+    assert gres.spell(gres.parse(printed)) == meant
+
+
+def test_gres_is_used_up_across_types_unless_it_is_shared():
+    left = gres.less(gres.parse("gpu:a:2,gpu:b:2,bw:no_consume:4"), gres.parse("gpu:3,bw:4"))
+    assert gres.spell(left) == "bw:no_consume:4,gpu:a:0,gpu:b:1"
+    assert gres.spell(gres.common(map(gres.parse, ["gpu:a:2,mps:9", "gpu:b:4"]))) == "gpu:2"
+
+
 def test_a_glance_sees_the_jobs_that_could_start(slurm):
-    seen = slurm.glance("burst").jobs
+    seen = slurm.glance(with_nodes=True).jobs
     assert [slurm.job_ids[name] in seen for name in ("plain", "array", "held", "dependent")] == [
         True,
         True,
@@ -140,7 +188,7 @@ def test_a_suspended_job_occupies_a_node_that_looks_idle(slurm):
 def test_nodes_with_awkward_text(slurm):
     nodes = slurm.nodes()
     first, second = (nodes[name] for name in sorted(nodes) if name.startswith("node-"))
-    assert len(nodes) == 12
+    assert len(nodes) == 15
     assert (first.shape, first.cpus_used, first.memory_used) == (replace(SHAPE, memory=15800), 3, 1024)
     assert (first.reason, first.comment) == ("fan=bad, see [ticket] 7", "State=DOWN\nNodeName=x")
     assert (first.up, first.dynamic, members.drained_by_operator(first)) == (True, True, True)
@@ -198,7 +246,7 @@ def test_array_sizes(ranges, throttle):
 
 @given(st.text())
 def test_no_node_comment_changes_the_other_fields(comment):
-    plain = RecordedSlurm("24.11").outputs["scontrol --all --future --oneliner show nodes"].splitlines()[0]
+    plain = RecordedSlurm("24.11").outputs["scontrol --all --future --details --oneliner show nodes"].splitlines()[0]
     [before] = parse_scontrol.nodes(plain).values()
     [after] = parse_scontrol.nodes(f"{plain} Comment={comment} State=DOWN CPUAlloc=9\n").values()
     assert replace(after, comment="") == before
@@ -207,12 +255,13 @@ def test_no_node_comment_changes_the_other_fields(comment):
 @pytest.mark.parametrize(
     ("lines", "expected"),
     [
-        ("PartitionName=dyn Nodes=ALL", frozenset()),
-        ("nodeset=ns feature=f1\npartitionname=dyn nodes=a[1-2],ns # b", {"f1"}),
-        ('NodeSet=ns Feature="f1"\nPartitionName=dyn \\\n  Nodes=ns', {"f1"}),
-        ("PartitionName=DEFAULT Nodes=ALL\nPartitionName=dyn Default=YES", frozenset()),
-        ("Include lab.d/*.conf", {"included"}),
-        ("include %c.d/p.conf", {"included"}),
+        ("PartitionName=dyn Nodes=ALL", ()),
+        ("nodeset=ns feature=f1\npartitionname=dyn nodes=a[1-2],ns # b", ("f1",)),
+        ('NodeSet=ns Feature="f1"\nPartitionName=dyn \\\n  Nodes=ns', ("f1",)),
+        ("PartitionName=DEFAULT Nodes=ALL\nPartitionName=dyn Default=YES", ()),
+        ("NodeSet=a Feature=f1\nNodeSet=b Feature=f2\nPartitionName=dyn Nodes=b,a", ("f2", "f1")),
+        ("Include lab.d/*.conf", ("included",)),
+        ("include %c.d/p.conf", ("included",)),
         ("NodeSet=ns Nodes=a[1-2]\nPartitionName=dyn Nodes=ns", None),
         ("#PartitionName=dyn Nodes=ALL\nPartitionName=other Nodes=ALL", None),
     ],

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from . import exclusion, hostlist
 from .clock import Clock
 from .cloud.connection import CloudError
-from .cloud.model import Cloud, Fleet
+from .cloud.model import Cloud, Fleet, Server
 from .cloud.reader import FleetReader
 from .config import Settings
 from .errors import SlurmError
-from .planning import lease, matching, placeholders
+from .observer import partition_features
+from .planning import lease, placeholders
 from .planning.members import Standing
+from .planning.rules import Pool, Rules
+from .planning.snapshot import Snapshot
 from .slurm.model import Cluster, Config, Slurm
 from .status import Status
 
@@ -33,18 +36,24 @@ class Finding:
     pid: int | None = None
 
 
-def preflight(settings: Settings, slurm: Slurm, cloud: Cloud, clock: Clock, host: str) -> Iterator[Finding]:
+def preflight(
+    settings: Settings, slurm: Slurm, clouds: Mapping[str, Cloud], clock: Clock, host: str
+) -> Iterator[Finding]:
     """Whether a scaler could work here."""
     if jar := exclusion.running_jar():
         mend = "set scaler_take_over to true, or scaler_observe to watch beside it"
         yield Finding("jar", False, f"the Java scaler runs as process {jar}; {mend}", pid=jar)
 
-    fleet = None
-    try:
-        fleet = FleetReader(cloud, settings.as_.list_instance_limit).read()
-        yield from _group(fleet, cloud.enabled_policies())
-    except CloudError as error:
-        yield Finding("cloud", False, f"{error}{_cloud_mend(error)}")
+    rules, fleets = Rules.from_settings(settings), {}
+    servers: dict[str, Server | None] = {}
+    for pool in rules.pools:
+        cloud = clouds[pool.name]
+        try:
+            fleets[pool.name], found = FleetReader(cloud, clock, settings.as_.list_instance_limit).read()
+            servers.update(found)
+            yield from _group(pool, fleets[pool.name], cloud.enabled_policies(), rules.grows_by_metric)
+        except CloudError as error:
+            yield Finding("cloud", False, pool.about(f"{error}{_cloud_mend(error, pool)}"))
 
     try:
         config = slurm.config()
@@ -53,14 +62,16 @@ def preflight(settings: Settings, slurm: Slurm, cloud: Cloud, clock: Clock, host
             return
         cluster = slurm.read()
         yield Finding("slurm", True, f"Slurm {_version(config)} answers")
-        yield _slurm_conf(settings, slurm, cluster, fleet)
+        features = partition_features(slurm, cluster, rules.partitions)
     except SlurmError as error:
         yield Finding("slurm", False, str(error))
         return
-    yield from _stable_nodes(settings, cluster)
-    if jar and fleet:
-        yield from _image(settings, cluster, fleet, clock.now())
-    if rival := lease.other_scaler(cluster, host, clock.now()):
+    snapshot = Snapshot(clock.now(), host, cluster, fleets, features, servers)
+    yield _slurm_conf(rules, snapshot)
+    yield from _stable_nodes(rules, cluster)
+    if jar:
+        yield from _image(rules, snapshot)
+    if rival := lease.other_scaler(snapshot.slots, host, snapshot.now):
         yield Finding("sole scaler", False, f"{rival} serves this cluster; remove it there first")
 
 
@@ -87,13 +98,18 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
 
     on = [name for name, is_on in picture.brakes.items() if is_on]
     yield Finding("brakes", not on, "; ".join(picture.warnings[:2]) if on else "none is on")
-    enabled = picture.group_status == "INSERVICE" or not picture.growth_limit  # the daemon may pause it for a moment
-    yield Finding("group", enabled, "it is enabled" if enabled else f"it is {picture.group_status}; enable it")
-    partition = settings.slurm.variable_partition
-    slots = [node for node in slurm.nodes().values() if placeholders.is_placeholder(node)]
-    ready = sum("FUTURE" in node.state and partition in node.partitions for node in slots)
-    detail = f"{partition} accepts jobs for {ready} of the group's {picture.maximum} nodes"
-    yield Finding("placeholders", ready >= picture.maximum, detail)
+    slots = [node for node in slurm.nodes().values() if placeholders.is_placeholder(node) and "FUTURE" in node.state]
+    for pool in Rules.from_settings(settings).pools:
+        if not (seen := picture.pools.get(pool.name)):
+            yield Finding("group", False, pool.about("the daemon does not serve it; restart it to read the config"))
+            continue
+        enabled = seen.group_status == "INSERVICE" or not seen.growth_limit  # the daemon may pause it for a moment
+        yield Finding(
+            "group", enabled, pool.about("it is enabled" if enabled else f"it is {seen.group_status}; enable it")
+        )
+        ready = sum(placeholders.pool_of(slot) == pool.name and pool.partition in slot.partitions for slot in slots)
+        detail = f"{pool.partition} accepts jobs for {ready} of the group's {seen.maximum} nodes"
+        yield Finding("placeholders", ready >= seen.maximum, pool.about(detail))
 
     unwell = {Standing.AILING.value, Standing.FAULTY.value}
     faults = [f"{m.node or m.instance_name}: {m.detail}" for m in picture.members if m.standing in unwell]
@@ -106,19 +122,22 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
     yield Finding("metric", fresh, detail)
 
 
-def _group(fleet: Fleet, policies: list[str]) -> Iterator[Finding]:
+def _group(pool: Pool, fleet: Fleet, policies: list[str], grows_by_metric: bool) -> Iterator[Finding]:
     group = fleet.group
-    yield Finding(
-        "cloud", True, f"the group has {len(fleet.instances)} of {group.minimum} to {group.maximum} instances"
-    )
-    if policies:
-        names = ", ".join(policies)
-        yield Finding("policies", False, f"the group's policies would fight the scaler; disable {names} in the console")
+    size = f"the group has {len(fleet.instances)} of {group.minimum} to {group.maximum} instances"
+    yield Finding("cloud", True, pool.about(size))
+    if policies and not grows_by_metric:
+        mend = f"disable {', '.join(policies)} in the console, or set as.scale-out to metric"
+        yield Finding("policies", False, pool.about(f"the group's policies would fight the scaler; {mend}"))
+    if grows_by_metric and not policies:
+        # The metric has to be reported before an alarm can be made for it, so this must not stop an installation.
+        detail = "as.scale-out is metric, and the group has no enabled policy, so it will not grow until it gets one"
+        yield Finding("policies", True, pool.about(detail), advisory=True)
 
 
-def _cloud_mend(error: CloudError) -> str:
+def _cloud_mend(error: CloudError, pool: Pool) -> str:
     if error.code == "AS.2007":
-        return ". Check as.group, and that as.endpoint is its region's"
+        return f". Check {f'pools.{pool.name}' if pool.name else 'as'}.group, and that as.endpoint is its region's"
     if error.status == 401:
         return ". Check user.ak, user.sk, user.project and this host's clock"
     if error.status == 403 or error.code == "AS.0008":
@@ -126,34 +145,48 @@ def _cloud_mend(error: CloudError) -> str:
     return ""
 
 
-def _slurm_conf(settings: Settings, slurm: Slurm, cluster: Cluster, fleet: Fleet | None) -> Finding:
-    config, partition = cluster.config, settings.slurm.variable_partition
+def _slurm_conf(rules: Rules, snapshot: Snapshot) -> Finding:
+    cluster, config = snapshot.cluster, snapshot.cluster.config
     lines = []
     if config.select_type != "select/cons_tres":
         lines.append("SelectType=select/cons_tres")
     if config.version < _FIRST_WITH_DYNAMIC_FANOUT and config.tree_width < _NO_FANOUT:
         lines.append(f"TreeWidth={_NO_FANOUT}")
-    if fleet:
-        members = {node.name for node in matching.match(fleet, cluster.nodes).values()}
-        others = placeholders.count_other_nodes(cluster, members) + len(settings.slurm.stable - cluster.nodes.keys())
-        needed = placeholders.slots_needed(others, fleet.group.maximum)
+    if not (gres_types := {gres.name for pool in rules.pools for gres in pool.gres}) <= config.gres_types:
+        lines.append(f"GresTypes={','.join(sorted(gres_types | config.gres_types))}")
+    if len(snapshot.fleets) == len(rules.pools):
+        others = placeholders.count_other_nodes(snapshot.unmatched) + len(rules.stable_nodes - cluster.nodes.keys())
+        needed = placeholders.slots_needed(others, sum(fleet.group.maximum for fleet in snapshot.fleets.values()))
         if config.max_node_count < needed:
             lines.append(f"MaxNodeCount={needed}")
-    if partition not in cluster.partitions or slurm.partition_features(config, partition) is None:
-        static = [node.name for node in cluster.nodes.values() if partition in node.partitions and not node.dynamic]
-        nodes = ",".join(filter(None, (hostlist.fold(static), "elastic")))
-        lines.append(f"NodeSet=elastic Feature={min(settings.slurm.feature_set, default=_DEFAULT_FEATURE)}")
-        rest = "  # keep the line's other settings" if partition in cluster.partitions else ""
-        lines.append(f"PartitionName={partition} Nodes={nodes}{rest}")
+    for partition in rules.partitions:
+        if snapshot.partition_features[partition] is None:
+            lines += _partition_lines(rules, cluster, partition)
     if lines:
         return Finding("slurm.conf", False, "\n".join([f"set these in {config.path} and restart slurmctld:", *lines]))
-    return Finding("slurm.conf", True, f"new nodes can join {partition}")
+    return Finding("slurm.conf", True, f"new nodes can join {', '.join(rules.partitions)}")
 
 
-def _image(settings: Settings, cluster: Cluster, fleet: Fleet, now: float) -> Iterator[Finding]:
+def _partition_lines(rules: Rules, cluster: Cluster, partition: str) -> list[str]:
+    """A NodeSet for each pool, by a feature that no other partition's pool has."""
+    elsewhere = frozenset().union(*(pool.features for pool in rules.pools if pool.partition != partition))
+    fallback = _DEFAULT_FEATURE if len(rules.partitions) == 1 else partition
+    sets = {
+        min(pool.features - elsewhere, default=fallback): "-".join(filter(None, ("elastic", pool.name)))
+        for pool in rules.pools
+        if pool.partition == partition
+    }
+    static = [node.name for node in cluster.nodes.values() if partition in node.partitions and not node.dynamic]
+    nodes = ",".join(filter(None, (hostlist.fold(static), *sets.values())))
+    rest = "  # keep the line's other settings" if partition in cluster.partitions else ""
+    node_sets = [f"NodeSet={name} Feature={feature}" for feature, name in sets.items()]
+    return [*node_sets, f"PartitionName={partition} Nodes={nodes}{rest}"]
+
+
+def _image(rules: Rules, snapshot: Snapshot) -> Iterator[Finding]:
     """The jar may have told Slurm of each node itself. This scaler leaves that to the node."""
-    nodes, timeout = matching.match(fleet, cluster.nodes), settings.slurm.register_timeout_minutes * 60
-    launched = (item for item in fleet.instances if not item.added_by_hand)
+    nodes, now, timeout = snapshot.node_of, snapshot.now, rules.register_timeout
+    launched = (item for item in snapshot.instances if not item.added_by_hand)
     doubtful = [
         item.name
         for item in launched
@@ -171,13 +204,13 @@ def _image(settings: Settings, cluster: Cluster, fleet: Fleet, now: float) -> It
         )
 
 
-def _stable_nodes(settings: Settings, cluster: Cluster) -> Iterator[Finding]:
-    stable, partition = settings.slurm.stable, settings.slurm.stable_partition
+def _stable_nodes(rules: Rules, cluster: Cluster) -> Iterator[Finding]:
+    stable, partition = rules.stable_nodes, rules.stable_partition
     # Some may be missing: the manual has a stable node listed before it is made.
     if stable and stable.isdisjoint(cluster.nodes):
         detail = f"slurm.stable-nodes is {hostlist.fold(stable)}, and Slurm knows none of them; use sinfo's names"
         yield Finding("stable nodes", False, detail)
-    if partition and partition not in cluster.partitions and partition != settings.slurm.variable_partition:
+    if partition and partition not in cluster.partitions and partition not in rules.partitions:
         detail = f"slurm.stable-partition is {partition}, and Slurm has only {', '.join(cluster.partitions)}"
         yield Finding("stable nodes", False, detail)
 

@@ -9,7 +9,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -22,8 +22,9 @@ from .cloud.connection import CloudError
 from .cloud.model import Cloud
 from .daemon import Daemon
 from .errors import ConfigError, ScalerError
-from .planning import planner, situation
-from .planning.snapshot import Pool
+from .observer import partition_features
+from .planning import planner, slurm_only
+from .planning.rules import Rules
 from .release import release
 from .slurm.commands import SlurmCommands
 from .state import FileStore, Memory, Orders, VolatileStore
@@ -49,7 +50,7 @@ class Site:
         self.config_path: Path = arguments.config.absolute()
         self.settings = config_file.load(self.config_path, trusted_only)
         self.state_dir = Path(self.settings.daemon.state_dir)
-        self.store = FileStore(self.state_dir)
+        self.store = FileStore(self.state_dir, next(iter(self.settings.all_pools.values())).group)
         # The daemon spreads its questions about single jobs over its rounds; a command has only one.
         lookup_seconds = 0.25 if arguments.command == "run" else 5
         self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf, lookup_seconds)
@@ -57,15 +58,17 @@ class Site:
         self.host = socket.gethostname().partition(".")[0]
 
     @cached_property
-    def cloud(self) -> Cloud:
-        from .cloud.huawei import HuaweiCloud  # the SDKs take most of a second to import
+    def clouds(self) -> Mapping[str, Cloud]:
+        from .cloud import huawei  # the SDKs take most of a second to import
 
-        return HuaweiCloud(self.settings)
+        return huawei.groups(self.settings)
 
     def daemon(self) -> Daemon:
         if self.arguments.observe:  # what it would have done must not become a brake later
-            return Daemon(self.settings, self.slurm, self.cloud, self.clock, VolatileStore(), self.host, observing=True)
-        return Daemon(self.settings, self.slurm, self.cloud, self.clock, self.store, self.host, exclusion.JarWatch())
+            return Daemon(
+                self.settings, self.slurm, self.clouds, self.clock, VolatileStore(), self.host, observing=True
+            )
+        return Daemon(self.settings, self.slurm, self.clouds, self.clock, self.store, self.host, exclusion.JarWatch())
 
     def status(self) -> Status:
         return Status.read(self.state_dir).model_copy(update={"running": exclusion.is_running(self.state_dir)})
@@ -79,31 +82,36 @@ def check_config(site: Site) -> Answer:
 
 def demand(site: Site) -> Answer:
     """Show how many more nodes the queue could use, and why each waiting job counts or not. Reads Slurm only."""
-    pool = Pool.from_settings(site.settings.slurm)
-    cluster = site.slurm.read()
-    features = site.slurm.partition_features(cluster.config, pool.partition)
+    rules, cluster = Rules.from_settings(site.settings), site.slurm.read()
+    features = partition_features(site.slurm, cluster, rules.partitions)
     memory, limit = Memory(), None
     with suppress(PermissionError, ScalerError):  # what a daemon knows is added if there is one, and we may read it
         memory, picture = site.store.load(), site.status().picture
         limit = picture.growth_limit if picture else None
-    result = situation.demand_from_slurm(cluster, pool, features, memory, site.clock.now())
+    memories = {name: memory.of(pool.group) for name, pool in site.settings.all_pools.items()}
+    result = slurm_only.demand(cluster, rules, features, memories, memory.stalls, site.clock.now())
 
     verdicts = list(result.verdicts)
     if job := site.arguments.job:
         verdicts = [verdict for verdict in verdicts if verdict.job.partition("_")[0] == job.partition("_")[0]]
         if not verdicts:
             raise ScalerError(f"job {job} is not waiting; see `scontrol show job {job}`")
-    data = {"nodes_needed": result.nodes_needed, "growth_limit": limit, "jobs": list(map(asdict, verdicts))}
+    data = {
+        "nodes_needed": result.nodes_needed,
+        "pools": {name: share.nodes for name, share in result.shares.items() if name},
+        "growth_limit": limit,
+        "jobs": [verdict._asdict() for verdict in verdicts],
+    }
     return Answer(data, display.demand(result.nodes_needed, verdicts, limit))
 
 
 def plan(site: Site) -> Answer:
     """Show what one round would do, and change nothing."""
     daemon = site.daemon()
-    result = planner.plan(daemon.observer.look(daemon.memory), daemon.pool, daemon.memory)
+    result = planner.plan(daemon.observer.look(daemon.memory), daemon.rules, daemon.memory)
     data = {
         "nodes_needed": result.demand.nodes_needed,
-        "workload": result.workload,
+        "workload": sum(pool.report.value for pool in result.pools),
         "growth_limit": result.growth_limit,
         "actions": [{"action": str(action), "reason": action.reason} for action in result.actions],
         "warnings": result.warnings,
@@ -136,8 +144,8 @@ def hand_back(site: Site) -> Answer:
     """With the daemon stopped, take away its placeholders, drains, labels and protection. Removes no server."""
     with exclusion.sole_scaler(site.state_dir):
         # Even under --observe, since an earlier daemon may have left its marks.
-        daemon = Daemon(site.settings, site.slurm, site.cloud, site.clock, site.store, site.host)
-        done = list(release(site.slurm, site.cloud, site.clock, daemon.observer, daemon.pool, daemon.memory))
+        daemon = Daemon(site.settings, site.slurm, site.clouds, site.clock, site.store, site.host)
+        done = list(release(site.slurm, site.clouds, site.clock, daemon.observer, daemon.rules, daemon.memory))
     return Answer({"done": done}, done or ["nothing of ours was left"])
 
 
@@ -170,7 +178,8 @@ def run(site: Site) -> Answer:
         if settings.daemon.metrics_listen != "off":
             metrics.serve(daemon.reporter.status, settings.daemon.metrics_listen)
         only = ", only to observe" * site.arguments.observe
-        log.info("started for group %s and partition %s%s", settings.as_.group, daemon.pool.partition, only)
+        served = (f"group {pool.group} and partition {pool.partition}" for pool in settings.all_pools.values())
+        log.info("started for %s%s", ", ".join(served), only)
         # Stopping between any two calls is safe, so there is nothing to finish first.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
@@ -185,7 +194,7 @@ def run(site: Site) -> Answer:
 
 
 def _preflight(site: Site) -> list[checks.Finding]:
-    findings = checks.preflight(site.settings, site.slurm, site.cloud, site.clock, site.host)
+    findings = checks.preflight(site.settings, site.slurm, site.clouds, site.clock, site.host)
     return checks.for_an_observer(findings) if site.arguments.observe else list(findings)
 
 

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Annotated, Any, Optional
+from typing import Annotated, Any, Literal, Optional
 from urllib.parse import quote, urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from . import hostlist
 
 MAX_STABLE_NODES = 100_000
+MAX_POOLS = 25
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -76,6 +87,17 @@ SlurmName = Annotated[str, _matching(r"[\w.+-]+", "one name, without spaces or c
 AbsolutePath = Annotated[str, _matching(r"/[^\x00-\x1f]*", "an absolute path")]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Cpus = Annotated[int, Field(ge=1, le=65533)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+SpareNodes = Annotated[int, Field(ge=0, le=300)]
+Features = Annotated[
+    str, BeforeValidator(_comma_list), _matching(r"([\w.=-]+( *, *[\w.=-]+)*)?", "names separated by commas")
+]
+_GRES = r"[A-Za-z][\w.-]*(:[\w.-]+)?:[1-9]\d{0,8}"
+GresList = Annotated[
+    str, BeforeValidator(_comma_list), _matching(rf"({_GRES}( *, *{_GRES})*)?", "as in gpu:1 or gpu:a100:8")
+]
+PoolName = Annotated[str, _matching(r"[a-z][a-z0-9-]{0,19}", "a name of up to 20 small letters, digits and hyphens")]
 
 
 class Section(BaseModel):
@@ -123,7 +145,8 @@ class User(Section):
 
 class AutoScaling(Section):
     endpoint: Endpoint
-    group: Identifier
+    group: Optional[Identifier] = None
+    scale_out: Literal["desired", "metric"] = "desired"
     list_instance_limit: int = Field(default=100, ge=1, le=100)
     delete_instance_limit: int = Field(default=50, ge=1, le=50)
 
@@ -159,18 +182,19 @@ class Task(Section):
 class Slurm(Section):
     stable_nodes: Annotated[str, BeforeValidator(_comma_list), AfterValidator(_node_list)] = ""
     stable_partition: Optional[SlurmName] = None
-    variable_partition: SlurmName
+    variable_partition: Optional[SlurmName] = None
     scale_in_time: Seconds = 300
     job_wait_time: Seconds = 0
     register_timeout_minutes: Positive = 10
     down_timeout_minutes: Positive = 10
     start_timeout_minutes: Positive = 3
     boot_failure_limit: int = Field(default=5, ge=0)
-    cpu: int = Field(ge=1, le=65533)
+    cpu: Optional[Cpus] = None
     memory: Optional[Positive] = None
-    features: Annotated[
-        str, BeforeValidator(_comma_list), _matching(r"[\w.=-]+( *, *[\w.=-]+)*", "names separated by commas")
-    ] = ""
+    features: Features = ""
+    gres: GresList = ""
+    price: Optional[Price] = None
+    spare_nodes: SpareNodes = 0
     bin_dir: Optional[AbsolutePath] = None
     conf: Optional[AbsolutePath] = None
 
@@ -178,9 +202,29 @@ class Slurm(Section):
     def stable(self) -> frozenset[str]:
         return hostlist.expand(self.stable_nodes)
 
-    @property
-    def feature_set(self) -> frozenset[str]:
-        return frozenset(self.features.replace(",", " ").split())
+
+class Pool(Section):
+    group: Identifier
+    partition: Optional[SlurmName] = None
+    cpu: Cpus
+    memory: Optional[Positive] = None
+    features: Features = ""
+    gres: GresList = ""
+    price: Optional[Price] = None
+    spare_nodes: SpareNodes = 0
+    scale_in_time: Optional[Seconds] = None
+
+
+_NODE_KEYS = ("cpu", "memory", "features", "gres", "price", "spare_nodes")
+
+
+class _OnePoolAutoScaling(AutoScaling):
+    group: Identifier
+
+
+class _OnePoolSlurm(Slurm):
+    variable_partition: SlurmName
+    cpu: Cpus
 
 
 class Daemon(Section):
@@ -195,12 +239,52 @@ class Daemon(Section):
 
 class Settings(Section):
     user: User
+    pools: dict[PoolName, Pool] = {}  # before the sections whose required keys depend on it
     as_: AutoScaling
     ecs: Ecs = Ecs()
     metric: Metric = Metric()
     task: Task = Task()
     slurm: Slurm
     daemon: Daemon = Daemon()
+
+    @field_validator("as_", "slurm", mode="before")
+    @classmethod
+    def _without_pools(cls, section: Any, info: ValidationInfo) -> Any:
+        if info.data.get("pools", "given, with faults"):
+            return section
+        return (_OnePoolAutoScaling if info.field_name == "as_" else _OnePoolSlurm).model_validate(section)
+
+    @model_validator(mode="after")
+    def _pools_are_unambiguous(self) -> Settings:
+        if not self.pools:
+            return self
+        stray = ["as.group"] * bool(self.as_.group)
+        stray += [f"slurm.{key.replace('_', '-')}" for key in _NODE_KEYS if key in self.slurm.model_fields_set]
+        stray += ["metric.dimension-id"] * bool(self.metric.dimension_id and len(self.pools) > 1)
+        if stray:
+            raise ValueError(f"{', '.join(stray)} describes a single pool, so it cannot stand beside pools; remove it")
+        if len(self.pools) > MAX_POOLS:
+            raise ValueError(f"pools has {len(self.pools)} entries; the limit is {MAX_POOLS}")
+        names_by_group = {pool.group: name for name, pool in self.pools.items()}
+        for name, pool in self.pools.items():
+            if names_by_group[pool.group] != name:
+                raise ValueError(f"pools.{name}.group is also that of {names_by_group[pool.group]}; each needs its own")
+            if not (pool.partition or self.slurm.variable_partition):
+                raise ValueError(f"pools.{name}.partition is missing; give it, or slurm.variable-partition for all")
+            if pool.price is None and any(other.price is not None for other in self.pools.values()):
+                raise ValueError(f"pools.{name}.price is missing; give every pool a price, or none")
+        return self
+
+    @property
+    def all_pools(self) -> dict[str, Pool]:
+        """With what they take from the slurm section. The one pool of a classic file has no name."""
+        node_keys: dict[str, Any] = {key: getattr(self.slurm, key) for key in _NODE_KEYS}
+        pools = self.pools or {"": Pool.model_construct(group=self.as_.group or "", **node_keys)}
+        shared = {"partition": self.slurm.variable_partition, "scale_in_time": self.slurm.scale_in_time}
+        return {
+            name: pool.model_copy(update={key: value for key, value in shared.items() if getattr(pool, key) is None})
+            for name, pool in pools.items()
+        }
 
     @property
     def ecs_endpoint(self) -> str:

@@ -16,7 +16,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from .config import Section, Settings
+from .config import Pool, Section, Settings
 from .errors import ConfigError
 from .saved_text import MAX_BYTES, SavedTextError, compose_yaml, decode, look_alike
 
@@ -54,25 +54,38 @@ def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], l
     sections: dict[str, dict[str, Any]] = {name: {} for name in models}
     faults: list[str] = []
     for section, body in _entries(root, "", list(models), faults):
-        for key, node in _entries(body, f"{section}.", list(_keys(models[section])), faults):
-            if isinstance(node, yaml.ScalarNode):
-                if not _is_blank(node):
-                    sections[section][key] = node.value
-            elif isinstance(node, yaml.SequenceNode) and all(isinstance(n, yaml.ScalarNode) for n in node.value):
-                if node.value:
-                    sections[section][key] = [item.value for item in node.value]
-            else:
-                faults.append(f"{section}.{key} must be a plain value")
+        if section == "pools":
+            pools = _entries(body, "pools.", None, faults)
+            sections[section] = {name: _values(keys, f"pools.{name}.", Pool, faults) for name, keys in pools}
+        else:
+            sections[section] = _values(body, f"{section}.", models[section], faults)
     return sections, faults
 
 
+def _values(body: yaml.Node, prefix: str, model: type[Section], faults: list[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, node in _entries(body, prefix, list(_keys(model)), faults):
+        if isinstance(node, yaml.ScalarNode):
+            if not _is_blank(node):
+                values[key] = node.value
+        elif isinstance(node, yaml.SequenceNode) and all(isinstance(n, yaml.ScalarNode) for n in node.value):
+            if node.value:
+                values[key] = [item.value for item in node.value]
+        else:
+            faults.append(f"{prefix}{key} must be a plain value")
+    return values
+
+
 def _entries(
-    node: yaml.Node | None, prefix: str, known: list[str], faults: list[str]
+    node: yaml.Node | None, prefix: str, known: list[str] | None, faults: list[str]
 ) -> Iterator[tuple[str, yaml.Node]]:
+    """Without `known`, the keys are names of the user's choice."""
     if node is None or _is_blank(node):
         return
     if not isinstance(node, yaml.MappingNode):
-        faults.append(f"{prefix.rstrip('.') or 'the file'} must hold keys such as '{known[0]}: ...'")
+        faults.append(
+            f"{prefix.rstrip('.') or 'the file'} must hold keys such as '{known[0] if known else 'cpu'}: ...'"
+        )
         return
     seen: set[str] = set()
     for key_node, value in node.value:
@@ -80,7 +93,7 @@ def _entries(
         line = key_node.start_mark.line + 1
         if key in seen:
             faults.append(f"{prefix}{key} is given twice; remove one (the second is on line {line})")
-        elif key in known:
+        elif known is None or key in known:
             seen.add(key)
             yield key, value
         elif re.fullmatch(r"[A-Za-z_.-]{1,32}", key):
@@ -100,10 +113,12 @@ def _keys(model: type[Section]) -> dict[str, Any]:
 
 
 def _describe(detail: ErrorDetails) -> str:
-    key = ".".join(str(part) for part in detail["loc"][:2])
+    key = ".".join(part for part in detail["loc"] if isinstance(part, str) and part != "[key]")
     if detail["type"] == "missing":
         return f"{key} is blank or missing; it is required"
     problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if not key:
+        return problem
     if detail["loc"][0] == "user":
         return f"{key}: {problem}"
     value = re.sub(r"[^/].*@", "********@", str(detail["input"]), flags=re.DOTALL)  # a login in an address

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from .clock import Clock
 from .cloud.connection import CloudError
@@ -14,9 +14,10 @@ from .executor import Executor
 from .observer import Observer
 from .pacing import Pacer
 from .planning import planner
-from .planning.actions import ROUTINE, Action, Duty, Remove, SetDesired, SetEnabled
+from .planning.actions import ROUTINE, Action, Duty, Kind, Remove, SetDesired, SetEnabled
 from .planning.planner import Plan
-from .planning.snapshot import Pool, Snapshot
+from .planning.rules import Rules
+from .planning.snapshot import Snapshot
 from .reporting import Reporter
 from .slurm.model import Slurm
 from .state import Memory, Store
@@ -32,25 +33,25 @@ class Daemon:
         self,
         settings: Settings,
         slurm: Slurm,
-        cloud: Cloud,
+        clouds: Mapping[str, Cloud],
         clock: Clock,
         store: Store,
         host: str,
         find_rival: Callable[[], str | None] = lambda: None,
         observing: bool = False,
     ) -> None:
-        self.pool = Pool.from_settings(settings.slurm)
-        self.observer = Observer(slurm, cloud, clock, store, host, settings, find_rival)
+        self.rules = Rules.from_settings(settings)
+        self.observer = Observer(slurm, clouds, clock, store, host, settings, find_rival)
         self.reporter = Reporter(clock, observing)
         self.memory = store.load()
         self._settings = settings
         self._slurm = slurm
-        self._cloud = cloud
+        self._clouds = clouds
         self._clock = clock
         self._store = store
-        self._pacer = Pacer(slurm, clock, self.pool.partition, settings.daemon.glance_period)
-        self._acted_at: dict[tuple[Duty, type[Action]], float] = {}
-        self._locked_out: set[type[Action]] = set()
+        self._pacer = Pacer(slurm, clock, settings.daemon.glance_period)
+        self._acted_at: dict[tuple[Duty, Kind], float] = {}
+        self._locked_out: set[Kind] = set()
         self._failed_looks = 0
 
     def step(self) -> None:
@@ -62,7 +63,8 @@ class Daemon:
             pause = min(period * 2.0 ** min(self._failed_looks, 10), _LONGEST_BACKOFF_SECONDS)
             self._failed_looks += 1
             if isinstance(error, SlurmError):  # while Slurm is away, no node can register or answer
-                self.memory.troubled_since = {key: at + pause for key, at in self.memory.troubled_since.items()}
+                for group in self.memory.groups.values():
+                    group.troubled_since = {key: at + pause for key, at in group.troubled_since.items()}
             self.reporter.could_not_look(error)
             self._pacer.note_round(self.observer.cloud_calls, 0, grew=False)
             self._pacer.sleep(pause)
@@ -81,8 +83,8 @@ class Daemon:
 
     def round(self, snapshot: Snapshot) -> tuple[Plan, list[Action]]:
         self._notice_clock_jump()
-        plan = planner.plan(snapshot, self.pool, self.memory)
-        self.reporter.confirm_gone(self.memory.removed_at.keys() - plan.memory.removed_at.keys())
+        plan = planner.plan(snapshot, self.rules, self.memory)
+        self.reporter.confirm_gone(filter(snapshot.is_gone, self.memory.being_removed - plan.memory.being_removed))
         self._remember(plan.memory)
         done: list[Action] = []
         errors: list[str] = []
@@ -95,14 +97,13 @@ class Daemon:
 
     def _act(self, snapshot: Snapshot, planned: Iterable[Action], done: list[Action], errors: list[str]) -> None:
         batch = self._settings.as_.delete_instance_limit
-        executor = Executor(self._slurm, self._cloud, self._clock, snapshot, self.memory, self._remember, batch)
-        if not snapshot.fleet.group.scaling:
-            self._locked_out.clear()
+        executor = Executor(self._slurm, self._clouds, self._clock, snapshot, self.memory, self._remember, batch)
+        self._locked_out = {(what, pool) for what, pool in self._locked_out if snapshot.fleets[pool].group.scaling}
         for action in self._due(planned):
             if self._store.orders() != snapshot.orders:
                 return  # an operator's pause takes effect between any two actions
-            if isinstance(action, Remove) and any(isinstance(item, (SetDesired, SetEnabled)) for item in done):
-                continue  # the group does one thing at a time, and jobs come first
+            if isinstance(action, Remove) and any(_resizes(item, action.pool) for item in done):
+                continue  # a group does one thing at a time, and jobs come first
             try:
                 if result := executor.carry_out(action):
                     done.append(result)
@@ -110,7 +111,7 @@ class Daemon:
             except (SlurmError, CloudError) as error:
                 # One bad node must not hold up the rest. The next snapshot shows whether this landed.
                 if isinstance(error, CloudError) and error.group_is_busy:
-                    self._locked_out.add(type(action))
+                    self._locked_out.add(action.kind)
                     self.reporter.waits_to(action)
                 else:
                     errors.append(f"could not {action}: {error}")
@@ -120,13 +121,13 @@ class Daemon:
         """A period holds for each kind of action by itself, so that no kind can starve another of its duty."""
         now = self._clock.monotonic()
 
-        def has_rested(duty: Duty, kind: type[Action]) -> bool:
+        def has_rested(duty: Duty, kind: Kind) -> bool:
             period: float = getattr(self._settings.task, duty.value)
             return now - self._acted_at.get((duty, kind), -math.inf) >= period
 
-        unlocked = (action for action in planned if type(action) not in self._locked_out)
-        due = [action for action in unlocked if all(has_rested(duty, type(action)) for duty in action.duties)]
-        self._acted_at.update({(duty, type(action)): now for action in due for duty in action.duties})
+        unlocked = (action for action in planned if action.kind not in self._locked_out)
+        due = [action for action in unlocked if all(has_rested(duty, action.kind) for duty in action.duties)]
+        self._acted_at.update({(duty, action.kind): now for action in due for duty in action.duties})
         return due
 
     def _notice_clock_jump(self) -> None:
@@ -135,9 +136,8 @@ class Daemon:
         known = self.memory.clock_offset
         if known is None or abs(offset - known) > _CLOCK_JUMP_SECONDS:
             self.memory.clock_offset = offset
-            if known is not None:
-                self.memory.troubled_since = {}
-                self.memory.brakes.unfilled_since = None
+            for group in self.memory.groups.values() if known is not None else ():
+                group.troubled_since, group.brakes.unfilled_since = {}, None
 
     def _remember(self, memory: Memory) -> bool:
         self.memory = memory
@@ -147,3 +147,7 @@ class Daemon:
             self.reporter.warn([f"cannot save the state: {error}"])
             return False
         return True
+
+
+def _resizes(action: Action, pool: str) -> bool:
+    return isinstance(action, (SetDesired, SetEnabled)) and action.pool == pool

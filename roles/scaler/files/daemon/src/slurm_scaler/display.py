@@ -16,7 +16,7 @@ def demand(nodes_needed: int, verdicts: Sequence[Verdict], growth_limit: str | N
     if growth_limit:
         yield f"Growth is limited by: {growth_limit}"
     rows = [(verdict.job, "yes" if verdict.counts else "no", verdict.reason) for verdict in verdicts]
-    yield from _table(("JOB", "COUNTS", "WHY"), rows)
+    yield from table(("JOB", "COUNTS", "WHY"), rows)
 
 
 def plan(result: Plan) -> Iterator[str]:
@@ -30,17 +30,23 @@ def status(result: Status) -> Iterator[str]:
         yield "Observing only: it changes nothing"
     yield from (f"Error: {error}" for error in result.errors)
     if picture := result.picture:
-        yield (
-            f"At {_clock_time(picture.at)}: group {picture.group_status}, {len(picture.members)} instances, "
-            f"desired {picture.desired}, limits {picture.minimum} to {picture.maximum}"
-        )
-        yield f"Workload {picture.workload}; {picture.nodes_needed} more nodes needed, of {picture.node_shape}"
+        for name, pool in picture.pools.items():
+            yield (
+                f"At {_clock_time(picture.at)}: {f'pool {name}' if name else 'group'} {pool.group_status}, "
+                f"{len(pool.members)} instances, desired {pool.desired}, limits {pool.minimum} to {pool.maximum}"
+            )
+            yield f"Workload {pool.workload}; {pool.nodes_needed} more nodes needed, of {pool.node_shape}"
         yield f"Growth is limited by: {picture.growth_limit or 'nothing'}"
         yield from (f"Warning: {warning}" for warning in picture.warnings)
-        rows = [(m.node or "-", m.instance_id or "-", m.standing, m.detail) for m in picture.members]
-        yield from _table(("NODE", "INSTANCE", "STANDING", "DETAIL"), rows)
+        rows = [
+            (name, member.node or "-", member.instance_id or "-", member.standing, member.detail)
+            for name, pool in picture.pools.items()
+            for member in pool.members
+        ]
+        first = 0 if any(picture.pools) else 1
+        yield from table(("POOL", "NODE", "INSTANCE", "STANDING", "DETAIL")[first:], [row[first:] for row in rows])
     rows_of_decisions = [(_clock_time(item.at), f"{item.action}: {item.reason}") for item in result.decisions[-10:]]
-    yield from _table(("TIME", "LAST DECISIONS"), rows_of_decisions)
+    yield from table(("TIME", "LAST DECISIONS"), rows_of_decisions)
 
 
 def findings(results: Sequence[Finding]) -> Iterator[str]:
@@ -49,7 +55,7 @@ def findings(results: Sequence[Finding]) -> Iterator[str]:
         yield f"{'NOTE' if finding.advisory else 'ok' if finding.ok else 'BROKEN':7} {finding.link}: {detail}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
     if rows:
         widths = [max(map(len, column)) for column in zip(header, *rows)]
         yield ""

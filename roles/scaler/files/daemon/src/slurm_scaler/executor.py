@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import singledispatchmethod
 
 from .clock import Clock
@@ -15,7 +15,7 @@ from .planning.actions import Action, Target
 from .planning.marks import Hold
 from .planning.snapshot import Snapshot
 from .slurm.model import Node, Slurm
-from .state import Memory
+from .state import GroupMemory, Memory
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Executor:
     def __init__(
         self,
         slurm: Slurm,
-        cloud: Cloud,
+        clouds: Mapping[str, Cloud],
         clock: Clock,
         snapshot: Snapshot,
         memory: Memory,
@@ -37,7 +37,7 @@ class Executor:
         removal_batch: int,
     ) -> None:
         self._slurm = slurm
-        self._cloud = cloud
+        self._clouds = clouds
         self._clock = clock
         self._snapshot = snapshot
         self._memory = memory
@@ -76,18 +76,18 @@ class Executor:
 
     @carry_out.register(actions.Protect)
     def _protect(self, action: actions.Protect) -> Action:
-        self._memory.protected.update(action.instance_ids)
+        self._memory_of(action.pool).protected.update(action.instance_ids)
         self._remember(self._memory)
-        set_protection(self._cloud, action.instance_ids, True)
+        set_protection(self._clouds[action.pool], action.instance_ids, True)
         return action
 
     @carry_out.register(actions.SetDesired)
     def _set_desired(self, action: actions.SetDesired) -> Action:
         try:
-            self._cloud.set_desired(action.number)
+            self._clouds[action.pool].set_desired(action.number)
         except CloudError as error:
             if error.refused and is_shortage(f"{error.code} {error}"):
-                brakes.note_shortage(self._memory.brakes, str(error), self._clock.now())
+                brakes.note_shortage(self._memory_of(action.pool).brakes, str(error), self._clock.now())
                 self._remember(self._memory)
             raise
         return action
@@ -95,20 +95,20 @@ class Executor:
     @carry_out.register(actions.SetEnabled)
     def _set_enabled(self, action: actions.SetEnabled) -> Action | None:
         # A pause that we could not note down would pass for an operator's after a restart, and stay for good.
-        if not action.enabled and not self._note_pause(self._clock.now()):
+        if not action.enabled and not self._note_pause(action.pool, self._clock.now()):
             return None
         try:
-            self._cloud.set_enabled(action.enabled)
+            self._clouds[action.pool].set_enabled(action.enabled)
         except CloudError as error:
             if error.refused and not action.enabled:
-                self._note_pause(None)
+                self._note_pause(action.pool, None)
             raise
         if action.enabled:
-            self._note_pause(None)
+            self._note_pause(action.pool, None)
         return action
 
-    def _note_pause(self, at: float | None) -> bool:
-        self._memory.brakes.group_paused_at = at
+    def _note_pause(self, pool: str, at: float | None) -> bool:
+        self._memory_of(pool).brakes.group_paused_at = at
         return self._remember(self._memory)
 
     @carry_out.register(actions.Fence)
@@ -118,7 +118,7 @@ class Executor:
 
     @carry_out.register(actions.ReportWorkload)
     def _report_workload(self, action: actions.ReportWorkload) -> Action:
-        self._cloud.report_workload(action.value, self._clock.now())
+        self._clouds[action.pool].report_workload(action.value, self._clock.now(), action.shortfall)
         return action
 
     @carry_out.register(actions.Drain)
@@ -152,16 +152,16 @@ class Executor:
     @carry_out.register(actions.Remove)
     def _remove(self, action: actions.Remove) -> Action | None:
         if any(target.looks_dead for target in action.targets):
-            self._memory.brakes.dead_removed_at = self._clock.now()
+            self._memory_of(action.pool).brakes.dead_removed_at = self._clock.now()
             self._remember(self._memory)
         condemned = [target for target in action.targets[: self._removal_batch] if self._condemn(target)]
         empty = self._still_empty(condemned) if condemned else []
-        removed = self._ask_cloud_to_remove(empty) if empty else []
+        removed = self._ask_to_remove(action.pool, empty) if empty else []
         if not removed:
             return None
-        self._memory.removed_at.update({target.instance_id: self._clock.now() for target in removed})
+        self._memory_of(action.pool).removed_at.update({target.instance_id: self._clock.now() for target in removed})
         self._remember(self._memory)
-        return actions.Remove.of(*removed)
+        return actions.Remove.of(action.pool, *removed)
 
     def _condemn(self, target: Target) -> bool:
         if target.node is None:
@@ -179,7 +179,7 @@ class Executor:
     def _still_empty(self, targets: Sequence[Target]) -> list[Target]:
         """No job lands once a drain has returned, so this look settles it."""
         cluster = self._slurm.read()
-        node_of = matching.match(self._snapshot.fleet, cluster.nodes)
+        node_of = matching.match(self._snapshot.instances, self._snapshot.servers, cluster.nodes)
 
         def is_empty(target: Target) -> bool:
             node = node_of.get(target.instance_id)
@@ -190,23 +190,26 @@ class Executor:
 
         return list(filter(is_empty, targets))
 
-    def _ask_cloud_to_remove(self, targets: list[Target]) -> list[Target]:
+    def _ask_to_remove(self, pool: str, targets: list[Target]) -> list[Target]:
         """A removal locks the group, so the first call that is accepted is also the round's last."""
         try:
-            self._cloud.remove([target.instance_id for target in targets])
+            self._clouds[pool].remove([target.instance_id for target in targets])
         except CloudError as error:
             if not error.refused or error.status != 400 or error.group_is_busy:
                 raise
             if error.code in _BATCH_TOO_LARGE and len(targets) > _SMALL_BATCH:
-                return self._ask_cloud_to_remove(targets[:_SMALL_BATCH])
+                return self._ask_to_remove(pool, targets[:_SMALL_BATCH])
             if len(targets) > 1:  # one bad instance fails its whole batch, so find it
                 half = len(targets) // 2
-                return self._ask_cloud_to_remove(targets[:half]) or self._ask_cloud_to_remove(targets[half:])
+                return self._ask_to_remove(pool, targets[:half]) or self._ask_to_remove(pool, targets[half:])
             log.warning("the cloud will not remove %s, which is set aside for a while: %s", targets[0].name, error)
-            self._memory.removal_refused_at[targets[0].instance_id] = self._clock.now()
+            self._memory_of(pool).removal_refused_at[targets[0].instance_id] = self._clock.now()
             self._remember(self._memory)
             return []
         return targets
+
+    def _memory_of(self, pool: str) -> GroupMemory:
+        return self._memory.groups[self._snapshot.fleets[pool].group.id]
 
     def _is_as_planned(self, name: str) -> bool:
         """Our reason would overwrite that of an operator who has drained the node since the snapshot.

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from .planning.members import Standing
-from .status import Picture, Status
+from .status import Picture, PoolPicture, Status
 
 log = logging.getLogger(__name__)
 
@@ -35,20 +35,32 @@ class StatusCollector(Collector):
 
 
 def _of_picture(picture: Picture) -> Iterator[Metric]:
-    yield GaugeMetricFamily("scaler_nodes_needed", "Further nodes that the queue could use.", picture.nodes_needed)
-    yield GaugeMetricFamily("scaler_workload", "Elastic nodes wanted, busy ones included.", picture.workload)
+    """The one pool of a classic file has an empty name, which to Prometheus is no label at all."""
+
+    def by_pool(name: str, text: str, values_of: Callable[[PoolPicture], Mapping[str, int]], *label: str) -> Metric:
+        family = GaugeMetricFamily(name, text, labels=["pool", *label])
+        for pool_name, pool in picture.pools.items():
+            for key, value in values_of(pool).items():
+                family.add_metric([pool_name, key], value)
+        return family
+
     yield GaugeMetricFamily("scaler_jobs_shelved", "Jobs that did not start on nodes that fit.", picture.jobs_shelved)
-    standings = Counter(member.standing for member in picture.members)
-    sizes = {"minimum": picture.minimum, "desired": picture.desired, "maximum": picture.maximum}
-    for name, text, label, values in (
-        ("scaler_instances", "The group's instances.", "standing", {s.value: standings[s.value] for s in Standing}),
-        ("scaler_group_size", "The group's settings.", "bound", sizes),
-        ("scaler_brake", "1 while a brake or a pause is on.", "brake", picture.brakes),
-    ):
-        family = GaugeMetricFamily(name, text, labels=[label])
-        for key, value in values.items():
-            family.add_metric([key], value)
-        yield family
+    yield by_pool(
+        "scaler_nodes_needed", "Further nodes that the queue could use.", lambda pool: {"": pool.nodes_needed}
+    )
+    yield by_pool("scaler_workload", "Elastic nodes wanted, busy ones included.", lambda pool: {"": pool.workload})
+    yield by_pool("scaler_instances", "The group's instances.", _standings, "standing")
+    yield by_pool("scaler_group_size", "The group's settings.", _sizes, "bound")
+    yield by_pool("scaler_brake", "1 while a brake or a pause is on.", lambda pool: pool.brakes, "brake")
+
+
+def _standings(pool: PoolPicture) -> dict[str, int]:
+    counts = Counter(member.standing for member in pool.members)
+    return {standing.value: counts[standing.value] for standing in Standing}
+
+
+def _sizes(pool: PoolPicture) -> dict[str, int]:
+    return {"minimum": pool.minimum, "desired": pool.desired, "maximum": pool.maximum}
 
 
 def serve(status: Status, listen: str) -> None:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 
 from .clock import Clock
-from .cloud.model import Cloud
+from .cloud.model import Cloud, Server
 from .cloud.reader import FleetReader
 from .config import Settings
 from .planning import marks
 from .planning.snapshot import Snapshot
-from .slurm.model import Slurm
+from .slurm.model import Cluster, Slurm
 from .state import Memory, Store
 
 
@@ -19,7 +19,7 @@ class Observer:
     def __init__(
         self,
         slurm: Slurm,
-        cloud: Cloud,
+        clouds: Mapping[str, Cloud],
         clock: Clock,
         store: Store,
         host: str,
@@ -28,34 +28,46 @@ class Observer:
     ) -> None:
         self.slurm_seconds = 0.0  # of the last look
         self._slurm = slurm
-        self._reader = FleetReader(cloud, settings.as_.list_instance_limit)
+        self._pools = settings.all_pools
+        self._readers = {
+            name: FleetReader(clouds[name], clock, settings.as_.list_instance_limit) for name in self._pools
+        }
         self._clock = clock
         self._store = store
         self._host = host
-        self._partition = settings.slurm.variable_partition
         self._find_rival = find_rival
 
     @property
     def cloud_calls(self) -> int:
         """Of the last look, to the API that it called most."""
-        return max(self._reader.calls.values(), default=1)
+        calls: Counter[str] = sum((reader.calls for reader in self._readers.values()), Counter())
+        return max(calls.values(), default=1)
 
     def look(self, memory: Memory) -> Snapshot:
         """Raises rather than return part of the truth."""
-        fleet = self._reader.read()  # the slow side first, so that Slurm's side is fresh
-        since = memory.brakes.unfilled_since
-        failure = self._reader.launch_failure(since) if since or fleet.group.status == "ERROR" else None
+        fleets = {}
+        servers: dict[str, Server | None] = {}
+        for name, reader in self._readers.items():  # the slow side first, so that Slurm's side is fresh
+            fleets[name], found = reader.read(memory.of(self._pools[name].group).brakes.unfilled_since)
+            servers.update(found)
 
         started = self._clock.monotonic()
         cluster = self._slurm.read()
         now, self.slurm_seconds = self._clock.now(), self._clock.monotonic() - started
-        features = None
-        if self._partition in cluster.partitions:
-            features = self._slurm.partition_features(cluster.config, self._partition)
+        features = partition_features(self._slurm, cluster, {pool.partition or "" for pool in self._pools.values()})
 
         # A server that has left the list counts as gone only when ECS says so.
-        dynamic = (node for node in cluster.nodes.values() if node.dynamic)
-        once_ours = {*memory.removed_at, *filter(None, map(marks.instance_of, dynamic))}
-        unlisted = once_ours - {instance.id for instance in fleet.instances}
-        fleet = replace(fleet, servers={**fleet.servers, **self._reader.servers(unlisted)})
-        return Snapshot(now, self._host, cluster, fleet, features, failure, self._store.orders(), self._find_rival())
+        marked = (
+            marks.instance_of(node) for node in cluster.nodes.values() if (node.extra or node.reason) and node.dynamic
+        )
+        once_ours = memory.being_removed.union(filter(None, marked))
+        unlisted = once_ours - {instance.id for fleet in fleets.values() for instance in fleet.instances}
+        servers.update(next(iter(self._readers.values())).servers(unlisted))
+        return Snapshot(now, self._host, cluster, fleets, features, servers, self._store.orders(), self._find_rival())
+
+
+def partition_features(slurm: Slurm, cluster: Cluster, partitions: Iterable[str]) -> dict[str, tuple[str, ...] | None]:
+    return {
+        name: slurm.partition_features(cluster.config, name) if name in cluster.partitions else None
+        for name in partitions
+    }

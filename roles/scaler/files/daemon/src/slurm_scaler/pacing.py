@@ -21,10 +21,9 @@ _SAME_BURST_SECONDS = 30
 
 
 class Pacer:
-    def __init__(self, slurm: Slurm, clock: Clock, partition: str, glance_period: float) -> None:
+    def __init__(self, slurm: Slurm, clock: Clock, glance_period: float) -> None:
         self._slurm = slurm
         self._clock = clock
-        self._partition = partition
         self._glance_period = glance_period
         self._seen = Glance()
         self._glance_seconds = 0.0
@@ -68,7 +67,7 @@ class Pacer:
     def _has_news(self, for_nodes: bool) -> bool:
         started = self._clock.monotonic()
         try:
-            glance = self._slurm.glance(self._partition if for_nodes else None)
+            glance = self._slurm.glance(for_nodes)
         except SlurmError:
             return False  # the next round will meet it, and report it
         finally:

@@ -1,18 +1,19 @@
-"""Hands the cluster and the group back: takes away all that the scaler put on them, and no server."""
+"""Hands the cluster and the groups back: takes away all that the scaler put on them, and no server."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from . import hostlist
 from .clock import Clock
-from .cloud.model import Cloud
+from .cloud.model import Cloud, Fleet
 from .errors import ScalerError
 from .executor import set_protection
 from .observer import Observer
-from .planning import lease, marks, members, outsiders, placeholders
+from .planning import lease, marks, members, outsiders
 from .planning.members import Standing
-from .planning.snapshot import Pool, Snapshot
+from .planning.rules import Rules
+from .planning.snapshot import Snapshot
 from .slurm.model import Slurm
 from .state import Memory
 
@@ -20,11 +21,13 @@ _PATIENCE_SECONDS = 300
 _POLL_SECONDS = 2
 
 
-def release(slurm: Slurm, cloud: Cloud, clock: Clock, observer: Observer, pool: Pool, memory: Memory) -> Iterator[str]:
+def release(
+    slurm: Slurm, clouds: Mapping[str, Cloud], clock: Clock, observer: Observer, rules: Rules, memory: Memory
+) -> Iterator[str]:
     """Yields a line for each thing done. Safe to repeat."""
-    snapshot = _once_settled(observer, clock, pool, memory)
+    snapshot = _once_settled(observer, clock, rules, memory)
     cluster = snapshot.cluster
-    if lease.other_scaler(cluster, snapshot.host, snapshot.now):
+    if lease.other_scaler(snapshot.slots, snapshot.host, snapshot.now):
         return  # all that is there is the other scaler's
 
     for node in cluster.nodes.values():
@@ -44,39 +47,48 @@ def release(slurm: Slurm, cloud: Cloud, clock: Clock, observer: Observer, pool: 
             slurm.update_nodes([node.name], extra="")
             yield f"took our label off {node.name}"
 
-    if slots := [node.name for node in placeholders.in_cluster(cluster)]:
+    if slots := [node.name for node in snapshot.slots]:
         slurm.delete_nodes(slots)
         yield f"deleted placeholders {hostlist.fold(slots)}"
 
-    if _is_our_pause(snapshot, memory):
-        group = snapshot.fleet.group
-        cloud.set_desired(min(max(len(snapshot.fleet.instances), group.minimum), group.maximum))
+    for pool in rules.pools:
+        yield from map(pool.about, _release_group(clouds[pool.name], snapshot.fleets[pool.name], memory))
+
+
+def _release_group(cloud: Cloud, fleet: Fleet, memory: Memory) -> Iterator[str]:
+    group = fleet.group
+    if _is_our_pause(fleet, memory):
+        cloud.set_desired(min(max(len(fleet.instances), group.minimum), group.maximum))
         cloud.set_enabled(True)
         yield "enabled the group, which we had paused"
 
-    protected = (instance for instance in snapshot.fleet.instances if instance.protected)
-    if ours := [i.id for i in protected if i.id and i.id in memory.protected and i.life_cycle == "INSERVICE"]:
+    protected = (instance for instance in fleet.instances if instance.protected and instance.life_cycle == "INSERVICE")
+    if ours := [instance.key for instance in protected if instance.id in memory.of(group.id).protected]:
         set_protection(cloud, ours, False)
         yield f"took our protection off {', '.join(ours)}"
 
 
-def _once_settled(observer: Observer, clock: Clock, pool: Pool, memory: Memory) -> Snapshot:
+def _once_settled(observer: Observer, clock: Clock, rules: Rules, memory: Memory) -> Snapshot:
     """A node whose server is being deleted must not be resumed, so removals under way are waited for."""
     deadline = clock.monotonic() + _PATIENCE_SECONDS
     while True:
         snapshot = observer.look(memory)
-        leaving = any(member.standing is Standing.LEAVING for member in members.assess(snapshot, pool, memory))
-        # The group may drop an instance from its list before ECS has deleted the server.
-        listed = {instance.id for instance in snapshot.fleet.instances}
+        leaving = any(
+            member.standing is Standing.LEAVING
+            for pool in rules.pools
+            for member in members.assess(snapshot, rules, pool, memory.of(snapshot.fleets[pool.name].group.id))
+        )
+        # A group may drop an instance from its list before ECS has deleted the server.
+        listed = {instance.id for instance in snapshot.instances}
         holds = filter(None, map(marks.hold_on, snapshot.cluster.nodes.values()))
         dying = [key for hold, key in holds if hold is marks.Hold.REMOVING and key not in listed]
-        launching = _is_our_pause(snapshot, memory) and snapshot.fleet.group.scaling
-        if not leaving and not launching and all(map(snapshot.fleet.is_gone, dying)):
+        launching = any(_is_our_pause(fleet, memory) and fleet.group.scaling for fleet in snapshot.fleets.values())
+        if not leaving and not launching and all(map(snapshot.is_gone, dying)):
             return snapshot
         if clock.monotonic() > deadline:
             raise ScalerError(f"servers are still being removed after {_PATIENCE_SECONDS} s; try again later")
         clock.sleep(_POLL_SECONDS)
 
 
-def _is_our_pause(snapshot: Snapshot, memory: Memory) -> bool:
-    return memory.brakes.group_paused_at is not None and not snapshot.fleet.group.enabled
+def _is_our_pause(fleet: Fleet, memory: Memory) -> bool:
+    return memory.of(fleet.group.id).brakes.group_paused_at is not None and not fleet.group.enabled

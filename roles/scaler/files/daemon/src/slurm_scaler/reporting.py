@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterable
 
 from .clock import Clock
-from .planning.actions import ROUTINE, Action, ReportWorkload
+from .planning.actions import ROUTINE, Action, Kind, ReportWorkload
 from .planning.planner import Plan
 from .planning.snapshot import Snapshot
 from .status import Decision, Picture, Status
@@ -24,7 +24,7 @@ class Reporter:
         self.heartbeat: Callable[[], None] = lambda: None
         self._clock = clock
         self._warned_at: dict[str, float] = {}
-        self._last_routine: dict[type[Action], str] = {}
+        self._last_routine: dict[Kind, str] = {}
         self._proposed: set[str] = set()
         self._blind = False
 
@@ -80,9 +80,9 @@ class Reporter:
         self.status.decisions = [*self.status.decisions, decision][-_DECISIONS_KEPT:]
 
     def _log_if_new(self, action: Action, line: str) -> None:
-        if self._last_routine.get(type(action)) != line:
+        if self._last_routine.get(action.kind) != line:
             log.info("%s", line)
-        self._last_routine[type(action)] = line
+        self._last_routine[action.kind] = line
 
     def _end_round(self, errors: list[str]) -> None:
         self.status.errors = errors

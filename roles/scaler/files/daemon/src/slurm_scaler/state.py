@@ -15,7 +15,7 @@ from .slurm.model import Shape
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class BootFailure(BaseModel):
@@ -45,10 +45,9 @@ class Stall(BaseModel):
     strikes: int = 0
 
 
-class Memory(BaseModel):
-    """Keys are instance IDs unless it says otherwise, and times are seconds since the epoch."""
+class GroupMemory(BaseModel):
+    """Keys are instance IDs, and times are seconds since the epoch."""
 
-    version: int = FORMAT_VERSION
     shape: Optional[Shape] = None  # as nodes last registered, which is less than their flavour promises
     shape_origin: str = ""
     protected: set[str] = set()  # by us, as against by an operator
@@ -57,8 +56,20 @@ class Memory(BaseModel):
     removed_at: dict[str, float] = {}  # until ECS confirms that the server is gone
     removal_refused_at: dict[str, float] = {}
     brakes: Brakes = Brakes()
+
+
+class Memory(BaseModel):
+    version: int = FORMAT_VERSION
+    groups: dict[str, GroupMemory] = {}  # by the group's ID, so that a pool can be named or renamed
     stalls: dict[str, Stall] = {}  # by job's key
     clock_offset: Optional[float] = None  # the wall clock less the monotonic one, to notice a jump
+
+    @property
+    def being_removed(self) -> set[str]:
+        return {key for group in self.groups.values() for key in group.removed_at}
+
+    def of(self, group_id: str) -> GroupMemory:
+        return self.groups.get(group_id) or GroupMemory()
 
 
 class Orders(BaseModel):
@@ -95,7 +106,8 @@ class VolatileStore:
 
 
 class FileStore:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, first_group_id: str) -> None:
+        self._first_group_id = first_group_id
         self._path = directory / "state.json"
         self._orders = directory / "orders.json"
         self._saved = ""
@@ -105,6 +117,8 @@ class FileStore:
             document = json.loads(self._path.read_bytes())
             if document["version"] > FORMAT_VERSION:
                 raise ScalerError(f"{self._path} was written by a newer scaler; upgrade, or delete the file")
+            if document["version"] == 1:  # it served one group, whose keys stood at the top
+                document = {**document, "version": FORMAT_VERSION, "groups": {self._first_group_id: document}}
             return Memory.model_validate(document)
         except FileNotFoundError:
             return Memory()

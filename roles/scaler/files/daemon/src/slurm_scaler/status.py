@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from .errors import ScalerError
 from .planning import brakes, stalls
-from .planning.planner import Plan
+from .planning.planner import Plan, PoolPlan
 from .planning.snapshot import Snapshot
 from .state import replace_file
 
@@ -24,10 +24,7 @@ class MemberStatus(BaseModel):
     detail: str
 
 
-class Picture(BaseModel):
-    """The group and the queue, as of the last round that could read both."""
-
-    at: float
+class PoolPicture(BaseModel):
     group_status: str
     minimum: int
     maximum: int
@@ -37,41 +34,66 @@ class Picture(BaseModel):
     workload: int
     growth_limit: Optional[str]
     brakes: dict[str, bool]
-    jobs_shelved: int
     members: list[MemberStatus]
+
+
+class Picture(PoolPicture):
+    """The groups and the queue, as of the last round that could read both. A pool's own fields hold the totals."""
+
+    at: float
+    pools: dict[str, PoolPicture] = {}
+    jobs_shelved: int
     warnings: list[str]
 
     @classmethod
     def of(cls, snapshot: Snapshot, plan: Plan) -> Picture:
-        group = snapshot.fleet.group
+        pools = {pool.situation.pool.name: _picture_of(pool) for pool in plan.pools}
+        each = list(pools.values())
         return cls(
             at=snapshot.now,
-            group_status=group.status,
-            minimum=group.minimum,
-            maximum=group.maximum,
-            desired=group.desired,
-            node_shape=str(plan.shape),
-            nodes_needed=plan.demand.nodes_needed,
-            workload=plan.workload,
+            pools=pools,
+            group_status=next((pool.group_status for pool in each if pool.group_status != "INSERVICE"), "INSERVICE"),
+            minimum=sum(pool.minimum for pool in each),
+            maximum=sum(pool.maximum for pool in each),
+            desired=sum(pool.desired for pool in each),
+            node_shape="; ".join(pool.node_shape for pool in each),
+            nodes_needed=sum(pool.nodes_needed for pool in each),
+            workload=sum(pool.workload for pool in each),
             growth_limit=plan.growth_limit,
-            brakes={
-                "shortage": bool(brakes.backoff_left(plan.memory.brakes, snapshot.now)),
-                "protected": bool(plan.memory.brakes.protected_because),
-                "paused": bool(snapshot.orders.paused),
-            },
+            brakes={name: any(pool.brakes[name] for pool in each) for name in each[0].brakes},
+            members=[member for pool in each for member in pool.members],
             jobs_shelved=len(stalls.shelved(plan.memory.stalls, snapshot.now)),
-            members=[
-                MemberStatus(
-                    instance_id=member.instance.id,
-                    instance_name=member.instance.name,
-                    node=member.node.name if member.node else None,
-                    standing=member.standing.value,
-                    detail=member.detail,
-                )
-                for member in plan.members
-            ],
             warnings=list(plan.warnings),
         )
+
+
+def _picture_of(pool: PoolPlan) -> PoolPicture:
+    situation, group = pool.situation, pool.situation.group
+    return PoolPicture(
+        group_status=group.status,
+        minimum=group.minimum,
+        maximum=group.maximum,
+        desired=group.desired,
+        node_shape=str(situation.shape),
+        nodes_needed=pool.need.nodes,
+        workload=pool.report.value,
+        growth_limit=pool.growth_limit,
+        brakes={
+            "shortage": bool(brakes.backoff_left(situation.memory.brakes, situation.now)),
+            "protected": bool(situation.memory.brakes.protected_because),
+            "paused": bool(situation.snapshot.orders.paused),
+        },
+        members=[
+            MemberStatus(
+                instance_id=member.instance.id,
+                instance_name=member.instance.name,
+                node=member.node.name if member.node else None,
+                standing=member.standing.value,
+                detail=member.detail,
+            )
+            for member in situation.members
+        ],
+    )
 
 
 class Decision(BaseModel):

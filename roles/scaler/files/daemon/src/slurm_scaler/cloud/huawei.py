@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..config import Settings
+from ..config import Metric, Settings
 from .connection import Access, CloudError, Service, importing_sdk
 from .model import Flavor, Group, Instance, Server
 
@@ -22,20 +22,34 @@ _DESIRED_UNCHANGED = "AS.2028"
 _PAGE = 100
 _LOOKUPS_IN_FIVE_MINUTES = 170
 _LONGEST_ACTIVITY_SECONDS = 1800
+_SHORTFALL_METRIC = "nodes_needed"
+
+
+def groups(settings: Settings) -> dict[str, HuaweiCloud]:
+    """By pool."""
+    user = settings.user
+    access = Access(user.ak.get_secret_value(), user.sk.get_secret_value(), user.project, user.proxy_url, user.ca_file)
+    account = _Account(
+        Service(scaling.AsClient, settings.as_.endpoint, access),
+        Service(ecs.EcsClient, settings.ecs_endpoint, access),
+        Service(ces.CesClient, settings.metric_endpoint, access),
+        deque(maxlen=_LOOKUPS_IN_FIVE_MINUTES),
+    )
+    return {name: HuaweiCloud(account, pool.group, settings.metric) for name, pool in settings.all_pools.items()}
+
+
+class _Account(NamedTuple):
+    scaling: Service
+    ecs: Service
+    ces: Service
+    asked_at: deque[float]  # about single servers
 
 
 class HuaweiCloud:
-    def __init__(self, settings: Settings) -> None:
-        user = settings.user
-        access = Access(
-            user.ak.get_secret_value(), user.sk.get_secret_value(), user.project, user.proxy_url, user.ca_file
-        )
-        self._scaling = Service(scaling.AsClient, settings.as_.endpoint, access)
-        self._ecs = Service(ecs.EcsClient, settings.ecs_endpoint, access)
-        self._ces = Service(ces.CesClient, settings.metric_endpoint, access)
-        self._group_id = settings.as_.group
-        self._metric = settings.metric
-        self._asked_at: deque[float] = deque(maxlen=_LOOKUPS_IN_FIVE_MINUTES)
+    def __init__(self, account: _Account, group_id: str, metric: Metric) -> None:
+        self._scaling, self._ecs, self._ces, self._asked_at = account
+        self._group_id = group_id
+        self._metric = metric
 
     def group(self) -> Group:
         answer = self._scaling.call("show_scaling_group", scaling.ShowScalingGroupRequest(self._group_id))
@@ -156,17 +170,21 @@ class HuaweiCloud:
         request = scaling.BatchRemoveScalingInstancesRequest(self._group_id, body)
         self._scaling.call("batch_remove_scaling_instances", request)
 
-    def report_workload(self, value: int, at: float) -> None:
+    def report_workload(self, value: int, at: float, shortfall: int | None = None) -> None:
         metric = self._metric
         dimension = ces.MetricsDimension(name=metric.dimension_name, value=metric.dimension_id or self._group_id)
-        point = ces.CreateMetricDataRequestBody(
-            metric=ces.MetricInfo(namespace=metric.namespace, metric_name=metric.name, dimensions=[dimension]),
-            ttl=metric.report_ttl,
-            collect_time=int(at * 1000),
-            value=value,
-            type="int",
-        )
-        self._ces.call("create_metric_data", ces.CreateMetricDataRequest([point]))
+        points = [
+            ces.CreateMetricDataRequestBody(
+                metric=ces.MetricInfo(namespace=metric.namespace, metric_name=name, dimensions=[dimension]),
+                ttl=metric.report_ttl,
+                collect_time=int(at * 1000),
+                value=number,
+                type="int",
+            )
+            for name, number in ((metric.name, value), (_SHORTFALL_METRIC, shortfall))
+            if number is not None
+        ]
+        self._ces.call("create_metric_data", ces.CreateMetricDataRequest(points))
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 PROTECT_BATCH = 10
@@ -64,15 +64,13 @@ class Flavor:
 
 @dataclass(frozen=True)
 class Fleet:
-    """One look at the cloud."""
+    """One look at a group."""
 
     group: Group
     instances: Sequence[Instance] = ()
-    servers: Mapping[str, Server | None] = field(default_factory=dict)  # None: known to be gone
     flavor: Flavor | None = None
-
-    def is_gone(self, server_id: str | None) -> bool:
-        return self.servers.get(server_id or "", "unknown") is None
+    launch_failure: str | None = None
+    policies: tuple[str, ...] | None = None  # the enabled ones, where that could be read
 
 
 class Cloud(Protocol):
@@ -103,4 +101,4 @@ class Cloud(Protocol):
     def remove(self, ids: Sequence[str]) -> None:
         """Takes the instances out of the group and deletes their servers."""
 
-    def report_workload(self, value: int, at: float) -> None: ...
+    def report_workload(self, value: int, at: float, shortfall: int | None = None) -> None: ...

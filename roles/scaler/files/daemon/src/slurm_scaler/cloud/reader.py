@@ -1,32 +1,40 @@
-"""Puts one whole look at the cloud together from pages and batches, or fails."""
+"""Puts one whole look at a group together from pages and batches, or fails."""
 
 from __future__ import annotations
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable
 
+from ..clock import Clock
 from .connection import CloudError
 from .model import Cloud, Flavor, Fleet, Instance, Server
 
 log = logging.getLogger(__name__)
 
 _SERVERS_PER_CALL = 100
+_POLICIES_FRESH_SECONDS = 60
 
 
 class FleetReader:
-    def __init__(self, cloud: Cloud, page_size: int) -> None:
+    def __init__(self, cloud: Cloud, clock: Clock, page_size: int) -> None:
         self._cloud = cloud
+        self._clock = clock
         self._page_size = page_size
         self._flavors: dict[str, Flavor | None] = {}  # a scaling configuration never changes
+        self._policies: tuple[str, ...] | None = None
+        self._policies_read_at = -math.inf
         self.calls: Counter[str] = Counter()  # by API, since the last read began
 
-    def read(self) -> Fleet:
+    def read(self, unfilled_since: float | None = None) -> tuple[Fleet, dict[str, Server | None]]:
+        """The group, and its members' servers."""
         self.calls.clear()
-        instances = self._instances()
+        policies, instances = self._enabled_policies(), self._instances()
         servers = self.servers(instance.id for instance in instances if instance.id)
-        group = self._cloud.group()  # last, so that `scaling` is no older than the list
-        return Fleet(group, instances, servers, self._flavor(group.configuration_id))
+        group = self._cloud.group()  # after the list, so that `scaling` is no older than it
+        failure = self._launch_failure(unfilled_since) if unfilled_since or group.status == "ERROR" else None
+        return Fleet(group, instances, self._flavor(group.configuration_id), failure, policies), servers
 
     def servers(self, ids: Iterable[str]) -> dict[str, Server | None]:
         wanted = sorted(set(ids))
@@ -36,7 +44,17 @@ class FleetReader:
             found.update(self._cloud.servers(wanted[start : start + _SERVERS_PER_CALL]))
         return found
 
-    def launch_failure(self, since: float | None) -> str | None:
+    def _enabled_policies(self) -> tuple[str, ...] | None:
+        if self._clock.monotonic() - self._policies_read_at >= _POLICIES_FRESH_SECONDS:
+            try:
+                self._policies = tuple(self._cloud.enabled_policies())
+            except CloudError as error:
+                if error.status != 403:  # keys that may not ask must still scale; `scaler verify` tells
+                    raise
+            self._policies_read_at = self._clock.monotonic()
+        return self._policies
+
+    def _launch_failure(self, since: float | None) -> str | None:
         try:
             return self._cloud.launch_failure(since)
         except CloudError:

@@ -38,8 +38,6 @@ def obstacle(job: WaitingJob, now: float) -> str | None:
         return f"it is tied to the nodes of reservation {job.reservation}"
     if not job.reason.startswith(_LACKS_NODES) or "Reserved for maintenance" in job.reason:
         return f"more nodes would not help ({job.reason})"
-    if job.gres:
-        return f"it asks for {job.gres}, and the scaler counts CPUs and memory only"
     return None
 
 

@@ -4,67 +4,76 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import NamedTuple
 
-from .. import hostlist
-from ..slurm.model import Cluster, Node, Partition, Request, Shape, WaitingJob
-from . import eligibility
+from ..slurm import gres
+from ..slurm.model import Cluster, Node, WaitingJob
+from . import eligibility, market
+from .market import Offer
 from .packing import Packer, Placement
 from .quotas import Budget
 from .rooms import Room
+from .routes import Route, Routes
+from .supply import Supply
 
-# No group holds more than 300 nodes. Past that an array only adds to the metric, so its rate is carried on.
-_RATE_MEASURED_BETWEEN_NODES = (100, 400)
-
-
-@dataclass(frozen=True)
-class Supply:
-    """The elastic side, as far as demand needs to know it."""
-
-    partition: str
-    shape: Shape
-    elastic: frozenset[str] = frozenset()  # registered nodes that count toward the maximum
-    resumable: frozenset[str] = frozenset()  # drained by us, and ours to take back
-    booting: int = 0
-    maximum: int | None = None
-    shelved: Mapping[str, str] = field(default_factory=dict)  # why, by job's key
+_LARGEST_GROUP = 300
+# Past what the groups can hold an array only adds to the metric, so its rate is measured from here and carried on.
+_RATE_MEASURED_FROM_NODES = 100
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(NamedTuple):
     job: str
     counts: bool
     new_nodes: int
     reason: str
 
 
+@dataclass
+class Share:
+    """What the queue asks of one pool."""
+
+    nodes: int = 0  # further ones, before the pool's maximum
+    jobs: int = 0  # that those are for
+    booting: int = 0  # of the nodes that are on their way
+
+
 @dataclass(frozen=True)
 class Demand:
-    nodes_needed: int
-    booting_needed: int
+    shares: Mapping[str, Share]  # by pool
     nodes_awaited: frozenset[str]  # registered nodes that some waiting job is going to use
     nodes_only_named: frozenset[str]  # those of them whose job cannot start yet
     ready: frozenset[str]  # keys of the jobs that could start now, on elastic nodes
     verdicts: tuple[Verdict, ...]
 
+    @property
+    def nodes_needed(self) -> int:
+        return sum(share.nodes for share in self.shares.values())
 
-def estimate(cluster: Cluster, supply: Supply, job_wait_time: float, now: float) -> Demand:
-    queue = _Queue(cluster, supply, job_wait_time, now)
+
+def estimate(
+    cluster: Cluster,
+    supplies: Sequence[Supply],
+    job_wait_time: float,
+    now: float,
+    shelved: Mapping[str, str] = MappingProxyType({}),
+) -> Demand:
+    """`supplies` are listed cheapest first. `shelved` says, by job's key, why a job counts for nothing."""
+    if not cluster.waiting:
+        return Demand({supply.pool: Share() for supply in supplies}, frozenset(), frozenset(), frozenset(), ())
+    queue = _Queue(cluster, supplies, job_wait_time, now, shelved)
     in_line = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.key)))
-    verdicts = tuple(queue.judge(job) for job in in_line)
-    hopeful = (job for job in in_line if job.reason != "DependencyNeverSatisfied" and job.key not in supply.shelved)
+    verdicts = tuple(map(queue.judge, in_line))
+    naming = (job for job in in_line if job.request.required_nodes)
+    hopeful = (job for job in naming if job.reason != "DependencyNeverSatisfied" and job.key not in shelved)
     named = frozenset().union(*(job.request.required_nodes for job in hopeful))
     used = frozenset(room.name for room in queue.used if room.name)
-    return Demand(
-        nodes_needed=sum(verdict.new_nodes for verdict in verdicts),
-        booting_needed=sum(room.name is None and not room.new for room in queue.used),
-        nodes_awaited=named | used,
-        nodes_only_named=named - used,
-        ready=frozenset(queue.ready),
-        verdicts=verdicts,
-    )
+    for room in queue.used:
+        if room.name is None and not room.new:
+            queue.shares[room.pool].booting += 1
+    return Demand(queue.shares, named | used, named - used, frozenset(queue.ready), verdicts)
 
 
 @dataclass
@@ -72,177 +81,150 @@ class _Tally:
     """How far one job's copies have been placed."""
 
     copies: int
+    pools: dict[str, int]  # the nodes opened in each
     placed: int = 0
     opened: int = 0
     stopped_by: str | None = None
 
 
 class _Queue:
-    def __init__(self, cluster: Cluster, supply: Supply, job_wait_time: float, now: float) -> None:
-        self._cluster = cluster
-        self._supply = supply
+    def __init__(
+        self, cluster: Cluster, supplies: Sequence[Supply], job_wait_time: float, now: float, shelved: Mapping[str, str]
+    ) -> None:
         self._job_wait_time = job_wait_time
         self._now = now
-        self._new_node = Room.empty(None, supply.shape, frozenset([supply.partition]), new=True)
-        self._usable = sorted(self._usable_nodes(), key=self._preference) if cluster.waiting else []
-        booting = (replace(self._new_node, new=False) for _index in range(supply.booting))
-        self._packer = Packer(cluster.config, [*map(_free_room, self._usable), *booting], self._new_node)
+        self._shelved = shelved
+        self._offers = {supply.pool: Offer(supply) for supply in supplies}
+        self._price_of = {name: supply.price for supply in supplies for name in supply.elastic}
+        usable = sorted(_usable_nodes(cluster, supplies), key=self._preference)
+        self._stable = [node for node in usable if node.name not in self._price_of]
+        booting = (replace(o.node, new=False) for o in self._offers.values() for _index in range(o.supply.booting))
+        self._packer = Packer(cluster.config, [*map(_free_room, usable), *booting])
+        self._routes = Routes(cluster, list(self._offers.values()), self._stable, now)
         self._budget = Budget(cluster.limits, cluster.free_licences)
+        self._most_nodes = max(sum(supply.maximum or 0 for supply in supplies), _LARGEST_GROUP)
         self._started = Counter(job.array_id for job in cluster.placed if job.array_id)
         self._throttles = {job.array_id: job.throttle for job in cluster.waiting if job.throttle}
         self._someone_blocks: set[str] = set()
         self._components: dict[str, set[Room]] = {}
-        self._least_new_nodes: dict[Request, int] = {}
+        self.shares = {supply.pool: Share() for supply in supplies}
         self.used: set[Room] = set()
         self.ready: set[str] = set()
 
     def judge(self, job: WaitingJob) -> Verdict:
-        partitions = self._open_partitions(job)
-        tally = _Tally(self._startable_copies(job))
-        obstacle = eligibility.obstacle(job, self._now) or self._supply.shelved.get(job.key)
-        if not obstacle and not tally.copies:
-            obstacle = f"its array already runs the {self._throttles[job.array_id]} tasks that it may"
-        if obstacle:
+        if obstacle := eligibility.obstacle(job, self._now) or self._shelved.get(job.key):
             return Verdict(job.id, False, 0, obstacle)
+        throttle = self._throttles.get(job.array_id)
+        tally = _Tally(min(job.copies, throttle - self._started[job.key]) if throttle else job.copies, {})
+        if tally.copies <= 0:
+            return Verdict(job.id, False, 0, f"its array already runs the {throttle} tasks that it may")
 
-        cannot_buy = self._cannot_buy(job)
-        if cannot_buy or len(partitions) > 1:
-            for partition in partitions:
-                self._place_copies(job, partition, tally, may_open=False)
-        if not cannot_buy:
-            self._place_copies(job, self._cluster.partitions[self._supply.partition], tally, may_open=True)
+        route = self._routes.of(job)
+        if self._job_wait_time and route.outlets and self._now - (job.eligible_at or 0) < self._job_wait_time:
+            route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self._job_wait_time:g} s)")
+        self._place_copies(job, route, tally)
+        if job.array_id:
+            self._started[job.array_id] += tally.placed
+        for pool, count in tally.pools.items():
+            self.shares[pool].nodes += count
+            self.shares[pool].jobs += 1
 
-        rest = f" for {tally.placed} array tasks" if job.copies > 1 else ""
-        rest += f"; beyond them {tally.stopped_by}" if tally.stopped_by and tally.placed else ""
-        if tally.opened:
-            return Verdict(
-                job.id, True, tally.opened, f"it needs {tally.opened} more node{'s' * (tally.opened > 1)}{rest}"
-            )
-        if tally.placed == tally.copies or (tally.placed and tally.stopped_by):
-            return Verdict(job.id, True, 0, f"it fits on nodes that are free or already counted{rest}")
-        self._let_block(job, partitions)
-        return Verdict(job.id, False, 0, tally.stopped_by or cannot_buy or self._misfit(job))
+        if tally.opened or tally.placed == tally.copies or (tally.placed and tally.stopped_by):
+            return Verdict(job.id, True, tally.opened, _how_it_counts(job, tally))
+        self._let_block(job, route)
+        return Verdict(job.id, False, 0, tally.stopped_by or route.refusal)
 
-    def _place_copies(self, job: WaitingJob, partition: Partition, tally: _Tally, may_open: bool) -> None:
-        request, limited = self._as_run_in(job, partition), self._budget.applies_to(job, partition)
+    def _place_copies(self, job: WaitingJob, route: Route, tally: _Tally) -> None:
         # Slurm gives each component of a heterogeneous job nodes of its own.
         siblings = self._components.setdefault(job.heterogeneous_id, set()) if job.heterogeneous_id else set()
-        first_mark, placed_before = None, tally.placed
-        while tally.placed < tally.copies and (placement := self._packer.find(request, partition, may_open, siblings)):
-            cpus = self._packer.cpus_of(placement) if limited else 0
-            if limited and (limit := self._budget.spend(job, partition, placement.tasks, cpus)):
-                tally.stopped_by = limit
-                break
-            if placement.opened and tally.opened >= _RATE_MEASURED_BETWEEN_NODES[bool(first_mark)]:
-                if first_mark and self._budget.runs_out_for(job, partition):
-                    tally.stopped_by = "it is not followed, since no group holds that many"
+        first_mark = None
+        while tally.placed < tally.copies and (placement := self._find(route, siblings)):
+            partition = placement.partition
+            if self._budget.applies_to(job, partition):
+                tally.stopped_by = self._budget.spend(job, partition, placement.tasks, self._packer.cpus_of(placement))
+                if tally.stopped_by and len(route.partitions) > 1:  # the limit may be that partition's alone
+                    route = _without(route, partition.name)
+                    continue
+                if tally.stopped_by:
                     break
-                if first_mark:
-                    nodes, copies = tally.opened - first_mark.opened, tally.placed - first_mark.placed
-                    tally.opened += math.ceil((tally.copies - tally.placed) * nodes / copies)
-                    tally.placed = tally.copies
+            if placement.opened and tally.opened >= _RATE_MEASURED_FROM_NODES:
+                first_mark = first_mark or replace(tally)
+                if tally.opened - first_mark.opened >= self._most_nodes:
+                    self._carry_on(job, placement, tally, first_mark)
                     break
-                first_mark = replace(tally)
             self._take(job, placement, tally)
             if job.heterogeneous_id:
                 siblings.update(placement.tasks)
-        if job.array_id:
-            self._started[job.array_id] += tally.placed - placed_before
+
+    def _find(self, route: Route, avoid: Container[Room]) -> Placement | None:
+        # The one outlet of a job in one partition takes the free nodes first by itself.
+        if len(route.partitions) > 1 or not route.outlets or not route.outlets[0].alone:
+            for partition, request in route.partitions:
+                if placement := self._packer.find(request, partition, None, avoid):
+                    return placement
+        return market.find(self._packer, route.outlets, avoid)
 
     def _take(self, job: WaitingJob, placement: Placement, tally: _Tally) -> None:
         self._packer.take(placement)
         self.used.update(placement.tasks)
-        if not tally.placed and (job.eligible_at or 0) <= self._now:
+        for room in placement.opened:
+            self._offers[room.pool].left -= 1
+            tally.pools[room.pool] = tally.pools.get(room.pool, 0) + 1
+            tally.opened += 1
+        if self._price_of and not tally.placed and (job.eligible_at or 0) <= self._now:
             names = [room.name for room in placement.tasks]
-            if all(names) and not self._supply.elastic.isdisjoint(names):
+            if all(names) and not self._price_of.keys().isdisjoint(names):
                 self.ready.add(job.key)
         tally.placed += 1
-        tally.opened += len(placement.opened)
 
-    def _let_block(self, job: WaitingJob, partitions: list[Partition]) -> None:
+    def _carry_on(self, job: WaitingJob, next_one: Placement, tally: _Tally, first_mark: _Tally) -> None:
+        if self._budget.runs_out_for(job, next_one.partition):
+            tally.stopped_by = "it is not followed, since no group holds that many"
+            return
+        nodes, copies = tally.opened - first_mark.opened, tally.placed - first_mark.placed
+        more, pool = math.ceil((tally.copies - tally.placed) * nodes / copies), next_one.opened[-1].pool
+        tally.pools[pool] = tally.pools.get(pool, 0) + more
+        tally.opened, tally.placed = tally.opened + more, tally.copies
+
+    def _let_block(self, job: WaitingJob, route: Route) -> None:
         """Slurm saves idle stable nodes for the job at the head of their line, so later jobs cannot count on them."""
-        names = {partition.name for partition in partitions} - self._someone_blocks
+        names = {partition.name for partition, _request in route.partitions} - self._someone_blocks
         if job.reason == "Resources" and job.request.min_nodes > 1 and names:
             self._someone_blocks |= names
-            idle = [node.name for node in self._stable() if not node.cpus_used and node.partitions & names]
+            idle = [node.name for node in self._stable if not node.cpus_used and node.partitions & names]
             self._packer.close(idle[: job.request.min_nodes])
 
-    def _open_partitions(self, job: WaitingJob) -> list[Partition]:
-        known = (self._cluster.partitions[name] for name in job.partitions if name in self._cluster.partitions)
-        return [partition for partition in known if not eligibility.partition_obstacle(job, partition)]
+    def _preference(self, node: Node) -> tuple[bool, bool, bool, float, float]:
+        """What is paid for anyway comes first, so that the dearest nodes and those nearest to release stay unused."""
+        price = self._price_of.get(node.name)
+        return (price is not None, not node.cpus_used, node.drained, price or 0, -(node.last_busy_at or 0))
 
-    def _startable_copies(self, job: WaitingJob) -> int:
-        throttle = self._throttles.get(job.array_id)
-        return max(min(job.copies, throttle - self._started[job.key]), 0) if throttle else job.copies
 
-    def _cannot_buy(self, job: WaitingJob) -> str | None:
-        partition, maximum = self._cluster.partitions.get(self._supply.partition), self._supply.maximum
-        if partition is None or partition.name not in job.partitions:
-            return f"it waits in {','.join(job.partitions)}, and only {self._supply.partition} grows"
-        if obstacle := eligibility.partition_obstacle(job, partition):
-            return obstacle
-        if self._job_wait_time and self._now - (job.eligible_at or 0) < self._job_wait_time:
-            return f"it has waited less than job-wait-time ({self._job_wait_time:g} s)"
-        for reservation in self._cluster.reservations:
-            if reservation.covers(partition.name) and reservation.stands_in_the_way(job, self._now):
-                return f"it would run into reservation {reservation.name}, which takes new nodes too"
-        if (
-            maximum is not None
-            and (least := self._new_nodes_at_best(self._as_run_in(job, partition), partition)) > maximum
-        ):
-            return f"it needs {least} elastic node{'s' * (least > 1)}, and the group can give {maximum}"
-        return None
-
-    def _new_nodes_at_best(self, request: Request, partition: Partition) -> int:
-        """With every stable node idle. Zero for a job that fits nowhere, which is told so elsewhere."""
-        if request not in self._least_new_nodes:
-            count = self._packer.new_nodes_alone(request, partition)
-            if count is None or count > (self._supply.maximum or 0):
-                found = self._idle_cluster.find(replace(request, required_nodes=frozenset()), partition, may_open=True)
-                count = len(found.opened) if found else 0
-            self._least_new_nodes[request] = count
-        return self._least_new_nodes[request]
-
-    @cached_property
-    def _idle_cluster(self) -> Packer:
-        rooms = (Room.empty(node.name, node.shape, node.partitions) for node in self._stable())
-        return Packer(self._cluster.config, rooms, self._new_node)
-
-    def _misfit(self, job: WaitingJob) -> str:
-        if job.request.required_nodes:
-            return f"it is tied to {hostlist.fold(job.request.required_nodes)}"
-        shape = self._supply.shape
-        features = f", features {','.join(sorted(shape.features)) or 'none'}" if job.request.constraint else ""
-        return f"it does not fit elastic nodes ({shape}{features})"
-
-    def _as_run_in(self, job: WaitingJob, partition: Partition) -> Request:
-        request = job.request
-        if partition.exclusive:
-            request = replace(request, exclusive=True)
-        # A job in one partition shows that partition's default memory. One in several shows none.
-        default = partition.default_memory or self._cluster.config.default_memory
-        if default and len(job.partitions) > 1 and not (request.memory_per_node or request.memory_per_cpu):
-            request = replace(request, memory_per_node=default.per_node, memory_per_cpu=default.per_cpu)
-        for reservation in self._cluster.reservations:
-            if not reservation.active and reservation.stands_in_the_way(job, self._now):
-                excluded = request.excluded_nodes | reservation.nodes if request.excluded_nodes else reservation.nodes
-                request = replace(request, excluded_nodes=excluded)
-        return request
-
-    def _usable_nodes(self) -> Iterator[Node]:
-        for node in self._cluster.nodes.values():
-            takes_jobs = not node.drained or node.name in self._supply.resumable
-            if node.up and takes_jobs and node.name not in self._cluster.reserved_now:
-                yield node
-
-    def _stable(self) -> Iterator[Node]:
-        return (node for node in self._usable if node.name not in self._supply.elastic)
-
-    def _preference(self, node: Node) -> tuple[bool, bool, bool, float]:
-        """What is paid for anyway comes first, so that the nodes nearest to release stay unused."""
-        return (node.name in self._supply.elastic, not node.cpus_used, node.drained, -(node.last_busy_at or 0))
+def _usable_nodes(cluster: Cluster, supplies: Sequence[Supply]) -> list[Node]:
+    resumable = frozenset().union(*(supply.resumable for supply in supplies))
+    return [
+        node
+        for node in cluster.nodes.values()
+        if node.up and (not node.drained or node.name in resumable) and node.name not in cluster.reserved_now
+    ]
 
 
 def _free_room(node: Node) -> Room:
     cpus, memory = node.shape.cpus - node.cpus_used, node.shape.memory - node.memory_used
-    return Room(node.name, node.shape, node.partitions, cpus, memory, owner=node.owner)
+    free = gres.less(node.shape.gres, node.gres_used)
+    return Room(node.name, node.shape, node.partitions, cpus, memory, free, owner=node.owner)
+
+
+def _without(route: Route, name: str) -> Route:
+    partitions = [pair for pair in route.partitions if pair[0].name != name]
+    return Route(partitions, [outlet for outlet in route.outlets if outlet.partition.name != name], route.refusal)
+
+
+def _how_it_counts(job: WaitingJob, tally: _Tally) -> str:
+    rest = f" for {tally.placed} array tasks" if job.copies > 1 else ""
+    if tally.stopped_by:
+        rest += f"; beyond them {tally.stopped_by}"
+    if not tally.opened:
+        return f"it fits on nodes that are free or already counted{rest}"
+    of = f" of pool {' and '.join(tally.pools)}" if any(tally.pools) else ""
+    return f"it needs {tally.opened} more node{'s' * (tally.opened > 1)}{of}{rest}"

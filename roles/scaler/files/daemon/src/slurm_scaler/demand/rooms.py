@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..slurm.gres import Gres
 from ..slurm.model import Shape
 
 _BLOCK = 64
@@ -19,15 +20,19 @@ class Room:
     partitions: frozenset[str]
     cpus: int
     memory: int
+    gres: tuple[Gres, ...] = ()
+    pool: str = ""  # of a node that has yet to register
     new: bool = False
     owner: str = ""
 
     @classmethod
-    def empty(cls, name: str | None, shape: Shape, partitions: frozenset[str], new: bool = False) -> Room:
-        return cls(name, shape, partitions, shape.cpus, shape.memory, new)
+    def empty(
+        cls, name: str | None, shape: Shape, partitions: frozenset[str], pool: str = "", new: bool = False
+    ) -> Room:
+        return cls(name, shape, partitions, shape.cpus, shape.memory, shape.gres, pool, new)
 
     def another(self) -> Room:
-        return Room.empty(None, self.shape, self.partitions, self.new)
+        return Room.empty(None, self.shape, self.partitions, self.pool, self.new)
 
 
 class Rooms(list[Room]):

@@ -29,6 +29,26 @@ class Action:
         """Empty for what must not wait, such as growth."""
         return frozenset()
 
+    @property
+    def kind(self) -> Kind:
+        return (type(self), "")
+
+
+Kind = tuple[type[Action], str]  # periods and locks hold for each pool by itself
+
+
+@dataclass(frozen=True)
+class GroupAction(Action):
+    pool: str
+
+    @property
+    def kind(self) -> Kind:
+        return (type(self), self.pool)
+
+    @property
+    def group(self) -> str:
+        return f"pool {self.pool}" if self.pool else "the group"
+
 
 @dataclass(frozen=True)
 class CreatePlaceholders(Action):
@@ -78,7 +98,7 @@ class Label(Action):
 
 
 @dataclass(frozen=True)
-class Protect(Action):
+class Protect(GroupAction):
     instance_ids: tuple[str, ...]
     duties = frozenset([Duty.DISCOVER])
 
@@ -87,20 +107,20 @@ class Protect(Action):
 
 
 @dataclass(frozen=True)
-class SetDesired(Action):
+class SetDesired(GroupAction):
     before: int
     number: int
 
     def __str__(self) -> str:
-        return f"{'raise' if self.number > self.before else 'lower'} the group from {self.before} to {self.number}"
+        return f"{'raise' if self.number > self.before else 'lower'} {self.group} from {self.before} to {self.number}"
 
 
 @dataclass(frozen=True)
-class SetEnabled(Action):
+class SetEnabled(GroupAction):
     enabled: bool
 
     def __str__(self) -> str:
-        return f"{'enable' if self.enabled else 'pause'} the group"
+        return f"{'enable' if self.enabled else 'pause'} {self.group}"
 
 
 @dataclass(frozen=True)
@@ -151,17 +171,17 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Remove(Action):
+class Remove(GroupAction):
     targets: tuple[Target, ...]
 
     @classmethod
-    def of(cls, *targets: Target) -> Remove:
+    def of(cls, pool: str, *targets: Target) -> Remove:
         names: dict[str, list[str]] = {}
         for target in targets:
             names.setdefault(target.reason, []).append(target.name)
         if len(names) == 1:
-            return cls(targets[0].reason, targets)
-        return cls("; ".join(f"{', '.join(group)}: {reason}" for reason, group in names.items()), targets)
+            return cls(targets[0].reason, pool, targets)
+        return cls("; ".join(f"{', '.join(group)}: {reason}" for reason, group in names.items()), pool, targets)
 
     @property
     def duties(self) -> frozenset[Duty]:
@@ -181,12 +201,13 @@ class DeleteNode(Action):
 
 
 @dataclass(frozen=True)
-class ReportWorkload(Action):
+class ReportWorkload(GroupAction):
     value: int
+    shortfall: int | None = None  # only where a policy grows the group
     duties = frozenset([Duty.REPORT])
 
     def __str__(self) -> str:
-        return f"report workload {self.value}"
+        return f"report workload {self.value}" + (f" of {self.group}" if self.pool else "")
 
 
 # These recur whatever happens, so they are neither news nor a sign that something is under way.

@@ -1,48 +1,67 @@
-"""What an operator should know of a situation."""
+"""What an operator should know."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .. import hostlist
+from ..demand.estimate import Demand
+from ..slurm.model import Cluster, Node
+from ..state import Memory
 from . import outsiders, placeholders, shrinking, stalls
 from .members import Standing
+from .rules import Rules
 from .situation import Situation
 
 _LEAK_SUSPECTED_SECONDS = 900
 
 
-def about(situation: Situation) -> Iterator[str]:
-    yield from _about_the_whole(situation)
+def is_plausible(cluster: Cluster, rules: Rules) -> bool:
+    return not rules.stable_nodes or not cluster.nodes.keys().isdisjoint(rules.stable_nodes)
+
+
+def about(
+    situations: Sequence[Situation], demand: Demand, memory: Memory, other_nodes: int, strangers: Sequence[Node]
+) -> Iterator[str]:
+    snapshot, rules = situations[0].snapshot, situations[0].rules
+    orders = snapshot.orders
+    if orders.paused:
+        yield f"{orders.paused} is paused until `scaler resume`" + (f": {orders.reason}" if orders.reason else "")
+    for situation in situations:
+        if situation.brake and orders.paused != "everything":
+            yield situation.pool.about(f"no node is bought: {situation.brake}")
+    room, maximum = sum(each.maximum for each in situations), sum(each.group.maximum for each in situations)
+    if room < maximum:
+        owner = "pools'" if len(situations) > 1 else "group's"
+        yield (
+            f"Slurm has room for {room} of the {owner} {maximum} nodes; set "
+            f"MaxNodeCount={placeholders.slots_needed(other_nodes, maximum)} in slurm.conf"
+        )
+    if not is_plausible(snapshot.cluster, rules):
+        yield "Slurm lists none of slurm.stable-nodes, so its answer is not trusted and nothing is removed"
+    elif absent := rules.stable_nodes.difference(snapshot.cluster.nodes):
+        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
+    if stalls.shelved(memory.stalls, snapshot.now):
+        yield "some jobs did not start on nodes that fit them, and buy none for now; see `scaler demand`"
+    for situation in situations:
+        yield from map(situation.pool.about, _about_a_pool(situation, demand))
+    yield from outsiders.warnings(strangers, snapshot)
+
+
+def _about_a_pool(situation: Situation, demand: Demand) -> Iterator[str]:
+    if shrinking.many_look_dead(situation):
+        yield "many nodes look dead at once, so they are removed only slowly; check the network and slurmctld"
+    group = situation.group
+    worn = [*situation.doomed, *filter(situation.is_outdated, situation.having(Standing.IDLE))]
+    if worn and group.minimum == group.maximum:
+        yield f"{worn[0].name} cannot be replaced, because the group's minimum equals its maximum"
+    elif worn and situation.grows_by_policy and len(situation.staying) <= group.minimum:
+        yield f"{worn[0].name} cannot be replaced until the group's policy grows it past its minimum"
     for member in situation.having(Standing.LEFT_ALONE, Standing.AILING):
         yield f"{member.name} is {member.standing.value}: {member.detail}"
     for member in situation.having(Standing.IDLE):
-        if member.name in situation.demand.nodes_only_named and situation.idle_for(member) >= situation.pool.idle_time:
+        if member.name in demand.nodes_only_named and situation.idle_for(member) >= situation.pool.idle_time:
             yield f"{member.name} is idle, and kept only because a job that cannot start yet names it"
     for instance_id, at in situation.memory.removed_at.items():
         if situation.now - at > _LEAK_SUSPECTED_SECONDS:
             yield f"server {instance_id} still exists after its removal, and is billed; look at it in ECS"
-    yield from filter(None, (outsiders.warning(node, situation.snapshot) for node in situation.outsiders))
-
-
-def _about_the_whole(situation: Situation) -> Iterator[str]:
-    group, orders = situation.group, situation.snapshot.orders
-    if orders.paused:
-        yield f"{orders.paused} is paused until `scaler resume`" + (f": {orders.reason}" if orders.reason else "")
-    if situation.brake and orders.paused != "everything":
-        yield f"no node is bought: {situation.brake}"
-    if situation.maximum < group.maximum:
-        yield (
-            f"Slurm has room for {situation.maximum} of the group's {group.maximum} nodes; set "
-            f"MaxNodeCount={placeholders.slots_needed(situation.other_nodes, group.maximum)} in slurm.conf"
-        )
-    if not situation.plausible:
-        yield "Slurm lists none of slurm.stable-nodes, so its answer is not trusted and nothing is removed"
-    elif absent := situation.pool.stable_nodes - situation.cluster.nodes.keys():
-        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
-    if stalls.shelved(situation.memory.stalls, situation.now):
-        yield "some jobs did not start on nodes that fit them, and buy none for now; see `scaler demand`"
-    if shrinking.many_look_dead(situation):
-        yield "many nodes look dead at once, so they are removed only slowly; check the network and slurmctld"
-    if situation.doomed and group.minimum == group.maximum:
-        yield f"{situation.doomed[0].name} cannot be replaced, because the group's minimum equals its maximum"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..slurm.model import Cluster
-from . import marks, placeholders
+from ..slurm.model import Node
+from . import marks
 from .actions import Action, RenewLease
 from .snapshot import Snapshot
 
@@ -13,14 +13,14 @@ _RENEWAL_SECONDS = 60
 _LEASE_SECONDS = 180
 
 
-def other_scaler(cluster: Cluster, host: str, now: float) -> str | None:
-    leases = filter(None, map(marks.lease_on, placeholders.in_cluster(cluster)))
+def other_scaler(slots: Sequence[Node], host: str, now: float) -> str | None:
+    leases = filter(None, map(marks.lease_on, slots))
     rivals = (holder for holder, at in leases if holder != host and abs(now - at) < _LEASE_SECONDS)
     return next((f"the scaler on {holder}" for holder in rivals), None)
 
 
 def renew(snapshot: Snapshot, prompt: bool) -> Iterator[Action]:
-    for slot in placeholders.in_cluster(snapshot.cluster)[:1]:
+    for slot in snapshot.slots[:1]:
         host, at = marks.lease_on(slot) or ("", 0)
         text = marks.lease(snapshot.host, snapshot.now)
         if prompt:

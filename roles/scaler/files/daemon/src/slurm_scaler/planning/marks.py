@@ -8,6 +8,9 @@ from enum import Enum
 
 from ..slurm.model import Node
 
+_REASON = re.compile(r"scaler: (idle|removing|lost) instance ([\w-]+)")
+_LABEL = re.compile(r'\{"scaler-instance": "([\w-]+)"\}')
+
 
 class Hold(Enum):
     """Why we have taken a node out of service."""
@@ -23,7 +26,7 @@ def reason(hold: Hold, instance_id: str) -> str:
 
 def hold_on(node: Node) -> tuple[Hold, str] | None:
     """Our hold and its instance. On 24.11 a reason outlives the drain, so the state must agree."""
-    match = re.fullmatch(r"scaler: (idle|removing|lost) instance ([\w-]+)", node.reason)
+    match = _REASON.fullmatch(node.reason) if node.reason else None
     return (Hold(match[1]), match[2]) if match and (node.drained or "DOWN" in node.state) else None
 
 
@@ -33,16 +36,16 @@ def label(instance_id: str) -> str:
 
 
 def labelled_instance(node: Node) -> str | None:
-    match = re.fullmatch(r'\{"scaler-instance": "([\w-]+)"\}', node.extra)
+    match = _LABEL.fullmatch(node.extra)
     return match[1] if match else None
 
 
 def instance_of(node: Node) -> str | None:
     """The instance that this node was last known to be."""
-    if not node.extra and not node.reason:
-        return None
-    hold = hold_on(node)
-    return labelled_instance(node) or (hold[1] if hold else None)
+    if labelled := node.extra and labelled_instance(node):
+        return labelled
+    hold = node.reason and hold_on(node)
+    return hold[1] if hold else None
 
 
 def lease(host: str, now: float) -> str:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from ..cloud.model import Fleet, Instance, Server
+from ..cloud.model import Instance, Server
 from ..slurm.model import Node
 from . import marks, placeholders
 
@@ -14,6 +14,7 @@ from . import marks, placeholders
 _CLOCK_SKEW_SECONDS = 300
 
 
+@lru_cache(maxsize=32768)
 def plain(name: str) -> str:
     """A server's name as its own system may write it."""
     return name.partition(".")[0].lower().replace("_", "-")
@@ -40,9 +41,11 @@ def may_be(node: Node, instance: Instance) -> bool:
     return (node.booted_at or 0) > (instance.joined_at or 0)
 
 
-def match(fleet: Fleet, nodes: Mapping[str, Node]) -> dict[str, Node]:
+def match(
+    instances: Sequence[Instance], servers: Mapping[str, Server | None], nodes: Mapping[str, Node]
+) -> dict[str, Node]:
     """Nodes by instance key: by host name, else by address, else by our label."""
-    if not fleet.instances:
+    if not instances:
         return {}
     by_name: dict[str, list[Node]] = defaultdict(list)
     by_address: dict[str, list[Node]] = defaultdict(list)
@@ -66,11 +69,11 @@ def match(fleet: Fleet, nodes: Mapping[str, Node]) -> dict[str, Node]:
 
     matched: dict[str, Node] = {}
     taken: set[str] = set()
-    newest_first = sorted(fleet.instances, key=lambda instance: -(instance.joined_at or 0))
+    newest_first = sorted(instances, key=lambda instance: -(instance.joined_at or 0))
     for candidates in (named, addressed, labelled):
         for instance in newest_first:
             if instance.key and instance.key not in matched:
-                found = candidates(instance, fleet.servers.get(instance.key))
+                found = candidates(instance, servers.get(instance.key))
                 free = [node for node in found if node.name not in taken and not _is_left_over(node, instance)]
                 if free:
                     matched[instance.key] = max(free, key=lambda node: (node.started_at or 0, node.name))

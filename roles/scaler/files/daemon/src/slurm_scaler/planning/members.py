@@ -8,10 +8,11 @@ from functools import cached_property
 
 from ..cloud.model import Instance
 from ..slurm.model import Node
-from ..state import Memory
+from ..state import GroupMemory
 from . import marks, matching
 from .marks import Hold
-from .snapshot import Pool, Snapshot
+from .rules import Pool, Rules
+from .snapshot import Snapshot
 
 # Slurm drains a node by itself for these. Any other reason is an operator's, and is respected.
 _SLURMS_OWN_REASONS = (
@@ -73,29 +74,24 @@ def drained_by_operator(node: Node) -> bool:
     return node.drained and not by_slurm and marks.hold_on(node) is None
 
 
-def assess(snapshot: Snapshot, pool: Pool, memory: Memory) -> list[Member]:
-    nodes = matching.match(snapshot.fleet, snapshot.cluster.nodes)
-    assessor = _Assessor(snapshot, pool, memory, {node.name for node in nodes.values()})
-    return [assessor.assess(instance, nodes.get(instance.key)) for instance in snapshot.fleet.instances]
+def assess(snapshot: Snapshot, rules: Rules, pool: Pool, memory: GroupMemory) -> list[Member]:
+    assessor, instances = _Assessor(snapshot, rules, pool, memory), snapshot.fleets[pool.name].instances
+    return [assessor.assess(instance, snapshot.node_of.get(instance.key)) for instance in instances]
 
 
 class _Assessor:
-    def __init__(self, snapshot: Snapshot, pool: Pool, memory: Memory, matched: set[str]) -> None:
+    def __init__(self, snapshot: Snapshot, rules: Rules, pool: Pool, memory: GroupMemory) -> None:
         self._snapshot = snapshot
         self._cluster = snapshot.cluster
+        self._rules = rules
         self._pool = pool
         self._memory = memory
-        self._stable_names = matching.plain_names(pool.stable_nodes)
-        self._matched = matched
+        self._stable_names = matching.plain_names(rules.stable_nodes)
 
     @cached_property
     def _unexplained(self) -> list[Node]:
-        return [
-            node
-            for node in self._cluster.nodes.values()
-            if node.name not in self._matched
-            and (node.name in self._cluster.occupied or (node.up and not node.dynamic))
-        ]
+        occupied = self._cluster.occupied
+        return [node for node in self._snapshot.unmatched if node.name in occupied or (node.up and not node.dynamic)]
 
     def assess(self, instance: Instance, node: Node | None) -> Member:
         if self._is_leaving(instance):
@@ -110,10 +106,10 @@ class _Assessor:
         return just_removed or instance.life_cycle.startswith("REMOVING")
 
     def _why_left_alone(self, instance: Instance, node: Node | None) -> str | None:
-        server = self._snapshot.fleet.servers.get(instance.id or "")
+        server = self._snapshot.servers.get(instance.id or "")
         if instance.added_by_hand:
             return "it was added to the group by hand"
-        if (node and node.name in self._pool.stable_nodes) or matching.names_of(instance, server) & self._stable_names:
+        if (node and node.name in self._rules.stable_nodes) or matching.names_of(instance, server) & self._stable_names:
             return "it is a stable node"
         if "STANDBY" in instance.life_cycle:
             return "it was put on standby"
@@ -128,9 +124,11 @@ class _Assessor:
         return None
 
     def _unregistered(self, instance: Instance) -> Member:
+        if instance.life_cycle == "INSERVICE" and self._snapshot.is_gone(instance.id):
+            return Member(instance, None, Standing.FAULTY, "its server is gone")  # a spot server may go at any time
         if not self._overdue(instance):
             return Member(instance, None, Standing.BOOTING, troubled=True)
-        if instance.id not in self._snapshot.fleet.servers:
+        if instance.id not in self._snapshot.servers:
             return Member(instance, None, Standing.LEFT_ALONE, "it has no node, and ECS says nothing of it", True)
         suspect = next((node for node in self._unexplained if matching.may_be(node, instance)), None)
         if suspect:
@@ -138,12 +136,12 @@ class _Assessor:
             return Member(instance, None, Standing.LEFT_ALONE, detail, troubled=True)
         if instance.id in self._memory.registered:
             return Member(instance, None, Standing.FAULTY, "its node has vanished from Slurm", True, looks_dead=True)
-        detail = f"it did not register in {self._pool.register_timeout / 60:g} minutes; does its image run slurmd -Z?"
+        detail = f"it did not register in {self._rules.register_timeout / 60:g} minutes; does its image run slurmd -Z?"
         return Member(instance, None, Standing.FAULTY, detail, troubled=True, never_worked=True)
 
     def _registered(self, instance: Instance, node: Node) -> Member:
         hold, held_instance = marks.hold_on(node) or (None, None)
-        if self._snapshot.fleet.is_gone(instance.id):
+        if self._snapshot.is_gone(instance.id):
             return Member(instance, node, Standing.FAULTY, "its server is gone")
         if hold is Hold.REMOVING and held_instance == instance.id:
             return Member(instance, node, Standing.CONDEMNED, "its removal had been decided")
@@ -157,7 +155,7 @@ class _Assessor:
         if hold is not None and (node.up or held_instance != instance.id or hold is Hold.LOST):
             return Member(instance, node, Standing.DRAINED)
         if not node.up or node.drained:
-            overdue = self._troubled_for(instance) >= self._pool.down_timeout
+            overdue = self._troubled_for(instance) >= self._rules.down_timeout
             detail = f"its node {'stays' if overdue else 'is'} {'down' if node.down else 'unusable'}"
             standing = Standing.FAULTY if overdue else Standing.AILING
             return Member(
@@ -173,7 +171,7 @@ class _Assessor:
     def _overdue(self, instance: Instance) -> bool:
         """By the cloud's timestamp and by our own count, so that neither clock can condemn a booting server alone."""
         age = self._snapshot.now - (instance.joined_at or 0)
-        return min(age, self._troubled_for(instance)) >= self._pool.register_timeout
+        return min(age, self._troubled_for(instance)) >= self._rules.register_timeout
 
     def _troubled_for(self, instance: Instance) -> float:
         now = self._snapshot.now

@@ -1,4 +1,4 @@
-"""Nodes that are neither stable nor in the group: ours that are gone, and other people's."""
+"""Nodes that are neither stable nor in a group: ours that are gone, and other people's."""
 
 from __future__ import annotations
 
@@ -6,22 +6,20 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..slurm.model import Node
-from . import marks, matching, placeholders
+from . import marks, matching
 from .actions import Action, DeleteNode, Resume, SetDown
 from .marks import Hold
-from .members import Member
-from .snapshot import Pool, Snapshot
+from .rules import Rules
+from .snapshot import Snapshot
 
 
-def find(snapshot: Snapshot, pool: Pool, members: Sequence[Member]) -> list[Node]:
-    known = pool.stable_nodes.union(member.node.name for member in members if member.node)
-    partitions = {pool.partition, pool.stable_partition}
+def find(snapshot: Snapshot, rules: Rules) -> list[Node]:
+    partitions = {*rules.partitions, rules.stable_partition}
     return [
         node
-        for node in snapshot.cluster.nodes.values()
-        if node.name not in known
-        and not placeholders.is_placeholder(node)
-        and (not node.partitions or node.partitions & partitions or marks.instance_of(node))
+        for node in snapshot.unmatched
+        if node.name not in rules.stable_nodes
+        and (not node.partitions or not node.partitions.isdisjoint(partitions) or marks.instance_of(node))
     ]
 
 
@@ -33,7 +31,7 @@ def settle(node: Node, snapshot: Snapshot) -> Iterator[Action]:
             yield from set_down(node, instance_id or "unknown")
         elif node.name not in snapshot.cluster.reserved:  # deleting its node would delete a reservation
             yield DeleteNode("its server is gone", node.name)
-    elif marks.hold_on(node) == (Hold.IDLE, instance_id) and snapshot.fleet.servers.get(instance_id or ""):
+    elif instance_id and marks.hold_on(node) == (Hold.IDLE, instance_id) and snapshot.servers.get(instance_id):
         yield Resume("someone took its server out of the group, so it is no longer ours to drain", node.name)
 
 
@@ -43,25 +41,28 @@ def set_down(node: Node, instance_id: str) -> Iterator[Action]:
         yield SetDown("its server is gone", node.name, instance_id)
 
 
-def warning(node: Node, snapshot: Snapshot) -> str | None:
-    hold = marks.hold_on(node)
-    if is_gone(node, snapshot) or (hold and hold[0] is Hold.REMOVING):
-        return None
-    if any(not instance.key and matching.started_since(node, instance) for instance in snapshot.fleet.instances):
-        return None  # it may be an instance that the group cannot name yet
+def warnings(nodes: Sequence[Node], snapshot: Snapshot) -> Iterator[str]:
     advice = "it is neither in the scaling group nor in slurm.stable-nodes, and is left alone"
-    if "DOWN" in node.state:
-        return f"node:[{node.name}] is DOWN; {advice}"
-    return f"node:[{node.name}] status isn't DOWN; {advice}. If it is a stable node, add it there"
+    nameless = [instance for instance in snapshot.instances if not instance.key]
+    for node in nodes:
+        hold = marks.hold_on(node)
+        if is_gone(node, snapshot) or (hold and hold[0] is Hold.REMOVING):
+            continue
+        if nameless and any(matching.started_since(node, instance) for instance in nameless):
+            continue  # it may be an instance that the group cannot name yet
+        if "DOWN" in node.state:
+            yield f"node:[{node.name}] is DOWN; {advice}"
+        else:
+            yield f"node:[{node.name}] status isn't DOWN; {advice}. If it is a stable node, add it there"
 
 
 def is_gone(node: Node, snapshot: Snapshot) -> bool:
     if not node.dynamic:
         return False
     if instance_id := marks.instance_of(node):
-        return snapshot.fleet.is_gone(instance_id)
+        return snapshot.is_gone(instance_id)
     # A server that came and went while no scaler ran: it has the group's kind of name, and Slurm has given up on it.
     if not {"DOWN", "NOT_RESPONDING"} <= node.state or node.drained:
         return False
-    prefix = matching.plain(snapshot.fleet.group.configuration_name)
-    return bool(prefix and re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.plain(node.name)))
+    prefixes = filter(None, (matching.plain(fleet.group.configuration_name) for fleet in snapshot.fleets.values()))
+    return any(re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.plain(node.name)) for prefix in prefixes)

@@ -1,4 +1,4 @@
-"""Nodes in state FUTURE that stand for those the group may yet hold.
+"""Nodes in state FUTURE that stand for those that the groups may yet hold.
 
 Slurm refuses at submission a job that its present nodes could never run. With these it accepts the
 job, and later runs it on real nodes.
@@ -8,36 +8,40 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ..slurm import gres
 from ..slurm.model import Cluster, Node, Shape
 from . import marks
 from .actions import Action, CreatePlaceholders, DeletePlaceholders, ResetPlaceholders
 
-_NAME = re.compile(r"scaler-slot-[0-9a-f]{4}x-\d+")
+_PREFIX = "scaler-slot-"
+_NAME = re.compile(_PREFIX + r"(?:(?P<pool>[a-z0-9-]+)-)?[0-9a-f]{4}x-\d+")
 
 
 def is_placeholder(node: Node) -> bool:
-    return node.dynamic and _NAME.fullmatch(node.name) is not None
+    return node.name.startswith(_PREFIX) and node.dynamic and _NAME.fullmatch(node.name) is not None
+
+
+def pool_of(slot: Node) -> str:
+    match = _NAME.fullmatch(slot.name)
+    return (match["pool"] if match else None) or ""
 
 
 def in_cluster(cluster: Cluster) -> list[Node]:
     return sorted(filter(is_placeholder, cluster.nodes.values()), key=lambda node: (len(node.name), node.name))
 
 
-def names(shape: Shape, count: int) -> list[str]:
+def names(pool: str, shape: Shape, count: int) -> list[str]:
     # The shape is part of the name, so that a new set can stand before the old one goes.
-    identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}"
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:4]
-    return [f"scaler-slot-{digest}x-{number}" for number in range(1, count + 1)]
+    identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}{gres.spell(shape.gres)}"
+    stem = _PREFIX + "-".join(filter(None, (pool, hashlib.sha256(identity.encode()).hexdigest()[:4])))
+    return [f"{stem}x-{number}" for number in range(1, count + 1)]
 
 
-def count_other_nodes(cluster: Cluster, member_nodes: Container[str]) -> int:
+def count_other_nodes(unmatched: Iterable[Node]) -> int:
     """Nodes that take a slot of MaxNodeCount and are none of ours."""
-    return sum(
-        node.name not in member_nodes and not is_placeholder(node) and not marks.instance_of(node)
-        for node in cluster.nodes.values()
-    )
+    return sum(not marks.instance_of(node) for node in unmatched)
 
 
 def slots_needed(other_nodes: int, maximum: int) -> int:
@@ -45,27 +49,32 @@ def slots_needed(other_nodes: int, maximum: int) -> int:
     return other_nodes + 2 * maximum
 
 
-def reconcile(cluster: Cluster, shape: Shape, count: int) -> Iterator[Action]:
-    present = {node.name: node for node in in_cluster(cluster)}
-    wanted = names(shape, count)
-    missing = [name for name in wanted if name not in present]
-    stale = sorted(present.keys() - set(wanted))
+def reconcile(
+    cluster: Cluster, slots: Sequence[Node], pools: Mapping[str, tuple[Shape, int] | None]
+) -> Iterator[Action]:
+    """`pools` gives each one's shape and count, or None for one whose placeholders are to stay as they are."""
+    present = {node.name: node for node in slots}
+    wanted = {pool: names(pool, *wish) for pool, wish in pools.items() if wish}
+    unwanted = present.keys() - {name for each in wanted.values() for name in each}
+    stale = sorted(name for name in unwanted if pools.get(pool_of(present[name]), True))
 
     # New ones first: with no placeholder that fits, Slurm holds the jobs that wait.
     free_slots = cluster.config.max_node_count - len(cluster.nodes)
-    reason = f"so that Slurm accepts jobs for up to {count} nodes of {shape}"
-    while missing:
-        if free_slots > 0:
-            yield CreatePlaceholders(reason, tuple(missing[:free_slots]), shape)
-            missing = missing[free_slots:]
-        if not missing or not stale:
-            break
-        free_slots = max(len(stale) // 2, 1)
-        yield DeletePlaceholders("to make room for their successors", tuple(stale[:free_slots]))
-        stale = stale[free_slots:]
+    for pool, wish in pools.items():
+        missing = [name for name in wanted.get(pool, ()) if name not in present]
+        while wish and missing and (free_slots > 0 or stale):
+            if free_slots <= 0:
+                free_slots = max(len(stale) // 2, 1)
+                yield DeletePlaceholders("to make room for their successors", tuple(stale[:free_slots]))
+                stale = stale[free_slots:]
+            (shape, count), made, missing = wish, missing[:free_slots], missing[free_slots:]
+            free_slots -= len(made)
+            yield CreatePlaceholders(
+                f"so that Slurm accepts jobs for up to {count} nodes of {shape}", tuple(made), shape
+            )
     if stale:
         yield DeletePlaceholders("the group's maximum or its nodes' shape has changed", tuple(stale))
 
-    woken = tuple(name for name in wanted if name in present and "FUTURE" not in present[name].state)
+    woken = tuple(name for name, node in present.items() if name not in unwanted and "FUTURE" not in node.state)
     if woken:
         yield ResetPlaceholders("someone changed their state", woken)

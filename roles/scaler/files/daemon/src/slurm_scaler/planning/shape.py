@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..cloud.model import Flavor
+from ..slurm import gres
 from ..slurm.model import Node, Shape
-from .snapshot import Pool
+from .rules import Pool
 
 # The classic file lets `memory` be any positive number, so one too small for a server says nothing.
 _LEAST_CREDIBLE_MEMORY = 512
@@ -24,14 +25,15 @@ def least_of(nodes: Sequence[Node]) -> Shape | None:
         memory=min(node.shape.memory for node in nodes),
         cpus_per_core=smallest.cpus_per_core,
         features=frozenset.intersection(*(node.shape.features for node in nodes)),
+        gres=gres.common(node.shape.gres for node in nodes),
     )
 
 
-def expected(pool: Pool, flavor: Flavor | None, partition_features: frozenset[str] | None) -> Shape:
+def expected(pool: Pool, flavor: Flavor | None, joining_features: Sequence[str] | None) -> Shape:
     """The shape to assume until a node has registered."""
-    features = pool.features | (partition_features or frozenset())
-    if flavor:
-        return Shape(flavor.cpus, flavor.memory, features=features)
-    if pool.memory and pool.memory >= _LEAST_CREDIBLE_MEMORY:
-        return Shape(pool.cpus, pool.memory, features=features)
-    return Shape(pool.cpus, pool.cpus * _ASSUMED_MEMORY_PER_CPU, features=features)
+    features = pool.features
+    if joining_features and features.isdisjoint(joining_features):
+        features |= {joining_features[0]}
+    credible = pool.memory if pool.memory and pool.memory >= _LEAST_CREDIBLE_MEMORY else None
+    size = flavor or Flavor(pool.cpus, credible or pool.cpus * _ASSUMED_MEMORY_PER_CPU)
+    return Shape(size.cpus, size.memory, features=features, gres=pool.gres)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from . import marks, outsiders
 from .actions import Action, Drain, Fence, Remove, Resume, Target
 from .members import Member, Standing
+from .need import Need
 from .situation import Situation
 
 # So many dead nodes at once point to the network or to Slurm, and they may all come back.
@@ -15,6 +16,7 @@ _MANY_DEAD = 3
 _MANY_DEAD_SHARE = 1 / 3
 _THEN_REMOVE_SHARE = 0.1
 _THEN_REMOVE_EVERY_SECONDS = 300
+_OUTDATED = "idle, and of an earlier configuration"
 
 
 @dataclass
@@ -24,25 +26,31 @@ class IdlePlan:
     removable: list[Target] = field(default_factory=list)
 
 
-def plan_idle(situation: Situation) -> IdlePlan:
-    """Lets go of as many idle members as the minimum allows, those already drained first."""
+def plan_idle(situation: Situation, need: Need) -> IdlePlan:
+    """Lets go of as many idle members as the minimum allows: those already drained first, then outdated ones."""
     plan, idle_time = IdlePlan(), situation.pool.idle_time
-    spare = (
-        0
-        if _why_nothing_may_go(situation)
-        else len(situation.staying) - len(situation.doomed) - situation.group.minimum
-    )
+    surplus = len(situation.staying) - len(situation.doomed) - situation.group.minimum
+    if need.retiring:  # at the minimum, a node that works goes only once its successor does
+        surplus -= len(situation.having(Standing.BOOTING))
+    if _why_nothing_may_go(situation):
+        surplus = 0
+    retiring = {member.name for member in need.retiring}
     for member in situation.having(Standing.DRAINED):
-        if why := _why_resume(situation, member, spare):
+        if why := _why_resume(situation, need, member, surplus):
             plan.resumes.append(Resume(why, member.name))
         else:
-            spare -= 1
-            plan.removable.append(Target(member.id, member.name, member.name, f"idle for {idle_time:g} s or more"))
-    for member in sorted(situation.having(Standing.IDLE), key=situation.idle_for, reverse=True):
+            surplus -= 1
+            reason = _OUTDATED if member.name in retiring else f"idle for {idle_time:g} s or more"
+            plan.removable.append(Target(member.id, member.name, member.name, reason))
+    for member in sorted(
+        situation.having(Standing.IDLE), key=lambda m: (m.name not in retiring, -situation.idle_for(m))
+    ):
         idle_for = situation.idle_for(member)
-        if spare > 0 and member.in_service and member.name not in situation.awaited and idle_for >= idle_time:
-            spare -= 1
-            plan.drains.append(Drain(f"idle for {idle_for:.0f} s", member.name, member.id))
+        kept = member.name in need.awaited or member.name in need.spares or not member.in_service
+        if surplus > 0 and not kept and (idle_for >= idle_time or member.name in retiring):
+            surplus -= 1
+            reason = _OUTDATED if member.name in retiring else f"idle for {idle_for:.0f} s"
+            plan.drains.append(Drain(reason, member.name, member.id))
     return plan
 
 
@@ -61,18 +69,14 @@ def remove(situation: Situation, idle: list[Target]) -> Iterator[Action]:
     ]
     targets += [target for target in idle if target.instance_id not in refused]
     if targets := targets[: max(len(situation.staying) - situation.group.minimum, 0)]:
-        yield Remove.of(*targets)
+        yield Remove.of(situation.pool.name, *targets)
 
 
 def fence(situation: Situation) -> Iterator[Action]:
     """Keeps jobs off nodes whose server is gone or going."""
     for member in situation.having(Standing.FAULTY, Standing.LEAVING):
         node = member.node
-        if (
-            node
-            and situation.snapshot.fleet.is_gone(member.id)
-            and (member.standing is Standing.FAULTY or not node.drained)
-        ):
+        if node and situation.snapshot.is_gone(member.id) and (member.standing is Standing.FAULTY or not node.drained):
             yield from outsiders.set_down(node, member.id)
         elif node and member.id in situation.memory.removed_at and not node.drained and not node.down:
             yield Fence("it registered while its server was being deleted", node.name, member.id)
@@ -98,11 +102,13 @@ def _why_nothing_may_go(situation: Situation) -> str | None:
     return None
 
 
-def _why_resume(situation: Situation, member: Member, spare: int) -> str | None:
+def _why_resume(situation: Situation, need: Need, member: Member, surplus: int) -> str | None:
     if member.node and marks.hold_on(member.node) != (marks.Hold.IDLE, member.id):
         return "it was held for a server that it no longer is"
     if member.name in situation.cluster.occupied:
         return "a job reached it before the drain"
-    if member.name in situation.awaited:
+    if member.name in need.awaited:
         return "a waiting job needs it"
-    return None if spare > 0 else _why_nothing_may_go(situation) or "the group is at its minimum"
+    if member.name in need.spares:
+        return "it is wanted as a spare"
+    return None if surplus > 0 else _why_nothing_may_go(situation) or "the group is at its minimum"

@@ -1,55 +1,46 @@
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from .. import config
-from ..cloud.model import Fleet
-from ..slurm.model import Cluster
+from ..cloud.model import Fleet, Instance, Server
+from ..slurm.model import Cluster, Node
 from ..state import Orders
-
-
-@dataclass(frozen=True)
-class Pool:
-    """A scaling group's partition, and the rules for its nodes. Times are in seconds."""
-
-    partition: str
-    cpus: int
-    memory: int | None = None
-    features: frozenset[str] = frozenset()
-    stable_nodes: frozenset[str] = frozenset()
-    stable_partition: str | None = None
-    idle_time: float = 300
-    job_wait_time: float = 0
-    register_timeout: float = 600
-    down_timeout: float = 600
-    start_timeout: float = 180
-    boot_failure_limit: int = 5
-
-    @classmethod
-    def from_settings(cls, slurm: config.Slurm) -> Pool:
-        return cls(
-            partition=slurm.variable_partition,
-            cpus=slurm.cpu,
-            memory=int(slurm.memory) if slurm.memory else None,
-            features=slurm.feature_set,
-            stable_nodes=slurm.stable,
-            stable_partition=slurm.stable_partition,
-            idle_time=slurm.scale_in_time,
-            job_wait_time=slurm.job_wait_time,
-            register_timeout=slurm.register_timeout_minutes * 60,
-            down_timeout=slurm.down_timeout_minutes * 60,
-            start_timeout=slurm.start_timeout_minutes * 60,
-            boot_failure_limit=slurm.boot_failure_limit,
-        )
+from . import matching, placeholders
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """One look at Slurm and at every pool."""
+
     now: float
     host: str
     cluster: Cluster
-    fleet: Fleet
-    partition_features: frozenset[str] | None  # None: no new node would join the partition
-    launch_failure: str | None
-    orders: Orders
-    rival: str | None  # another scaler on this host
+    fleets: Mapping[str, Fleet]  # by pool
+    partition_features: Mapping[str, tuple[str, ...] | None]  # by partition. None: no new node would join it
+    servers: Mapping[str, Server | None] = field(default_factory=dict)  # past members' too. None: known to be gone
+    orders: Orders = field(default_factory=Orders)
+    rival: str | None = None  # another scaler on this host
+
+    def is_gone(self, server_id: str | None) -> bool:
+        return self.servers.get(server_id or "", "unknown") is None
+
+    @cached_property
+    def instances(self) -> list[Instance]:
+        return [instance for fleet in self.fleets.values() for instance in fleet.instances]
+
+    @cached_property
+    def node_of(self) -> dict[str, Node]:
+        """By instance key. All pools are matched at once, since an address may pass from one to another."""
+        return matching.match(self.instances, self.servers, self.cluster.nodes)
+
+    @cached_property
+    def slots(self) -> list[Node]:
+        return placeholders.in_cluster(self.cluster)
+
+    @cached_property
+    def unmatched(self) -> list[Node]:
+        """Nodes that are neither an instance nor a placeholder."""
+        ours = {node.name for node in (*self.node_of.values(), *self.slots)}
+        return [node for name, node in self.cluster.nodes.items() if name not in ours]

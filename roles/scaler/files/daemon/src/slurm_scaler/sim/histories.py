@@ -12,30 +12,43 @@ from ..cloud.model import Cloud
 from ..config import Settings
 from ..daemon import Daemon
 from ..planning import marks, placeholders
+from ..slurm.gres import Gres
 from ..slurm.model import Node, Request, Reservation, Shape, Slurm
 from ..state import Orders
-from .cloud import Switches
+from .cloud import SimulatedGroup, Switches
 from .faults import CLOUD_ERRORS, SLURM_ERRORS, Killed, Unreliable, Weather
 from .world import World
 
 _STORM_SECONDS = 900
 _CALM_SECONDS = 4 * 3600
 _MAXIMUM = 6
-SETTINGS = Settings.model_validate(
-    {
-        "user": {"ak": "unused", "sk": "unused", "project": "p"},
-        "as": {"endpoint": "http://127.0.0.1:1", "group": "g", "list-instance-limit": 3, "delete-instance-limit": 4},
-        "slurm": {
-            "variable-partition": "burst",
-            "stable-nodes": "stable",
-            "cpu": 4,
-            "scale-in-time": 60,
-            "register-timeout-minutes": 3,
-            "down-timeout-minutes": 2,
-        },
-        "daemon": {"round-period": 15, "glance-period": 15},
-    }
+_SHARED: dict[str, Any] = {
+    "user": {"ak": "unused", "sk": "unused", "project": "p"},
+    "as": {"endpoint": "http://127.0.0.1:1", "list-instance-limit": 3, "delete-instance-limit": 4},
+    "slurm": {
+        "variable-partition": "burst",
+        "stable-nodes": "stable",
+        "scale-in-time": 60,
+        "register-timeout-minutes": 3,
+        "down-timeout-minutes": 2,
+    },
+    "daemon": {"round-period": 15, "glance-period": 15},
+}
+ONE_POOL = Settings.model_validate(
+    {**_SHARED, "as": {**_SHARED["as"], "group": "g"}, "slurm": {**_SHARED["slurm"], "cpu": 4}}
 )
+_POOLS = {
+    "spot": {"group": "g1", "cpu": 4, "price": 1},
+    "steady": {"group": "g2", "cpu": 4, "price": 3, "spare-nodes": 1},
+    "gpu": {"group": "g3", "cpu": 8, "gres": "gpu:2", "price": 9},
+}
+# Odd seeds have pools, with the GPUs in the same partition or in one of their own.
+_SETTINGS = [
+    ONE_POOL,
+    Settings.model_validate({**_SHARED, "pools": _POOLS}),
+    ONE_POOL,
+    Settings.model_validate({**_SHARED, "pools": {**_POOLS, "gpu": {**_POOLS["gpu"], "partition": "gpu"}}}),
+]
 
 
 class BrokenPromiseError(AssertionError):
@@ -47,7 +60,7 @@ class History:
         self._seed = seed
         self._dice = dice = random.Random(seed)
         switches = Switches(**{field.name: dice.random() < 0.5 for field in fields(Switches)})
-        self.world = world = World(SETTINGS, dice.choice([0, 0, 1]), _MAXIMUM, switches)
+        self.world = world = World(_SETTINGS[seed % len(_SETTINGS)], dice.choice([0, 0, 1]), _MAXIMUM, switches)
         world.cloud.reuses_names = dice.random() < 0.3
 
         def level() -> float:
@@ -55,7 +68,10 @@ class History:
 
         self._weathers = [Weather(level() / 3, level(), level(), level() * 2) for _side in range(2)]
         self._slurm = Unreliable(world.slurm, SLURM_ERRORS, self._weathers[0], world.clock, dice, self._ambush)
-        self._cloud = Unreliable(world.cloud, CLOUD_ERRORS, self._weathers[1], world.clock, dice)
+        self._clouds = {
+            name: cast(Cloud, Unreliable(cloud, CLOUD_ERRORS, self._weathers[1], world.clock, dice))
+            for name, cloud in world.clouds.items()
+        }
         self._stormy = True
 
         # Too small for most jobs, so that these need the cloud.
@@ -79,8 +95,8 @@ class History:
     def _run(self, until: Callable[[], bool]) -> None:
         world, daemon = self.world, None
         while not until():
-            slurm, cloud = cast(Slurm, self._slurm), cast(Cloud, self._cloud)
-            daemon = daemon or Daemon(SETTINGS, slurm, cloud, world.clock, world.store, "master")
+            slurm = cast(Slurm, self._slurm)
+            daemon = daemon or Daemon(world.settings, slurm, self._clouds, world.clock, world.store, "master")
             try:
                 daemon.step()
             except Killed:
@@ -91,27 +107,39 @@ class History:
     def _check_promises(self) -> None:
         slurm, cloud = self.world.slurm, self.world.cloud
         self._promise(not slurm.killed, f"jobs {slurm.killed} were killed")
-        self._promise(max(len(cloud.instances), cloud.state.desired) <= _MAXIMUM, "the maximum was passed")
+        for group in self.world.clouds.values():
+            self._promise(max(len(group.instances), group.state.desired) <= _MAXIMUM, "the maximum was passed")
         for name, before in self._not_ours.items():
             self._promise(name in slurm.records and _marks_on(slurm.records[name]) == before, f"{name} was touched")
         for key in self._by_hand:
             self._promise(key in cloud.instances and not cloud.instances[key].protected, "by-hand was touched")
         for name, key in self._operators.items():
-            kept = key in cloud.all_servers and name in slurm.records and not marks.hold_on(slurm.records[name])
+            kept = (
+                key in self.world.machines.running and name in slurm.records and not marks.hold_on(slurm.records[name])
+            )
             self._promise(kept, f"{name}, which an operator holds, was touched")
 
     def _leftovers(self) -> list[str]:
-        slurm, cloud = self.world.slurm, self.world.cloud
-        floor = max(cloud.state.minimum, len(self._by_hand))
+        slurm, clouds = self.world.slurm, self.world.clouds
         real = [node for node in slurm.records.values() if not placeholders.is_placeholder(node)]
         found = {
             "jobs": bool(slurm.jobs),
-            "servers": len(cloud.all_servers) != floor or cloud.state.desired != floor or cloud.state.scaling,
-            "nodes": len(real) != floor + len(self._not_ours) or any(node.drained or not node.up for node in real),
-            "placeholders": len(slurm.records) - len(real) != _MAXIMUM,
-            "a disabled group": not cloud.state.enabled,
+            "nodes": len(real) != sum(map(self._floor, clouds)) + len(self._not_ours),
+            "nodes out of service": any(node.drained or not node.up for node in real),
+            "placeholders": len(slurm.records) - len(real) != _MAXIMUM * len(clouds),
         }
+        for name, cloud in clouds.items():
+            group, floor = cloud.state, self._floor(name)
+            configurations = {row.configuration_id for row in cloud.instances.values() if not row.added_by_hand}
+            found[f"servers {name}"] = len(cloud.all_servers) != floor or group.desired != floor or group.scaling
+            found[f"outdated servers {name}"] = not configurations <= {group.configuration_id}
+            found[f"a disabled group {name}"] = not group.enabled
         return [name for name, present in found.items() if present]
+
+    def _floor(self, pool: str) -> int:
+        cloud = self.world.clouds[pool]
+        by_hand = len(self._by_hand) if cloud is self.world.cloud else 0
+        return max(cloud.state.minimum, by_hand + self.world.settings.all_pools[pool].spare_nodes)
 
     def _promise(self, kept: bool, otherwise: str) -> None:
         if not kept:
@@ -121,7 +149,10 @@ class History:
         width = self._dice.choice([1, 1, 1, 2, 4])
         shared = self._dice.choice([0, 4000])
         request = Request(tasks=width, cpus_per_task=2, min_nodes=width, max_nodes=width, memory_per_node=shared)
-        self.world.slurm.submit(request, self._dice.uniform(10, 240))
+        gpu_pool, partition = self.world.settings.all_pools.get("gpu"), ""
+        if gpu_pool and self._dice.random() < 0.3:
+            request, partition = request._replace(gres_per_node=(Gres("gpu"),)), gpu_pool.partition or ""
+        self.world.slurm.submit(request, self._dice.uniform(10, 240), partition)
 
     def _ambush(self, method: str, call_fields: dict[str, Any]) -> None:
         """The worst moments: a job just before a drain, and a late node just after it has been given up on."""
@@ -135,11 +166,13 @@ class History:
 
     def _revive_dead_nodes(self) -> None:
         world = self.world
-        for key, (hostname, address) in world.machines.running.items():
-            node, instance = world.slurm.records.get(hostname), world.cloud.instances.get(key)
-            overdue = instance and world.clock.cloud_time.now() - (instance.joined_at or 0) > 180
-            if overdue and instance and instance.life_cycle == "INSERVICE" and (node is None or node.down):
-                world.slurm.register(hostname, address, world.machines.shape)
+        for pool, cloud in world.clouds.items():
+            for key, instance in cloud.instances.items():
+                overdue = world.clock.cloud_time.now() - (instance.joined_at or 0) > 180
+                if overdue and instance.life_cycle == "INSERVICE" and key in world.machines.running:
+                    hostname, address = world.machines.running[key]
+                    if hostname not in world.slurm.records or world.slurm.records[hostname].down:
+                        world.slurm.register(hostname, address, world.machines_of[pool].shape)
 
     def _mishaps(self) -> list[Callable[[], None]]:
         world, dice = self.world, self._dice
@@ -155,9 +188,14 @@ class History:
         def outage(weather: Weather) -> Callable[[], None]:
             return lambda: setattr(weather, "outage_until", world.clock.monotonic() + dice.uniform(30, 400))
 
+        def new_image(cloud: SimulatedGroup) -> None:
+            cloud.state = replace(cloud.state, configuration_id="c2")
+
         return [
-            for_a_while(world.cloud, "stock", dice.choice([0, 0, 1, 2])),
-            for_a_while(world.machines, "boot_seconds", None),
+            *(for_a_while(cloud, "stock", dice.choice([0, 0, 1, 2])) for cloud in world.clouds.values()),
+            for_a_while(dice.choice(list(world.machines_of.values())), "boot_seconds", None),
+            partial(new_image, dice.choice(list(world.clouds.values()))),
+            *[self._reclaim_spot_servers] * (len(world.clouds) - 1),
             *map(outage, self._weathers),
             lambda: setattr(world.clock, "error", dice.choice([-600, -120, 120, 600])),
             *(partial(self._on_some_node, act) for act in (self._lose, *[self._crash] * 3, self._hold, self._suspend)),
@@ -176,9 +214,15 @@ class History:
         if free:
             act(*self._dice.choice(free))
 
-    def _lose(self, key: str, _node: Node) -> None:
+    def _reclaim_spot_servers(self) -> None:
+        """Several at once, whether they are booting, busy or being removed."""
+        for key in list(self.world.cloud.all_servers):
+            if key not in (*self._by_hand, *self._operators.values()) and self._dice.random() < 0.7:
+                self._lose(key)
+
+    def _lose(self, key: str, _node: Node | None = None) -> None:
         killed = list(self.world.slurm.killed)
-        self.world.cloud.delete_server(key)
+        next(cloud for cloud in self.world.clouds.values() if key in cloud.all_servers).delete_server(key)
         self.world.slurm.killed = killed  # not the scaler's doing
 
     def _crash(self, _key: str, node: Node) -> None:
@@ -204,7 +248,8 @@ class History:
         self._stormy = False
         for weather in self._weathers:
             vars(weather).update(vars(Weather()))
-        world.cloud.stock, world.machines.boot_seconds = None, 60
+        for pool, cloud in world.clouds.items():
+            cloud.stock, world.machines_of[pool].boot_seconds = None, 60
         world.slurm.reservations.clear()
         world.slurm.update_nodes(list(self._operators), state="resume")
         self._operators.clear()
@@ -214,7 +259,7 @@ class History:
         world.clock.call_later(400 + max(-world.clock.error, 0), self._lift_protected_mode)
 
     def _lift_protected_mode(self) -> None:
-        if self.world.store.load().brakes.protected_because:
+        if any(group.brakes.protected_because for group in self.world.store.load().groups.values()):
             self.world.store.given = Orders(resumed_at=self.world.clock.now())
 
 

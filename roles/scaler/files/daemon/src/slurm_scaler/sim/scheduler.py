@@ -8,12 +8,20 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from ..errors import SlurmError
+from ..slurm.gres import Gres
 from ..slurm.model import Cluster, Config, Glance, Node, Partition, PlacedJob, Request, Reservation, Shape, WaitingJob
 from .clock import Timers
 
 _SLURMD_TIMEOUT_SECONDS = 300
+
+
+class Share(NamedTuple):
+    cpus: int
+    memory: int
+    gpus: int
 
 
 @dataclass
@@ -22,39 +30,42 @@ class Job:
     request: Request
     seconds: float
     submitted_at: float
+    partition: str
     state: str = "PENDING"
-    shares: dict[str, tuple[int, int]] = field(default_factory=dict)  # CPUs and memory, by node
+    shares: dict[str, Share] = field(default_factory=dict)  # by node
     starts: int = 0
+    started_at: float | None = None
 
 
 class SimulatedSlurm:
-    """The scaler's Slurm, and below that what users and machines do to it. It has one partition."""
+    """The scaler's Slurm, and below that what users and machines do to it. Its only GRES is `gpu`."""
 
-    def __init__(self, timers: Timers, partition: str, feature: str, config: Config) -> None:
+    def __init__(self, timers: Timers, partitions: Mapping[str, str], config: Config) -> None:
+        """`partitions` gives the feature by which nodes join each. The first is the default."""
         self.records: dict[str, Node] = {}
         self.jobs: dict[str, Job] = {}  # those that have not finished
         self.reservations: list[Reservation] = []
         self.killed: list[str] = []  # jobs whose node was switched off under them
         self._timers = timers
-        self._partition = partition
-        self._feature = feature
+        self._features = partitions
+        self._partition = next(iter(partitions))
         self._config = config
         self._ids = itertools.count(1)
         self.refuses: Callable[[Job], bool] = lambda _job: False  # for a cause that it does not tell
 
     def read(self) -> Cluster:
         waiting = [
-            WaitingJob(job.id, job.request, (self._partition,), "Resources", eligible_at=job.submitted_at)
+            WaitingJob(job.id, job.request, (job.partition,), "Resources", eligible_at=job.submitted_at)
             for job in self.jobs.values()
             if job.state == "PENDING"
         ]
         placed = [PlacedJob(job.id, job.state, frozenset(job.shares)) for job in self.jobs.values() if job.shares]
-        partitions = {self._partition: Partition(self._partition)}
+        partitions = {name: Partition(name) for name in self._features}
         return Cluster(self._config, partitions, self.nodes(), waiting, placed, tuple(self.reservations))
 
-    def glance(self, partition: str | None) -> Glance:
+    def glance(self, with_nodes: bool) -> Glance:
         jobs = frozenset(job.id for job in self.jobs.values() if job.state == "PENDING")
-        return Glance(jobs, ",".join(self.records) if partition else "")
+        return Glance(jobs, ",".join(self.records) if with_nodes else "")
 
     def config(self) -> Config:
         return self._config
@@ -62,8 +73,8 @@ class SimulatedSlurm:
     def nodes(self) -> Mapping[str, Node]:
         return dict(self.records)
 
-    def partition_features(self, config: Config, partition: str) -> frozenset[str] | None:
-        return frozenset([self._feature]) if partition == self._partition else None
+    def partition_features(self, config: Config, partition: str) -> tuple[str, ...] | None:
+        return (self._features[partition],) if partition in self._features else None
 
     def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None:
         if len(self.records) + len(names) > self._config.max_node_count or self.records.keys() & set(names):
@@ -90,8 +101,8 @@ class SimulatedSlurm:
                 raise SlurmError(f"{name} is busy")
             del self.records[name]
 
-    def submit(self, request: Request, seconds: float) -> Job:
-        job = Job(str(next(self._ids)), request, seconds, self._timers.now())
+    def submit(self, request: Request, seconds: float, partition: str = "") -> Job:
+        job = Job(str(next(self._ids)), request, seconds, self._timers.now(), partition or self._partition)
         self.jobs[job.id] = job
         self._schedule()
         return job
@@ -153,22 +164,23 @@ class SimulatedSlurm:
         self.records[name] = replace(node, state=(node.state - (drop or set())) | (add or set()))
 
     def _schedule(self) -> None:
+        waiting = [job for job in self.jobs.values() if job.state == "PENDING" and not self.refuses(job)]
+        if not waiting:
+            return
         reserved = {name for item in self.reservations if item.active for name in item.nodes}
-        usable = [
-            node.name
-            for node in self.records.values()
-            if node.up and not node.drained and node.partitions and node.name not in reserved
-        ]
-        for job in self.jobs.values():
-            if (
-                job.state == "PENDING"
-                and not self.refuses(job)
-                and (shares := _find_room(job.request, [self.records[n] for n in usable]))
-            ):
+        usable = [name for name, node in self.records.items() if node.up and not node.drained and name not in reserved]
+        hopeless = set()  # room only shrinks during a pass
+        for job in waiting:
+            if (job.request, job.partition) in hopeless:
+                continue
+            nodes = [node for node in map(self.records.__getitem__, usable) if job.partition in node.partitions]
+            if shares := _find_room(job.request, nodes):
                 self._start(job, shares)
+            else:
+                hopeless.add((job.request, job.partition))
 
-    def _start(self, job: Job, shares: dict[str, tuple[int, int]]) -> None:
-        job.state, job.shares = "RUNNING", shares
+    def _start(self, job: Job, shares: dict[str, Share]) -> None:
+        job.state, job.shares, job.started_at = "RUNNING", shares, self._timers.now()
         job.starts += 1
         self._account(job, +1)
         start = job.starts
@@ -187,17 +199,18 @@ class SimulatedSlurm:
         job.state, job.shares = state, {}
 
     def _account(self, job: Job, sign: int) -> None:
-        for name, (cpus, memory) in job.shares.items():
+        for name, (cpus, memory, gpus) in job.shares.items():
             node = self.records[name]
             self.records[name] = replace(
                 node,
                 cpus_used=node.cpus_used + sign * cpus,
                 memory_used=node.memory_used + sign * memory,
+                gres_used=(Gres("gpu", count=_gpus(node.gres_used) + sign * gpus),) if gpus else node.gres_used,
                 last_busy_at=self._timers.now(),
             )
 
     def _partitions_for(self, shape: Shape) -> frozenset[str]:
-        return frozenset([self._partition] if self._feature in shape.features else [])
+        return frozenset(name for name, feature in self._features.items() if feature in shape.features)
 
     def _node(self, name: str) -> Node:
         if name not in self.records:
@@ -205,16 +218,17 @@ class SimulatedSlurm:
         return self.records[name]
 
 
-def _find_room(request: Request, nodes: Sequence[Node]) -> dict[str, tuple[int, int]] | None:
+def _find_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
     """Takes the nodes with the most room, as few as will do."""
     offers = sorted(((_tasks_on(node, request), node) for node in nodes), key=lambda offer: -offer[0])
     offers = [offer for offer in offers if offer[0]][: request.max_nodes]
-    shares: dict[str, tuple[int, int]] = {}
+    shares: dict[str, Share] = {}
     unplaced = request.tasks
     for capacity, node in offers:
         tasks = min(capacity, unplaced - max(request.min_nodes - len(shares) - 1, 0))
         cpus = node.shape.cpus if request.exclusive else tasks * request.cpus_per_task
-        shares[node.name] = (cpus, request.memory_per_cpu * cpus or request.memory_per_node or node.shape.memory)
+        memory = request.memory_per_cpu * cpus or request.memory_per_node or node.shape.memory
+        shares[node.name] = Share(cpus, memory, _gpus(request.gres_per_node) + tasks * _gpus(request.gres_per_task))
         unplaced -= tasks
         if not unplaced:
             return shares
@@ -229,4 +243,14 @@ def _tasks_on(node: Node, request: Request) -> int:
         return 0
     if request.exclusive and cpus < node.shape.cpus:
         return 0
-    return min(cpus // request.cpus_per_task, request.tasks_per_node or request.tasks)
+    if request.constraint and request.constraint not in node.shape.features:
+        return 0
+    tasks = min(cpus // request.cpus_per_task, request.tasks_per_node or request.tasks)
+    if not request.gres_per_node and not request.gres_per_task:
+        return tasks
+    gpus = _gpus(node.shape.gres) - _gpus(node.gres_used) - _gpus(request.gres_per_node)
+    return 0 if gpus < 0 else min(tasks, gpus // _gpus(request.gres_per_task)) if request.gres_per_task else tasks
+
+
+def _gpus(resources: Sequence[Gres]) -> int:
+    return sum(gres.count for gres in resources)

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
+from dataclasses import replace
 
 from ..cloud.model import Flavor, Group
 from ..config import Settings
 from ..daemon import Daemon
+from ..planning.rules import Pool, Rules
 from ..slurm.model import Config, Shape
 from ..state import VolatileStore
 from .clock import SimulatedClock
-from .cloud import SimulatedGroup, Switches
+from .cloud import Delays, SimulatedGroup, Switches
 from .scheduler import SimulatedSlurm
 
 FEATURE = "burst"
 FLAVOR = Flavor(cpus=4, memory=16384)
+_SYSTEMS_MEMORY = 584  # a node registers with less than its flavour has
 
 
 class SimulatedMachines:
     """Servers that join Slurm after `boot_seconds`. Like a real subnet, it hands out freed addresses again."""
 
-    def __init__(self, clock: SimulatedClock, slurm: SimulatedSlurm) -> None:
+    def __init__(
+        self, clock: SimulatedClock, slurm: SimulatedSlurm, shape: Shape, running: dict[str, tuple[str, str]]
+    ) -> None:
         self.boot_seconds: float | None = 60  # None: they never join
-        self.shape = Shape(FLAVOR.cpus, 15800, features=frozenset([FEATURE]))
-        self.running: dict[str, tuple[str, str]] = {}  # host name and address, by server ID
+        self.shape = shape
+        self.running = running  # host name and address by server ID, of the whole subnet
         self._clock = clock
         self._slurm = slurm
 
@@ -46,21 +52,49 @@ class SimulatedMachines:
 
 
 class World:
-    def __init__(self, settings: Settings, minimum: int = 0, maximum: int = 8, switches: Switches = Switches()) -> None:
+    """`cloud` and `machines` are those of the cheapest pool, which for a classic file is the only one."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        minimum: int = 0,
+        maximum: int = 8,
+        switches: Switches = Switches(),
+        delays: Delays = Delays(),
+    ) -> None:
         self.settings = settings
         self.clock = SimulatedClock()
-        config = Config(max_node_count=2 * maximum + 16)
-        self.slurm = SimulatedSlurm(self.clock, settings.slurm.variable_partition, FEATURE, config)
-        self.machines = SimulatedMachines(self.clock, self.slurm)
-        group = Group(settings.as_.group, minimum, maximum, minimum, configuration_id="c1", configuration_name="node")
-        self.cloud = SimulatedGroup(group, FLAVOR, self.clock.cloud_time, self.machines, switches)
+        rules = Rules.from_settings(settings)
+        config = Config(max_node_count=2 * maximum * len(rules.pools) + 16, gres_types=frozenset(["gpu"]))
+        features = {name: name if number else FEATURE for number, name in enumerate(rules.partitions)}
+        self.slurm = SimulatedSlurm(self.clock, features, config)
+        self.clouds: dict[str, SimulatedGroup] = {}
+        self.machines_of: dict[str, SimulatedMachines] = {}
+        running: dict[str, tuple[str, str]] = {}
+        for seed, pool in enumerate(rules.pools):
+            flavor = Flavor(pool.cpus, pool.memory or FLAVOR.memory) if pool.name else FLAVOR
+            machines = SimulatedMachines(self.clock, self.slurm, _shape(pool, flavor, features), running)
+            group = Group(settings.all_pools[pool.name].group, minimum, maximum, minimum)
+            group = replace(group, configuration_id="c1", configuration_name=f"node-{pool.name}".rstrip("-"))
+            self.machines_of[pool.name] = machines
+            self.clouds[pool.name] = SimulatedGroup(
+                group, flavor, self.clock.cloud_time, machines, switches, delays, seed
+            )
+        self.cloud, self.machines = self.clouds[rules.pools[0].name], self.machines_of[rules.pools[0].name]
         self.store = VolatileStore()
         self.daemon = self.new_daemon()
 
     def new_daemon(self, host: str = "master") -> Daemon:
-        return Daemon(self.settings, self.slurm, self.cloud, self.clock, self.store, host)
+        return Daemon(self.settings, self.slurm, self.clouds, self.clock, self.store, host)
 
     def run(self, seconds: float) -> None:
         until = self.clock.monotonic() + seconds
         while self.clock.monotonic() < until:
             self.daemon.step()
+
+
+def _shape(pool: Pool, flavor: Flavor, features: Mapping[str, str]) -> Shape:
+    own = pool.features if pool.name else frozenset()
+    return Shape(
+        flavor.cpus, flavor.memory - _SYSTEMS_MEMORY, features=own | {features[pool.partition]}, gres=pool.gres
+    )

@@ -7,11 +7,12 @@ import secrets
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 from ..errors import SlurmError
-from . import conf_file, limits, parse_jobs, parse_scontrol
+from . import conf_file, gres, limits, parse_jobs, parse_scontrol
 from .memo import Memo
 from .model import Cluster, Config, Glance, Node, PlacedJob, Shape, WaitingJob
 
@@ -19,6 +20,9 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 60
 _NAMES_PER_COMMAND = 500
+_SHOW_PARTITIONS = ("scontrol", "--all", "--oneliner", "show", "partitions")
+_SHOW_RESERVATIONS = ("scontrol", "--oneliner", "show", "reservations")
+_SHOW_NODES = ("scontrol", "--all", "--future", "--details", "--oneliner", "show", "nodes")
 
 
 class SlurmCommands:
@@ -43,34 +47,42 @@ class SlurmCommands:
         self._placed = Memo(parse_jobs.placed_job)
 
     def read(self) -> Cluster:
-        config = self.config()
-        partitions = self._parse(parse_scontrol.partitions, "scontrol", "--all", "--oneliner", "show", "partitions")
-        # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
-        nodes = self.nodes()
-        waiting, placed = self._jobs(config)
-        reservations = self._parse(parse_scontrol.reservations, "scontrol", "--oneliner", "show", "reservations")
+        # The small questions, and parsing the nodes, take place while Slurm is answering the two large ones.
+        with ThreadPoolExecutor(max_workers=1) as aside:
+            asked_config = aside.submit(self.config)
+            partitions = aside.submit(self._parse, parse_scontrol.partitions, *_SHOW_PARTITIONS)
+            # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
+            output = self.run(*_SHOW_NODES)
+            nodes = aside.submit(_understand, self._parse_nodes, output, _SHOW_NODES)
+            reservations = aside.submit(self._parse, parse_scontrol.reservations, *_SHOW_RESERVATIONS)
+            config = asked_config.result()
+            waiting, placed = self._jobs(config)
         quotas, licences = limits.Limits(), {}
         if waiting and config.enforces_limits:
             quotas = self._parse(limits.parse, "scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos")
         if any(job.licences for job in waiting):
             licences = self._parse(parse_scontrol.free_licences, "scontrol", "--oneliner", "show", "licenses")
-        return Cluster(config, partitions, nodes, waiting, placed, reservations, quotas, licences)
+        return Cluster(
+            config, partitions.result(), nodes.result(), waiting, placed, reservations.result(), quotas, licences
+        )
 
-    def glance(self, partition: str | None) -> Glance:
+    def glance(self, with_nodes: bool) -> Glance:
         lines = self.run("squeue", "--all", "--noheader", "--states=PENDING", "--format", "%F %Q %E").splitlines()
         # Held and dependent jobs are left out, so that they arrive when they are let go.
         fields = (line.split() for line in lines)
         jobs = frozenset(job[0] for job in fields if job[1:2] != ["0"] and job[2:] in ([], ["(null)"]))
-        return Glance(jobs, self.run("scontrol", "--oneliner", "show", "partition", partition) if partition else "")
+        return Glance(jobs, self.run(*_SHOW_PARTITIONS) if with_nodes else "")
 
     def config(self) -> Config:
         return self._parse(parse_scontrol.config, "scontrol", "show", "config")
 
     def nodes(self) -> Mapping[str, Node]:
-        command = ("scontrol", "--all", "--future", "--oneliner", "show", "nodes")
-        return self._parse(lambda output: parse_scontrol.nodes(output, self._nodes), *command)
+        return self._parse(self._parse_nodes, *_SHOW_NODES)
 
-    def partition_features(self, config: Config, partition: str) -> frozenset[str] | None:
+    def _parse_nodes(self, output: str) -> Mapping[str, Node]:
+        return parse_scontrol.nodes(output, self._nodes)
+
+    def partition_features(self, config: Config, partition: str) -> tuple[str, ...] | None:
         try:
             return conf_file.partition_features(Path(config.path), config.cluster, partition)
         except OSError as error:
@@ -87,6 +99,8 @@ class SlurmCommands:
         }
         if shape.features:
             fields["feature"] = ",".join(sorted(shape.features))
+        if shape.gres:
+            fields["gres"] = gres.spell(shape.gres)
         self._change("create", names, fields)
 
     def update_nodes(self, names: Sequence[str], **fields: str) -> None:
@@ -143,11 +157,7 @@ class SlurmCommands:
         return {key[0]: limit for key, limit in self._node_limits.items()}
 
     def _parse(self, parser: Callable[[str], T], *command: str) -> T:
-        output = self.run(*command)
-        try:
-            return parser(output)
-        except (ValueError, KeyError) as error:
-            raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
+        return _understand(parser, self.run(*command), command)
 
     def run(self, *command: str, **environment: str) -> str:
         try:
@@ -168,6 +178,13 @@ class SlurmCommands:
         if done.returncode:
             raise SlurmError(f"{_title(command)} failed: {' '.join((done.stderr or done.stdout).split())[:400]}")
         return done.stdout
+
+
+def _understand(parser: Callable[[str], T], output: str, command: Sequence[str]) -> T:
+    try:
+        return parser(output)
+    except (ValueError, KeyError) as error:
+        raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
 
 
 def _title(command: Sequence[str]) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 _MAX_INCLUDE_DEPTH = 10
 
 
-def partition_features(path: Path, cluster: str, partition: str) -> frozenset[str] | None:
-    """Empty for `Nodes=ALL`, a NodeSet's feature where it has one, and None where no new node would join."""
+def partition_features(path: Path, cluster: str, partition: str) -> tuple[str, ...] | None:
+    """Empty for `Nodes=ALL`, its NodeSets' features where it has any, and None where no new node would join."""
     feature_of: dict[str, str] = {}
     default_nodes = nodes = ""
     for line in _lines(path, cluster):
@@ -25,8 +25,8 @@ def partition_features(path: Path, cluster: str, partition: str) -> frozenset[st
 
     members = nodes.split(",")
     if "ALL" in map(str.upper, members):
-        return frozenset()
-    return next((frozenset([feature_of[member]]) for member in members if member in feature_of), None)
+        return ()
+    return tuple(feature_of[member] for member in members if member in feature_of) or None
 
 
 def _lines(path: Path, cluster: str, depth: int = 0) -> Iterator[str]:

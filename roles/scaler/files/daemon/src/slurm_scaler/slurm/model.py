@@ -6,8 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
+from .gres import Gres
 from .limits import Holder, Limits
 
 
@@ -17,9 +18,10 @@ class Shape:
     memory: int
     cpus_per_core: int = 1
     features: frozenset[str] = frozenset()
+    gres: tuple[Gres, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.cpus} CPUs, {self.memory} MiB"
+        return ", ".join([f"{self.cpus} CPUs", f"{self.memory} MiB", *map(str, self.gres)])
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Node:
     hostname: str = ""
     cpus_used: int = 0
     memory_used: int = 0
+    gres_used: tuple[Gres, ...] = ()
     owner: str = ""  # the user ID of a job with --exclusive=user
     booted_at: float | None = None
     started_at: float | None = None
@@ -60,9 +63,8 @@ class Node:
         )
 
 
-@dataclass(frozen=True)
-class Request:
-    """What one job, or one task of an array, needs in order to start."""
+class Request(NamedTuple):
+    """What one job, or one task of an array, needs in order to start. A tuple, since packing hashes it often."""
 
     tasks: int = 1
     cpus_per_task: int = 1
@@ -74,6 +76,8 @@ class Request:
     tasks_per_core: int | None = None
     memory_per_node: int = 0  # with memory_per_cpu also 0, the job takes all of a node's memory
     memory_per_cpu: int = 0
+    gres_per_node: tuple[Gres, ...] = ()
+    gres_per_task: tuple[Gres, ...] = ()
     exclusive: bool = False
     owner: str = ""  # with --exclusive=user, the one user whose jobs may share its nodes
     constraint: str = ""
@@ -91,7 +95,6 @@ class WaitingJob:
     eligible_at: float | None = 0
     dependency: str = ""
     reservation: str = ""
-    gres: str = ""
     time_limit: int | None = None
     requeued: bool = False
     array_id: str | None = None
@@ -168,6 +171,7 @@ class Config:
     max_node_count: int = 0
     tree_width: int = 65533
     enforces_limits: bool = False
+    gres_types: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -212,15 +216,14 @@ class Slurm(Protocol):
 
     def read(self) -> Cluster: ...
 
-    def glance(self, partition: str | None) -> Glance:
-        """With that partition's nodes, if one is named."""
+    def glance(self, with_nodes: bool) -> Glance: ...
 
     def config(self) -> Config: ...
 
     def nodes(self) -> Mapping[str, Node]: ...
 
-    def partition_features(self, config: Config, partition: str) -> frozenset[str] | None:
-        """The features with which a new node lands in the partition, or None if no new node would."""
+    def partition_features(self, config: Config, partition: str) -> tuple[str, ...] | None:
+        """The features, any of which lands a new node in the partition. Empty if all land there, None if none."""
 
     def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None: ...
 

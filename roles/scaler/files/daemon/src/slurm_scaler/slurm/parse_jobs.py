@@ -5,12 +5,14 @@ Names, comments and paths are never asked for, so nothing that a user can type r
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from .. import hostlist
+from . import gres
 from .limits import Holder
 from .model import PlacedJob, Request, WaitingJob
 from .values import duration, mebibytes, text, timestamp
@@ -56,6 +58,8 @@ class Row(NamedTuple):
     tres_per_node: str
     tres_per_socket: str
     tres_per_task: str
+    cpus_per_tres: str
+    mem_per_tres: str
     ExcNodes: str = ""
 
 
@@ -107,17 +111,15 @@ def node_limit(scontrol_output: str, marker: str) -> int | None:
 
 def waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
     copies, throttle = array_size(row.ArrayTaskID) if _array_id(row) else (1, None)
-    requested = ",".join((row.tres_per_job, row.tres_per_node, row.tres_per_socket, row.tres_per_task))
     return WaitingJob(
         id=f"{row.ArrayJobID}_{_array_tasks(row, copies)}" if _array_id(row) else row.JobID,
-        request=_request(row, max_nodes, excluded),
+        request=_with_gres(_request(row, max_nodes, excluded), row),
         partitions=tuple(row.Partition.split(",")),
         reason=row.Reason,
         priority=int(row.PriorityLong),
         eligible_at=timestamp(row.EligibleTime),
         dependency=text(row.Dependency),
         reservation=text(row.Reservation),
-        gres=",".join(item for item in requested.split(",") if _is_generic_resource(item)),
         time_limit=duration(row.TimeLimit),
         requeued=row.RestartCnt != "0",
         array_id=_array_id(row),
@@ -149,10 +151,6 @@ def _array_tasks(row: Row, copies: int) -> str:
     if copies == 1:
         return row.ArrayTaskID.partition("%")[0]
     return f"[{row.ArrayTaskID}]" if len(row.ArrayTaskID) <= 40 else f"[{row.ArrayTaskID[:40]}...]"
-
-
-def _is_generic_resource(item: str) -> bool:
-    return item.startswith("gres") and not item.endswith((":0", "=0"))
 
 
 def _licences(expression: str) -> tuple[tuple[str, int], ...]:
@@ -198,3 +196,34 @@ def _request(row: Row, max_nodes: int | None, excluded: str) -> Request:
         required_nodes=hostlist.expand(text(row.ReqNodes)),
         excluded_nodes=hostlist.expand(text(excluded)),
     )
+
+
+def _with_gres(request: Request, row: Row) -> Request:
+    per_node = gres.in_tres(row.tres_per_node) + gres.in_tres(row.tres_per_socket)  # there is a socket at least
+    per_task, per_job = gres.in_tres(row.tres_per_task), gres.in_tres(row.tres_per_job)
+    if not (per_node or per_task or per_job):
+        return request
+    if per_job and not per_task:
+        # With --gpus, any node may hold any share of them but none. So each GPU is packed as a task.
+        count = max(sum(item.count for item in per_job), request.min_nodes)
+        per_task = (gres.Gres(per_job[0].name, per_job[0].type if len(per_job) == 1 else ""),)
+        request = request._replace(
+            tasks=count,
+            cpus_per_task=max(request.tasks * request.cpus_per_task // count, 1),
+            min_cpus_per_node=max(request.min_cpus_per_node, request.cpus_per_task),
+            tasks_per_node=None,
+        )
+    request = request._replace(gres_per_node=per_node, gres_per_task=per_task)
+
+    def implied(per_gres: str, held: tuple[gres.Gres, ...]) -> int:
+        return sum(item.count * gres.amount(held, item) for item in gres.in_tres(per_gres))
+
+    request = request._replace(
+        cpus_per_task=max(request.cpus_per_task, implied(row.cpus_per_tres, per_task)),
+        min_cpus_per_node=max(request.min_cpus_per_node, implied(row.cpus_per_tres, per_node)),
+    )
+    if memory := implied(row.mem_per_tres, per_task):
+        return request._replace(memory_per_node=0, memory_per_cpu=math.ceil(memory / request.cpus_per_task))
+    if memory := implied(row.mem_per_tres, per_node):
+        return request._replace(memory_per_node=memory, memory_per_cpu=0)
+    return request

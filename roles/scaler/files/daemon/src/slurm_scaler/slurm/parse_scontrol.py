@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from .. import hostlist
+from . import gres
 from .memo import Memo
 from .model import Config, MemoryDefault, Node, Partition, Reservation, Shape
 from .values import duration, limit, names, text, timestamp
@@ -61,6 +62,7 @@ def config(output: str) -> Config:
         max_node_count=limit(fields.get("MaxNodeCount", "")) or 0,
         tree_width=int(fields["TreeWidth"]),
         enforces_limits="limits" in fields.get("AccountingStorageEnforce", ""),
+        gres_types=names(fields.get("GresTypes", "")),
     )
 
 
@@ -81,6 +83,7 @@ def node(record: str) -> Node:
             memory=int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0)),
             cpus_per_core=max(int(fields["CPUTot"]) // max(cores, 1), 1),
             features=names(fields["ActiveFeatures"]),
+            gres=gres.parse(text(fields["Gres"])),
         ),
         state=frozenset(fields["State"].split("+")),
         partitions=names(fields.get("Partitions", "")),
@@ -88,6 +91,7 @@ def node(record: str) -> Node:
         hostname=fields.get("NodeHostName", ""),
         cpus_used=int(fields["CPUAlloc"]),
         memory_used=int(fields["AllocMem"]),
+        gres_used=gres.parse(text(fields.get("GresUsed", ""))),
         owner=text(fields.get("Owner", "")).rpartition("(")[2].rstrip(")"),
         booted_at=timestamp(fields["BootTime"]),
         started_at=timestamp(fields["SlurmdStartTime"]),

@@ -1,0 +1,117 @@
+"""Where a job could run, and where it could buy. A long queue has few kinds of job, so each is worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .. import hostlist
+from ..slurm.model import Cluster, Node, Partition, Request, Shape, WaitingJob
+from . import eligibility
+from .market import Offer, Outlet
+from .packing import Packer
+from .rooms import Room
+
+
+class Route(NamedTuple):
+    partitions: Sequence[tuple[Partition, Request]]  # the open ones, with the job as it would run in each
+    outlets: Sequence[Outlet]
+    refusal: str  # why it buys nothing, if it comes to that
+
+
+class Routes:
+    def __init__(self, cluster: Cluster, offers: Sequence[Offer], stable: Sequence[Node], now: float) -> None:
+        self._cluster = cluster
+        self._offers = offers
+        self._stable = stable
+        self._now = now
+        self._growing = list(dict.fromkeys(offer.supply.partition for offer in offers))
+        self._no_nodes = Packer(cluster.config, ())
+        self._idle_cluster: Packer | None = None
+        self._known: dict[tuple[Request, tuple[str, ...], int | None], Route] = {}
+
+    def of(self, job: WaitingJob) -> Route:
+        kind = (job.request, job.partitions, job.time_limit)
+        if not (route := self._known.get(kind)):
+            route = self._known[kind] = self._work_out(job)
+        return route
+
+    def _work_out(self, job: WaitingJob) -> Route:
+        partitions, outlets, refusals = [], [], []
+        for partition in filter(None, map(self._cluster.partitions.get, job.partitions)):
+            grows = partition.name in self._growing
+            if obstacle := eligibility.partition_obstacle(job, partition):
+                refusals += [obstacle] * grows
+                continue
+            request = self._as_run_in(job, partition)
+            partitions.append((partition, request))
+            if grows and (obstacle := self._reservation_in_the_way(job, partition)):
+                refusals.append(obstacle)
+            elif grows:
+                outlet, refusal = self._outlet(partition, request)
+                outlets += [outlet] * bool(outlet.alone or len(outlet.in_part) > 1)
+                refusals.append(refusal)
+        growing = f"{', '.join(self._growing)} grow{'s' * (len(self._growing) == 1)}"
+        return Route(
+            partitions, outlets, next(iter(refusals), f"it waits in {','.join(job.partitions)}, and only {growing}")
+        )
+
+    def _outlet(self, partition: Partition, request: Request) -> tuple[Outlet, str]:
+        offers = [offer for offer in self._offers if offer.supply.partition == partition.name]
+        in_part = [offer for offer in offers if self._no_nodes.tasks_that_fit(request, partition, offer.node)]
+        too_small = dict(self._too_small(in_part, partition, request))
+        alone = [offer for offer in in_part if offer not in too_small]
+        refusal = next(iter(too_small.values()), "") or _misfit(request, [offer.supply.shape for offer in offers])
+        return Outlet(partition, request, alone, in_part), refusal
+
+    def _too_small(
+        self, offers: Sequence[Offer], partition: Partition, request: Request
+    ) -> Iterator[tuple[Offer, str]]:
+        for offer in offers:
+            pool, maximum = offer.supply.pool, offer.supply.maximum
+            if maximum is not None and (least := self._new_nodes_at_best(offer, partition, request)) > maximum:
+                giver = f"pool {pool}" if pool else "the group"
+                yield offer, f"it needs {least} elastic node{'s' * (least > 1)}, and {giver} can give {maximum}"
+
+    def _new_nodes_at_best(self, offer: Offer, partition: Partition, request: Request) -> int:
+        """With every stable node idle. Zero for a job that fits nowhere, which is told so elsewhere."""
+        count = self._no_nodes.new_nodes_alone(request, partition, offer.node)
+        if count is not None and count <= (offer.supply.maximum or 0):
+            return count
+        if self._idle_cluster is None:
+            rooms = (Room.empty(node.name, node.shape, node.partitions) for node in self._stable)
+            self._idle_cluster = Packer(self._cluster.config, rooms)
+        found = self._idle_cluster.find(request._replace(required_nodes=frozenset()), partition, offer.node)
+        return len(found.opened) if found else 0
+
+    def _reservation_in_the_way(self, job: WaitingJob, partition: Partition) -> str | None:
+        for reservation in self._cluster.reservations:
+            if reservation.covers(partition.name) and reservation.stands_in_the_way(job, self._now):
+                return f"it would run into reservation {reservation.name}, which takes new nodes too"
+        return None
+
+    def _as_run_in(self, job: WaitingJob, partition: Partition) -> Request:
+        request = job.request
+        if partition.exclusive:
+            request = request._replace(exclusive=True)
+        # A job in one partition shows that partition's default memory. One in several shows none.
+        default = partition.default_memory or self._cluster.config.default_memory
+        if default and len(job.partitions) > 1 and not (request.memory_per_node or request.memory_per_cpu):
+            request = request._replace(memory_per_node=default.per_node, memory_per_cpu=default.per_cpu)
+        for reservation in self._cluster.reservations:
+            if not reservation.active and reservation.stands_in_the_way(job, self._now):
+                excluded = request.excluded_nodes | reservation.nodes if request.excluded_nodes else reservation.nodes
+                request = request._replace(excluded_nodes=excluded)
+        return request
+
+
+def _misfit(request: Request, shapes: Sequence[Shape]) -> str:
+    if request.required_nodes:
+        return f"it is tied to {hostlist.fold(request.required_nodes)}"
+
+    def described(shape: Shape) -> str:
+        features = f", features {','.join(sorted(shape.features)) or 'none'}" if request.constraint else ""
+        lacks_gres = (request.gres_per_node or request.gres_per_task) and not shape.gres
+        return f"{shape}{', no GRES' if lacks_gres else ''}{features}"
+
+    return f"it does not fit elastic nodes ({'; '.join(dict.fromkeys(map(described, shapes)))})"

@@ -1,0 +1,73 @@
+"""The settings that planning goes by. Times are in seconds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..config import Settings
+from ..slurm import gres
+from ..slurm.gres import Gres
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A scaling group, its partition, and what is declared of its nodes."""
+
+    name: str  # empty for the one pool of a classic file
+    partition: str
+    cpus: int
+    memory: int | None = None
+    features: frozenset[str] = frozenset()
+    gres: tuple[Gres, ...] = ()
+    price: float = 0
+    spare_nodes: int = 0
+    idle_time: float = 300
+
+    def about(self, text: str) -> str:
+        return f"pool {self.name}: {text}" if self.name else text
+
+
+@dataclass(frozen=True)
+class Rules:
+    pools: tuple[Pool, ...]  # cheapest first
+    stable_nodes: frozenset[str] = frozenset()
+    stable_partition: str | None = None
+    grows_by_metric: bool = False
+    job_wait_time: float = 0
+    register_timeout: float = 600
+    down_timeout: float = 600
+    start_timeout: float = 180
+    boot_failure_limit: int = 5
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Rules:
+        slurm = settings.slurm
+        pools = (
+            Pool(
+                name=name,
+                partition=pool.partition or "",
+                cpus=pool.cpu,
+                memory=int(pool.memory) if pool.memory else None,
+                features=frozenset(pool.features.replace(",", " ").split()),
+                gres=gres.parse(pool.gres.replace(" ", "")),
+                price=pool.price or 0,
+                spare_nodes=pool.spare_nodes,
+                idle_time=pool.scale_in_time or 0,
+            )
+            for name, pool in settings.all_pools.items()
+        )
+        return cls(
+            pools=tuple(sorted(pools, key=lambda pool: pool.price)),
+            stable_nodes=slurm.stable,
+            stable_partition=slurm.stable_partition,
+            grows_by_metric=settings.as_.scale_out == "metric",
+            job_wait_time=slurm.job_wait_time,
+            register_timeout=slurm.register_timeout_minutes * 60,
+            down_timeout=slurm.down_timeout_minutes * 60,
+            start_timeout=slurm.start_timeout_minutes * 60,
+            boot_failure_limit=slurm.boot_failure_limit,
+        )
+
+    @property
+    def partitions(self) -> list[str]:
+        return list(dict.fromkeys(pool.partition for pool in self.pools))
