@@ -1,16 +1,18 @@
 """Every block of code in the manual is of a kind that is checked here. A new kind fails until it is given a check."""
 
-import configparser
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 import yaml
-from ansible.config.manager import ConfigManager
 from ansible.playbook.play import Play
+from ansible_collections.mlfleet.ops.plugins.filter.verify_report import verify_report
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import logs
 
 from lab.azure.site import FILES
@@ -55,6 +57,7 @@ MISTAKES = [
     example("yaml", "slurm: {cpu: many}"),
     example("yaml", "- {hosts: all, tasks: [{mlfleet.ops.tfs_logs_info: {}}]}"),
     example("ini", "MaxNodes_Count=3"),
+    example("text", "PASS scaler on master\n2 of 2 passed"),
     example("json", '{"format": 1}'),
 ]
 
@@ -146,6 +149,12 @@ def check_play(one_play):
 def check_scaler_config(sections):
     """A part of a file is completed with the keys that are required."""
     whole = {} if "user" in sections and "as" in sections else yaml.safe_load(config_text())
+    if whole and "pools" in sections:  # they take the place of the one group and its nodes
+        whole = {
+            "user": whole["user"],
+            "as": {"endpoint": whole["as"]["endpoint"]},
+            "slurm": {"variable-partition": "a"},
+        }
     for name, body in sections.items():
         whole[name] = {**whole.get(name, {}), **body} if isinstance(body, dict) else body
     config_file.parse(yaml.safe_dump(whole).encode())
@@ -168,20 +177,42 @@ def check_json(block):
 
 
 def check_ini(block):
-    if block.text.startswith("["):
-        parser = configparser.ConfigParser()
-        parser.read_string(block.text)
-        settings = ConfigManager().get_configuration_definitions().values()
-        known = {(entry["section"], entry["key"]) for setting in settings for entry in setting.get("ini") or ()}
-        assert {(section, key) for section in parser.sections() for key in parser[section]} <= known
-        return
-    # slurm.conf: only keys that the lab gives to the real Slurm, and a partition that takes in new nodes.
-    lab = "".join(path.read_text() for path in ROOT.glob("lab/slurm/*.*"))
-    assert [key for key in re.findall(r"(\w+)=", block.text) if f"{key}=" not in lab] == []
-    with tempfile.NamedTemporaryFile("w") as file:
+    with tempfile.NamedTemporaryFile("w", suffix=".cfg") as file:
         print(block.text, file=file, flush=True)
-        for partition in re.findall(r"^PartitionName=(\S+)", block.text, re.MULTILINE):
-            assert conf_file.partition_features(Path(file.name), "", partition) is not None
+        (check_ansible_cfg if block.text.startswith("[") else check_slurm_conf)(Path(file.name))
+
+
+def check_ansible_cfg(path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    done = subprocess.run(
+        [Path(sys.executable).with_name("ansible-config"), "validate", "--type=all"],
+        env={**environment, "ANSIBLE_CONFIG": str(path)},
+        input="",
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def check_slurm_conf(path):
+    """It has only keys that the lab gives to the real Slurm, and its partitions take in new nodes."""
+    text, lab = path.read_text(), "".join(file.read_text() for file in ROOT.glob("lab/slurm/*.*"))
+    assert [key for key in re.findall(r"(\w+)=", text) if f"{key}=" not in lab] == []
+    for partition in re.findall(r"^PartitionName=(\S+)", text, re.MULTILINE):
+        assert conf_file.partition_features(path, "", partition) is not None
+
+
+def check_output(block):
+    """The report of verify.yml: its findings, put through the real filter, give the same text."""
+    outcomes = []
+    for line in block.text.splitlines():
+        if head := re.fullmatch(r"(PASS|FAIL) (\w+) on (\S+)", line):
+            outcomes.append({"ok": head[1] == "PASS", "role": head[2], "host": head[3], "findings": []})
+        elif outcomes and (link := re.fullmatch(r" +(ok|BROKEN) +(.*?): (.*)", line)):
+            outcomes[-1]["findings"].append({"ok": link[1] == "ok", "link": link[2], "detail": link[3]})
+    assert outcomes, f"teach {__name__} to check this output"
+    assert verify_report(outcomes) == block.text.splitlines()
 
 
 CHECKS = {
@@ -189,6 +220,7 @@ CHECKS = {
     "yaml": check_yaml,
     "json": check_json,
     "ini": check_ini,
+    "text": check_output,
 }
 
 
