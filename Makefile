@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
-SUITES := test-scaler-24.11 test-scaler-22.05 test-tfs_logging test-gpu_monitoring unit-py39 packaging sanity
+SUITES := test-scaler-24.11 test-scaler-22.05 test-site test-tfs_logging test-gpu_monitoring unit-py39 packaging sanity test-demo
 
 .PHONY: help setup system check lint types unit test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
 
@@ -21,6 +21,9 @@ $(VENV): requirements/dev.txt
 
 .venv-aml/ready: requirements/aml-server.txt | $(VENV)
 	@scripts/setup-venv --aml-server && touch $@
+
+.venv-newest/ready: requirements/newest.txt | $(VENV)
+	@scripts/setup-venv --newest && touch $@
 
 system:
 	@scripts/setup-system
@@ -41,14 +44,14 @@ unit: $(VENV)
 unit-py39: .venv-py39/ready
 	.venv-py39/bin/pytest -q tests/unit/daemon
 
-packaging: .venv-py39/ready
+packaging: .venv-py39/ready .venv-newest/ready
 	pytest -q tests/packaging
 
 sanity: $(VENV)
 	scripts/sanity
 
 # The suites mostly wait, so three run at a time. The load checks of aml_endpoint want the machine to themselves.
-test: system $(VENV) .venv-py39/ready ## Everything, molecule included. Needs root
+test: system $(VENV) .venv-py39/ready .venv-newest/ready .venv-aml/ready ## Everything, molecule included. Needs root
 	$(MAKE) --no-print-directory --jobs=3 --output-sync=target $(SUITES) check
 	$(MAKE) --no-print-directory test-aml_endpoint
 
@@ -70,6 +73,13 @@ test-tfs_logging: system $(VENV) ## The logger under sanitizers, and its rollout
 	pytest -q tests/logger
 	$(MOLECULE) tfs_logging
 
+test-site: system $(VENV) .venv-aml/ready .venv-newest/ready ## All four roles together, from the installed collection
+	pytest -q tests/site
+	$(MOLECULE) site
+
+test-demo: system $(VENV) ## Ctrl-C in the demo leaves nothing behind
+	pytest -q tests/demo
+
 bench: system $(VENV) .venv-aml/ready ## Every figure in the docs
 	for name in $(basename $(notdir $(wildcard benchmarks/[a-z]*.py))); do python -m benchmarks.$$name || exit; done
 
@@ -89,4 +99,5 @@ pins: $(VENV) ## Write the pinned requirements again; PIN_OPTIONS=--upgrade take
 		-o requirements/daemon-tests.txt
 	$(PIN) --python-version 3.11 -c $(DAEMON)/requirements.txt $(DAEMON)/pyproject.toml requirements/dev.in \
 		-o requirements/dev.txt
+	$(PIN) --python-version 3.13 requirements/newest.in -o requirements/newest.txt
 	$(PIN) --python-version 3.11 requirements/aml-server.in -o requirements/aml-server.txt

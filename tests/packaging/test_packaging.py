@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
@@ -40,18 +39,3 @@ def test_the_daemon_installs_on_python_3_9_from_a_wheel_folder(tmp_path, monkeyp
     (tmp_path / "config.yaml").write_text(config_text())
     assert release.ask("check-config", tmp_path / "config.yaml")["ok"]
     assert (release.path / "lib/python3.9/site-packages/slurm_scaler/cloud/connection.py").is_file()
-
-
-def test_the_tarball_installs_offline_without_the_lab(tmp_path):
-    galaxy = Path(sys.executable).with_name("ansible-galaxy")
-    quiet = {"stdin": subprocess.DEVNULL, "capture_output": True, "cwd": tmp_path}
-    subprocess.run([galaxy, "collection", "build", ROOT], check=True, **quiet)
-    [tarball] = tmp_path.glob("*.tar.gz")
-    subprocess.run(
-        [galaxy, "collection", "install", "--offline", "-p", tmp_path / "installed", tarball], check=True, **quiet
-    )
-    collection = tmp_path / "installed/ansible_collections/mlfleet/ops"
-    assert {"lab", "tests", "molecule", "collections"}.isdisjoint(path.name for path in collection.iterdir())
-    assert (
-        "class Service" in (collection / "roles/scaler/files/daemon/src/slurm_scaler/cloud/connection.py").read_text()
-    )

@@ -1,0 +1,48 @@
+"""How site.yml and verify.yml fail, on both versions of ansible-core. These need no lab."""
+
+import json
+import re
+
+from tests.dead_site import dead_site
+
+
+def test_one_bad_value_stops_every_part_before_it_connects(run):
+    done = run("site.yml", dead_site(serving={"tfs_logging_sampling": {"default": "often"}}), "-vvv", succeeds=False)
+    assert done.says("tfs_logging_sampling.default")
+    assert len(re.findall(r"^PLAY \[", done.output, re.MULTILINE)) == 1
+    assert ("ESTABLISH" in done.output, "hunter2" in done.output) == (False, False)
+
+
+def test_no_part_stops_another(run):
+    done = run("site.yml", dead_site(), succeeds=False)
+    assert done.says("gpu_monitoring_kubeconfig is /nowhere")
+    assert done.says("Could not sign in to Azure")
+    assert (done.code, done.recap["master"]["unreachable"], done.recap["serving"]["unreachable"]) == (4, 1, 1)
+
+
+def test_a_tag_selects_one_role_whose_failure_still_fails_the_run(run):
+    others_are_bad = dead_site(master={"scaler_state": "gone"}, controller={"aml_endpoint_timeout": "long"})
+    done = run("site.yml", others_are_bad, "--tags=gpu_monitoring", succeeds=False)
+    assert set(re.findall(r"TASK \[mlfleet\.ops\.(\w+)", done.output)) == {"gpu_monitoring"}
+    assert (done.code, done.says("These tasks failed above: Apply the exporters")) == (2, True)
+
+
+def test_a_role_in_another_playbook_validates_too(run, tmp_path):
+    (tmp_path / "own.yml").write_text(
+        json.dumps([{"hosts": "serving", "gather_facts": False, "roles": ["mlfleet.ops.tfs_logging"]}])
+    )
+    done = run(tmp_path / "own.yml", dead_site(serving={"tfs_logging_timezon": "UTC"}), succeeds=False)
+    assert done.says("did you mean tfs_logging_timezone?")
+
+
+def test_verify_reports_on_every_part_however_it_fails(run):
+    done = run("playbooks/verify.yml", dead_site(controller={"gpu_monitoring_state": "absent"}), succeeds=False)
+    report = done.output.partition("Show every outcome")[2]
+    assert re.findall(r"(PASS|FAIL) (\w+) on (\w+)", report) == [
+        ("FAIL", "scaler", "master"),
+        ("PASS", "gpu_monitoring", "controller"),
+        ("FAIL", "aml_endpoint", "controller"),
+        ("FAIL", "tfs_logging", "serving"),
+    ]
+    assert done.says("BROKEN Could not sign in to Azure")
+    assert ("Failed to connect" in report, "1 of 4 passed" in report, done.code) == (True, True, 2)
