@@ -14,10 +14,12 @@ from ..module_utils._aml import module as aml_module
 from ..module_utils._aml.declared import parse_endpoints
 from ..module_utils._aml.workspace import Credentials, Workspace
 from ..module_utils._declared import parse
+from ..module_utils._gitops.settings import Settings as GitopsSettings
 from ..module_utils._gpu import options as gpu_options
 from ..module_utils._gpu import settings as gpu_settings
 from ..module_utils._outcome import RefusalError, check_plain_url
 from . import _tfs_inventory as tfs_inventory
+from ._gitops import hosts as gitops_hosts
 from ._role_spec import conform
 from ._scaler_config import config_text
 
@@ -85,6 +87,14 @@ def _tfs_logging(host: Host) -> None:
             raise RefusalError(f"{name} is {tasks}, which is not a file on the controller")
 
 
+def _gitops(host: Host) -> None:
+    options = {name.removeprefix("gitops_"): value for name, value in host.values.items()}
+    if options["state"] == "present":
+        settings = GitopsSettings.from_options({**options, "host": host.variable("inventory_hostname")})
+        if faults := gitops_hosts.select(host.variable("groups"), settings.host, settings.also_applies).faults:
+            raise RefusalError("\n".join(faults))
+
+
 def _service(values: Mapping[str, Any], name: str, spec: Mapping[str, Any]) -> None:
     if given := {key: value for key, value in values[name].items() if value is not None}:
         check_plain_url(f"{name}.url", conform(spec, given, name)["url"])
@@ -95,4 +105,5 @@ _CHECKS = {
     "gpu_monitoring": _gpu_monitoring,
     "aml_endpoint": _aml_endpoint,
     "tfs_logging": _tfs_logging,
+    "gitops": _gitops,
 }

@@ -1,0 +1,118 @@
+"""What the user declared, less the secrets. Each field is the role's variable `gitops_FIELD`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from .._outcome import RefusalError
+
+PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
+
+_SSH_KEY = r"(?:sk-)?(?:ssh|ecdsa)-[\w@.-]+ AAAA[A-Za-z0-9+/]+=*"
+_SSH_URL = r"ssh://(\w[\w.-]*@)?[\w\[][\w.:\[\]-]*/\S+|(\w[\w.-]*@)?\w[\w.-]*:(?!//|:)\S+"
+_OTHER_URL = r"https://[\w\[][\w.:\[\]-]*/\S+|(file://)?/.+"
+# ansible-pull joins its arguments into one string and splits that again, so a path must be one plain word.
+_PATH_IN_REPOSITORY = r"(?!.*(^|/)\.\.(/|$))\w[\w./+@-]*"
+_REF = r"(?!.*(\.\.|//|/\.|@\{|\.lock$|\.lock/|[./]$))[^\s~^:?*\[\\./\x00-\x1f\x7f-][^\s~^:?*\[\\\x00-\x1f\x7f]*"
+
+
+@dataclass(frozen=True)
+class Settings:
+    host: str  # this machine's name in the inventory
+    repository: str
+    inventory: str
+    branch: str = "main"
+    tag: str = ""
+    playbook: str = "site.yml"
+    also_applies: list[str] = field(default_factory=list)
+    mode: str = "apply"
+    known_hosts: list[str] = field(default_factory=list)
+    signers: list[str] = field(default_factory=list)
+    vault_password_file: str = ""
+    interval_seconds: int = 300
+    jitter_seconds: int = 60
+    timeout_seconds: int = 7200
+    wheel_dir: str = ""
+    metrics_dir: str = "/var/lib/mlfleet-gitops/metrics"
+
+    def __post_init__(self) -> None:
+        if faults := [*self._faults_of_access(), *self._faults_of_values()]:
+            raise RefusalError("\n".join(faults))
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Settings:
+        if empty := [f"gitops_{item.name}" for item in fields(cls) if options[item.name] is None]:
+            raise RefusalError(f"{', '.join(empty)} has no value; give it one, or leave it out")
+        return cls(**{item.name: options[item.name] for item in fields(cls)})
+
+    @property
+    def ref(self) -> str:
+        """In full, or a tag called main would be taken for the branch."""
+        return f"refs/tags/{self.tag}" if self.tag else f"refs/heads/{self.branch}"
+
+    @property
+    def over_ssh(self) -> bool:
+        return bool(re.fullmatch(_SSH_URL, self.repository))
+
+    @property
+    def playbook_is_of_a_collection(self) -> bool:
+        return bool(re.fullmatch(r"\w+\.\w+\.(?!ya?ml$)\w+", self.playbook))
+
+    @property
+    def ssh_signers(self) -> list[str]:
+        return [key for signer in self.signers if PGP_KEY not in signer for key in re.findall(_SSH_KEY, signer)]
+
+    @property
+    def metrics_file(self) -> Path:
+        return Path(self.metrics_dir, "mlfleet_gitops.prom")
+
+    def _faults_of_access(self) -> list[str]:
+        faults = []
+        # Neither an address nor a signer is quoted: a token or a private key may have been put there.
+        if not self.over_ssh and not re.fullmatch(_OTHER_URL, self.repository):
+            faults.append(
+                "gitops_repository must be like git@HOST:PATH, ssh://git@HOST:PORT/PATH, https://HOST/PATH or /PATH, "
+                "with no password or token in it"
+            )
+        if self.over_ssh and not self.known_hosts:
+            faults.append(
+                "gitops_known_hosts is empty, so the Git server could not be told from an impostor; "
+                "list the lines of `ssh-keyscan HOST`, once you have compared them with its published fingerprints"
+            )
+        faults += [
+            f"gitops_known_hosts[{index}] must be a line as ssh-keyscan prints it: HOST TYPE KEY"
+            for index, line in enumerate(self.known_hosts)
+            if not re.search(rf"^ *\S+( \S+)? {_SSH_KEY}", line, re.MULTILINE)
+        ]
+        return faults + [
+            f"gitops_signers[{index}] must be an SSH public key, or an OpenPGP one from `gpg --export --armor`"
+            for index, signer in enumerate(self.signers)
+            if PGP_KEY not in signer and not re.match(_SSH_KEY, signer.strip())
+        ]
+
+    def _faults_of_values(self) -> list[str]:
+        in_repository = "give a path from the top of the repository, without spaces or quotes, such as"
+        rules = {
+            "inventory": (_PATH_IN_REPOSITORY, f"{in_repository} inventories/prod"),
+            "playbook": (_PATH_IN_REPOSITORY, f"{in_repository} site.yml"),
+            "branch": (_REF, "give the name of a branch"),
+            "tag": (f"|{_REF}", "give the name of a tag"),
+            "mode": ("apply|report", "choose apply or report"),
+            "vault_password_file": ("|/.+", "give an absolute path on the host"),
+            "wheel_dir": ("|/.+", "give an absolute path on the host"),
+            "metrics_dir": ("/.+", "give an absolute path on the host"),
+        }
+        faults = [
+            f"gitops_{name} is {getattr(self, name)!r}; {mend}"
+            for name, (pattern, mend) in rules.items()
+            if not re.fullmatch(pattern, getattr(self, name))
+        ]
+        return faults + [
+            f"gitops_{name} is {getattr(self, name)}; give {least} to 604800, which is a week"
+            for name, least in (("interval_seconds", 1), ("jitter_seconds", 0), ("timeout_seconds", 1))
+            if not least <= getattr(self, name) <= 604800
+        ]

@@ -1,0 +1,45 @@
+#!/usr/bin/python
+# Copyright: mlfleet.ops contributors
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gitops_verify
+short_description: Check that a host follows its Git repository
+version_added: 0.1.0
+author: mlfleet.ops contributors (!UNKNOWN)
+description:
+  - Follows the chain from the timer through the environment, the pause and the last run to the metrics,
+    and fails naming each link that is broken. Drift that a run has only reported counts as broken.
+extends_documentation_fragment: [mlfleet.ops.attributes.read_only]
+"""
+
+EXAMPLES = r"""
+- name: Verify the pulls
+  become: true
+  mlfleet.ops.gitops_verify:
+"""
+
+RETURN = r"""
+findings:
+  description: One entry for each link.
+  returned: when the host is set up to pull
+  type: list
+  elements: dict
+  sample: [{link: last run, ok: true, detail: unchanged at commit 3f2a9c1d0b7e}]
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._gitops.layout import Layout
+from ..module_utils._gitops.verify import verify
+from ..module_utils._outcome import finish
+
+
+def main() -> None:
+    finish(AnsibleModule(argument_spec={}, supports_check_mode=True), lambda: verify(Layout()))
+
+
+if __name__ == "__main__":
+    main()

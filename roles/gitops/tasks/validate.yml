@@ -1,0 +1,4 @@
+---
+- name: Validate the variables
+  mlfleet.ops.validate_role:
+    role: gitops

@@ -1,0 +1,5 @@
+---
+- name: Follow the chain from the timer to the last run
+  when: gitops_state == 'present'
+  mlfleet.ops.gitops_verify:
+  register: __gitops_verified

@@ -1,0 +1,174 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from lab.gitops.repository import VAULT_PASSWORD_FILE, new_key
+from lab.workspace import run, tool, wait_for
+
+OUT = "{{ lookup('env', 'OUT') }}"
+ODD_NAME = 'Write "the" file\\ 配置'
+
+
+def declare(copy, *tasks, hosts="all", **options):
+    copy.write("site.yml", [{"hosts": hosts, "gather_facts": False, "tasks": list(tasks)}])
+    return copy.commit("Declare", **options)
+
+
+def touch(name):
+    return {"name": ODD_NAME, "command": {"argv": ["touch", f"{OUT}/{name}"], "creates": f"{OUT}/{name}"}}
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def test_drift_is_reported_and_then_mended_without_a_new_commit(host, copy):
+    copy.write("group_vars/all.yml", {"secret": "from-the-vault"}, vaulted=True)
+    commit = declare(copy, touch("{{ secret }}-{{ tfs_logging_wait_for_build }}"))
+    made = host.root / "from-the-vault-False"
+    host.configure(mode="report", vault_password_file=str(VAULT_PASSWORD_FILE))
+    assert host.pull("drifted")["commit"] == commit
+    assert not made.exists()
+    assert f"Drifted    me: {ODD_NAME}" in host.command("status", code=1)
+    assert host.metrics("gitops_last_run_changed_task_info") == [({"host": "me", "task": ODD_NAME}, 1)]
+
+    host.configure(mode="apply")
+    good = host.pull("changed")
+    assert made.exists()
+
+    host.configure(vault_password_file="")
+    failed = host.pull("failed")
+    assert "vault" in failed["reason"]
+    assert host.metrics("gitops_last_success_timestamp_seconds") == [({}, pytest.approx(good["finished"], abs=1))]
+    assert f"Last good  {commit[:12]}" in host.command("status", code=1)
+
+
+def test_an_unsigned_commit_is_not_even_checked_out(host, copy, tmp_path):
+    host.configure(signers=[new_key(tmp_path / "key")])
+    commit = declare(copy, touch("made"))
+    assert host.pull("failed")["commit"] == commit
+    assert not host.layout.checkout.exists()
+
+
+def test_a_pull_that_matches_no_host_fails(host, copy):
+    declare(copy, touch("made"), hosts="tf_serving")
+    assert "site.yml has nothing to apply to me" in host.pull("failed")["reason"]
+    host.configure(host="renamed")
+    assert "The inventory has no host renamed" in host.pull("failed")["reason"]
+
+
+def test_a_second_master_is_refused_unless_it_is_leaving(host, copy):
+    copy.write("hosts.yml", {"slurm_master": {"hosts": {"me": None, "new": None, "old": {"scaler_state": "absent"}}}})
+    copy.commit("Add masters")
+    assert "slurm_master has me, new. Keep" in host.pull("failed")["reason"]
+
+
+def test_half_an_inventory_is_not_applied(host, copy):
+    copy.write("prod/first.yml", {"all": {"hosts": {"me": None}}})
+    copy.write("prod/second.yml", "tf_serving: {hosts: [")
+    copy.commit("Slip")
+    host.configure(inventory="prod")
+    assert "second.yml" in host.pull("failed")["reason"]
+
+
+def test_a_syntax_error_is_quoted(host, copy):
+    declare(copy, touch("made"), {"no_such_module": {}})
+    assert "no_such_module" in host.pull("failed")["reason"]
+    assert not (host.root / "made").exists()
+
+
+def test_a_failed_task_is_named_and_no_log_holds(host, copy):
+    declare(
+        copy,
+        {"name": "Tolerated", "fail": {}, "ignore_errors": True},
+        {"name": "Quiet", "fail": {"msg": "{{ 'terces' | reverse }}"}, "no_log": True},
+    )
+    failed = host.pull("failed")
+    assert [task["task"] for task in failed["failed_tasks"]] == ["Quiet"]
+    assert "secret" not in str(failed)
+
+
+def test_a_control_host_applies_clusters_from_a_collection_but_no_other_machine(host, copy):
+    facts = {"namespace": "team", "name": "site", "version": "1.0.0", "readme": "README.md", "authors": []}
+    copy.write("source/galaxy.yml", facts)
+    copy.write("source/playbooks/all.yml", [{"hosts": "all", "gather_facts": False, "tasks": [touch("{{ id }}")]}])
+    run(tool("ansible-galaxy"), "collection", "build", copy.path / "source", "--output-path", copy.path)
+    copy.write("requirements.yml", {"collections": [{"name": "team-site-1.0.0.tar.gz", "type": "file"}]})
+    groups = {
+        "gpu_clusters": {"children": {"tke": {"hosts": {"prod": {"id": "cluster"}}}}},
+        "tf_serving": {"hosts": {"rank-1": {"id": "machine"}}},
+        "gitops_hosts": {"hosts": {"me": {"id": "own"}}},
+    }
+    copy.write("hosts.yml", groups)
+    copy.write("group_vars/tf_serving.yml", {"not": "for this host, which has no password"}, vaulted=True)
+    copy.commit("Depend on a collection")
+    host.configure(playbook="team.site.all", also_applies=["gpu_clusters", "tf_serving"])
+    assert "would apply the part of rank-1 to this host" in host.pull("failed")["reason"]
+    assert [name for name in ("own", "cluster", "machine") if (host.root / name).exists()] == ["own", "cluster"]
+
+
+@pytest.fixture
+def hanging(host, copy):
+    """A playbook that starts a daemon and then hangs. Yields a function that waits for the IDs of both."""
+    script = f"""
+        setsid --fork sh -c 'echo $$ >{OUT}/daemon; exec sleep 900' </dev/null >/dev/null 2>&1
+        echo $$ >{OUT}/task; exec sleep 900
+    """
+    declare(copy, {"name": "Hang", "shell": script})
+    files = [host.root / "daemon", host.root / "task"]
+
+    def pids():
+        return [int(text) for file in files if file.exists() and (text := file.read_text())]
+
+    yield lambda: wait_for("the task", lambda: pids() if len(pids()) == 2 else None, 300)
+    for pid in filter(alive, pids()):
+        os.kill(pid, signal.SIGKILL)
+
+
+def test_runs_never_overlap_and_a_pause_can_stop_one(host, hanging):
+    first = host.start("run")
+    daemon, task = hanging()
+    assert "Another run is under way" in host.command("run", code=75)
+    assert "Running    since" in host.command("status")
+
+    host.command("pause", "--now", "an", "incident")
+    assert (alive(daemon), alive(task)) == (True, False)
+    assert "The run was stopped" in first.communicate()[0]
+    stopped = host.last_run
+    assert (stopped["result"], stopped["reason"]) == ("failed", "The run was stopped.\nIts last task was: Hang")
+
+    assert ": an incident" in host.command("run")
+    assert (host.last_run, host.metrics("gitops_paused")) == (stopped, [({}, 1)])
+    host.command("resume")
+    assert host.metrics("gitops_paused") == [({}, 0)]
+
+
+def test_a_killed_run_keeps_others_out_until_its_ansible_has_ended(host, hanging):
+    first = host.start("run")
+    _daemon, task = hanging()
+    first.kill()
+    first.communicate()
+    assert "Another run is under way" in host.command("run", code=75)
+    os.kill(task, signal.SIGKILL)
+    host.command("pause")  # which returns only if the daemon has not inherited the lock
+
+
+def test_a_run_that_hangs_is_ended_at_its_limit(host, copy):
+    declare(copy, {"command": "sleep 900"})
+    host.configure(timeout_seconds=1)
+    assert "ended after 1 seconds, which is gitops_timeout_seconds" in host.pull("failed")["reason"]
+    assert "Running" not in host.command("status", code=1)
+
+
+def test_a_preview_works_during_a_pause_and_is_not_recorded(host, copy, monkeypatch):
+    monkeypatch.setenv("INVOCATION_ID", "1")  # with which Podman would leave its monitors in the unit's cgroup
+    declare(copy, {"assert": {"that": "not lookup('env', 'INVOCATION_ID')"}}, touch("made"))
+    host.command("pause")
+    assert "Result     drifted" in host.command("run", "--check")
+    assert not (host.root / "made").exists()
+    assert "no run has ended yet" in host.command("status")
