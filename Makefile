@@ -100,4 +100,5 @@ pins: $(VENV) ## Write the pinned requirements again; PIN_OPTIONS=--upgrade take
 	$(PIN) --python-version 3.11 -c $(DAEMON)/requirements.txt $(DAEMON)/pyproject.toml requirements/dev.in \
 		-o requirements/dev.txt
 	$(PIN) --python-version 3.13 requirements/newest.in -o requirements/newest.txt
+	$(PIN) --python-version 3.11 -c requirements/dev.txt requirements/gitops.in -o roles/gitops/files/requirements.txt
 	$(PIN) --python-version 3.11 requirements/aml-server.in -o requirements/aml-server.txt

@@ -5,7 +5,7 @@
 # rolespec_validate is off since Ansible tags that check `always`. Each role's validate.yml includes it.
 
 - name: Validate every role's variables, before anything changes
-  hosts: &site [slurm_master, gpu_clusters, aml_workspaces, tf_serving]
+  hosts: &site [slurm_master, gpu_clusters, aml_workspaces, tf_serving, gitops_hosts]
   gather_facts: false
   any_errors_fatal: true
   tasks:
@@ -28,6 +28,11 @@
       when: "'tf_serving' in group_names"
       tags: [tfs_logging, validate]
       ansible.builtin.import_role: {name: mlfleet.ops.tfs_logging, tasks_from: validate}
+
+    - name: Validate gitops
+      when: "'gitops_hosts' in group_names"
+      tags: [gitops, validate]
+      ansible.builtin.import_role: {name: mlfleet.ops.gitops, tasks_from: validate}
 
 - name: Burst Slurm into Huawei Cloud
   hosts: *site
@@ -87,6 +92,26 @@
       block:
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.aml_endpoint, rolespec_validate: false}
+      rescue:
+        - name: Go on with the other parts
+          ansible.builtin.import_tasks: tasks/postpone_failure.yml
+
+- name: Leave the hosts to Git
+  hosts: *site
+  become: true
+  gather_facts: false
+  tags: [gitops]
+  vars:
+    __mlfleet_validated: true
+  tasks:
+    - name: Dismiss the other hosts
+      when: "'gitops_hosts' not in group_names"
+      ansible.builtin.meta: end_host
+
+    - name: Apply gitops
+      block:
+        - name: Run the role
+          ansible.builtin.import_role: {name: mlfleet.ops.gitops, rolespec_validate: false}
       rescue:
         - name: Go on with the other parts
           ansible.builtin.import_tasks: tasks/postpone_failure.yml

@@ -45,8 +45,19 @@
     - name: Verify the role
       ansible.builtin.import_tasks: tasks/verify_role.yml
 
+- name: Verify the pulls
+  hosts: gitops_hosts
+  become: true
+  gather_facts: false
+  tags: [gitops]
+  vars:
+    __mlfleet_role: gitops
+  tasks:
+    - name: Verify the role
+      ansible.builtin.import_tasks: tasks/verify_role.yml
+
 - name: Report
-  hosts: [slurm_master, gpu_clusters, aml_workspaces, tf_serving]
+  hosts: [slurm_master, gpu_clusters, aml_workspaces, tf_serving, gitops_hosts]
   gather_facts: false
   tags: [always]
   tasks:

@@ -9,11 +9,10 @@ import shutil
 import sys
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import yaml
 
-from lab import images, ssh
+from lab import ssh
 from lab.podman import Containers, podman
 from lab.slurm import cluster
 from lab.workspace import ROOT, Workspace, run, say, wait_for
@@ -64,11 +63,9 @@ class GitopsSite:
 def up(workspace: Workspace) -> None:
     run(sys.executable, "-m", "lab", "down", env={"LAB_NAME": workspace.name})
     workspace.record(id=secrets.token_hex(4))
-    packages = (*cluster._PACKAGES, "git", "python3-venv")
-    image = images.debian(cluster.SUITES[cluster.version()], packages, cluster._FINISHING)
     # The scaler's own lab has neither package, which shows that its role needs neither.
-    with mock.patch.object(cluster, "image_of", return_value=image):
-        cluster.start_master(workspace)
+    image = cluster.image_of(cluster.version(), "git", "python3-venv")
+    cluster.start_master(workspace, image=image)
     cluster.start_cloud(workspace, node_images={})  # no job is submitted, so no node starts
     _bring_wheels(workspace)
     site = GitopsSite(workspace)
@@ -110,7 +107,6 @@ def _write_repository(workspace: Workspace, site: GitopsSite) -> None:
             shutil.copytree(ROOT / name, copy.path / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copy(ROOT / name, copy.path)
-    copy.write("pull.yml", [{"import_playbook": "site.yml"}, {"import_playbook": "mlfleet.ops.gitops"}])
 
     connection = {
         "ansible_host": addresses["master"],
@@ -137,7 +133,6 @@ def _write_repository(workspace: Workspace, site: GitopsSite) -> None:
         "Declare the site",
         gitops_repository=address,
         gitops_inventory=INVENTORY,
-        gitops_playbook="pull.yml",
         gitops_deploy_key="{{ vault_deploy_key }}",
         gitops_known_hosts=[line for line in known_hosts.read_text().splitlines() if f"{addresses['git']} " in line],
         gitops_signers=[new_key(site.signing_key)],

@@ -41,8 +41,8 @@ def start_cloud(workspace: Workspace, node_images: Mapping[str, str], empty_acco
     Containers(workspace).write("master", "/etc/lab-cloud-ca.pem", (workspace.path / "huawei-ca.pem").read_text())
 
 
-def start_master(workspace: Workspace, more_settings: str = "") -> None:
-    image = image_of(version())
+def start_master(workspace: Workspace, more_settings: str = "", image: str = "") -> None:
+    image = image or image_of(version())
     say(f"Starting a Slurm {version()} master")
     containers = Containers(workspace)
     gateway = containers.create_network()
@@ -79,5 +79,5 @@ def prepare_node_images(workspace: Workspace, inventory: str, hosts: Sequence[st
     return {host: containers.snapshot(host) for host in hosts}
 
 
-def image_of(slurm_version: str) -> str:
-    return images.debian(SUITES[slurm_version], _PACKAGES, _FINISHING)
+def image_of(slurm_version: str, *more_packages: str) -> str:
+    return images.debian(SUITES[slurm_version], (*_PACKAGES, *more_packages), _FINISHING)

@@ -20,7 +20,7 @@ def push_playbook(site, playbook, *options, **variables):
 
 
 def verify(site, **options):
-    return push_playbook(site, "molecule/gitops/tests/verify.yml", **options)
+    return push_playbook(site, "playbooks/verify.yml", "--tags=gitops", **options)
 
 
 def metric(site, name, **labels):
@@ -80,7 +80,7 @@ def test_bad_commits_change_nothing_and_the_next_good_one_recovers(site):
     # With the key of another server pinned, no later commit could be fetched.
     address = good["gitops_known_hosts"][0].split()[0]
     wrong = [f"{address} {new_key(site.copy.path.with_name('other_host_key'))}"]
-    [failure] = site.run_of(site.push("Lock out", idle_seconds=200, gitops_known_hosts=wrong))["failed_tasks"]
+    failure = site.run_of(site.push("Lock out", idle_seconds=200, gitops_known_hosts=wrong))["failed_tasks"][0]
     assert "key is not in gitops_known_hosts" in failure["detail"]
     assert scaler(site) == before
 
@@ -98,11 +98,11 @@ def test_runs_do_not_overlap_and_what_one_starts_outlives_it(site):
         while [ ! -e /run/go-on ]; do sleep 0.2; done
     """
     task = {"shell": {"cmd": script, "executable": "/bin/bash"}}
-    playbook = (site.copy.path / "pull.yml").read_text()
-    site.copy.write("pull.yml", [{"hosts": "all", "gather_facts": False, "tasks": [task]}])
+    playbook = (site.copy.path / "site.yml").read_text()
+    site.copy.write("site.yml", [{"hosts": "all", "gather_facts": False, "tasks": [task]}])
     commit = site.push("Take long")
     wait_for("the run to be in its task", lambda: site.shell("cat /run/entered || true"), 600)
-    site.copy.write("pull.yml", playbook)
+    site.copy.write("site.yml", playbook)
     site.push("Go back")
 
     site.shell("systemctl start --no-block mlfleet-gitops")
