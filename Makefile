@@ -4,7 +4,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
-SUITES := test-scaler-24.11 test-scaler-22.05 test-site test-tfs_logging test-gpu_monitoring unit-py39 packaging sanity test-demo
+SUITES := test-scaler-24.11 test-scaler-22.05 test-gitops test-site test-tfs_logging test-gpu_monitoring \
+	test-scaler_pools unit-py39 packaging sanity test-demo
 
 .PHONY: help setup system check lint types unit test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
 
@@ -50,10 +51,14 @@ packaging: .venv-py39/ready .venv-newest/ready
 sanity: $(VENV)
 	scripts/sanity
 
+FAILURES := .ansible/failures
+REPEAT_FAILURES = { tail --verbose --lines=40 $(FAILURES)/* 2>/dev/null; exit 1; }
+
 # The suites mostly wait, so three run at a time. The load checks of aml_endpoint want the machine to themselves.
 test: system $(VENV) .venv-py39/ready .venv-newest/ready .venv-aml/ready ## Everything, molecule included. Needs root
-	$(MAKE) --no-print-directory --jobs=3 --output-sync=target $(SUITES) check
-	$(MAKE) --no-print-directory test-aml_endpoint
+	@rm -rf $(FAILURES)
+	$(MAKE) --no-print-directory --jobs=3 --output-sync=target $(SUITES) check || $(REPEAT_FAILURES)
+	$(MAKE) --no-print-directory test-aml_endpoint || $(REPEAT_FAILURES)
 
 # Each suite has a lab of its own, and leaves the one from lab-up alone.
 MOLECULE = LAB_NAME=$(subst .,-,$(subst _,-,$@)) MOLECULE_EPHEMERAL_DIRECTORY=$(CURDIR)/.ansible/$@ molecule test -s
@@ -62,6 +67,12 @@ test-scaler: test-scaler-24.11 test-scaler-22.05 ## The scaler on real Slurm 24.
 
 test-scaler-24.11 test-scaler-22.05: test-scaler-%: system $(VENV)
 	LAB_SLURM=$* $(MOLECULE) scaler
+
+test-scaler_pools: system $(VENV) ## Groups made from an empty account, with CPU, spot and GPU pools
+	$(MOLECULE) scaler_pools
+
+test-gitops: system $(VENV) ## A host that pulls from a real repository, on a real timer
+	$(MOLECULE) gitops
 
 test-gpu_monitoring: system $(VENV) ## GPU autoscaling on a real control plane and Prometheus
 	$(MOLECULE) gpu_monitoring

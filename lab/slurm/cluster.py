@@ -41,7 +41,7 @@ def start_cloud(workspace: Workspace, node_images: Mapping[str, str], empty_acco
     Containers(workspace).write("master", "/etc/lab-cloud-ca.pem", (workspace.path / "huawei-ca.pem").read_text())
 
 
-def start_master(workspace: Workspace, more_settings: str = "", image: str = "") -> None:
+def start_master(workspace: Workspace, more_settings: str = "", image: str = "", gres_conf: str = "") -> None:
     image = image or image_of(version())
     say(f"Starting a Slurm {version()} master")
     containers = Containers(workspace)
@@ -58,6 +58,8 @@ def start_master(workspace: Workspace, more_settings: str = "", image: str = "")
         settings += "TreeWidth=65533\n"
     else:
         containers.write("master", "/etc/slurm/cgroup.conf", "CgroupPlugin=disabled\n")
+    if gres_conf:
+        containers.write("master", "/etc/slurm/gres.conf", gres_conf)
     containers.write("master", "/etc/slurm/slurm.conf", settings + more_settings)
     containers.shell("master", "runuser -u munge -- mungekey; systemctl enable --now munge slurmctld slurmd")
     wait_for("Slurm", lambda: "idle" in containers.shell("master", "sinfo --noheader --partition=stable || true"))

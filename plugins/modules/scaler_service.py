@@ -47,6 +47,10 @@ options:
     description: Stop the Java scaler if it runs. It is started again if the daemon does not come up.
     type: bool
     default: false
+  groups_exist:
+    description: Set it to V(false) for a check of a config whose groups an earlier task has yet to make.
+    type: bool
+    default: true
   release:
     description: Set by the action plugin. The ID of the daemon's version.
     type: str
@@ -99,6 +103,7 @@ def converge(module: AnsibleModule) -> Outcome:
         retry_failed=options["retry_failed"],
         observe=options["observe"],
         take_over=options["take_over"] and not options["observe"],
+        groups_exist=options["groups_exist"] or not module.check_mode,
     )
     return rollout.converge(wanted, Path(module.tmpdir), module.check_mode, module._diff)
 
@@ -113,6 +118,7 @@ def main() -> None:
             "retry_failed": {"type": "bool", "default": False},
             "observe": {"type": "bool", "default": False},
             "take_over": {"type": "bool", "default": False},
+            "groups_exist": {"type": "bool", "default": True},
             "release": {"type": "str"},
             "bundle": {"type": "path"},
         },

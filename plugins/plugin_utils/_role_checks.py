@@ -18,6 +18,7 @@ from ..module_utils._gitops.settings import Settings as GitopsSettings
 from ..module_utils._gpu import options as gpu_options
 from ..module_utils._gpu import settings as gpu_settings
 from ..module_utils._outcome import RefusalError, check_plain_url
+from . import _scaler_cloud as scaler_cloud
 from . import _tfs_inventory as tfs_inventory
 from ._gitops import hosts as gitops_hosts
 from ._role_spec import conform
@@ -39,7 +40,7 @@ def check(role: str, host: Host) -> None:
 def _scaler(host: Host) -> None:
     values = host.values
     _service(values, "scaler_grafana", grafana.CONNECTION)
-    if values["scaler_state"] == "absent":
+    if values["scaler_state"] == "absent" and not values["scaler_cloud"]:
         return
     if len(masters := host.variable("__scaler_masters")) > 1:
         raise RefusalError(
@@ -50,7 +51,12 @@ def _scaler(host: Host) -> None:
         raise RefusalError("Set either scaler_config or scaler_config_file, and not both.")
     if not values["scaler_dir"].startswith(("/", "~", "$")):  # the master expands the last two
         raise RefusalError(f"scaler_dir is {values['scaler_dir']!r}; give an absolute path, such as /data")
-    config_text(host.variable("__scaler_config"))
+    if not values["scaler_cloud"]:
+        config_text(host.variable("__scaler_config"))
+    elif values["scaler_observe"]:
+        raise RefusalError("scaler_observe changes nothing, so leave scaler_cloud out until the scaler takes over.")
+    else:
+        scaler_cloud.site(values["scaler_cloud"], host.variable("__scaler_config"))
 
 
 def _gpu_monitoring(host: Host) -> None:

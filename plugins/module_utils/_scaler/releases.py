@@ -7,6 +7,7 @@ import platform
 import shutil
 import sys
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,9 +75,15 @@ class Release:
             raise RefusalError(f"scaler {command} crashed: {done.stderr.strip()[-2000:]}") from None
         return answer
 
-    def require(self, command: str, config: Path, heading: str, tolerated: str = "") -> dict[str, Any]:
+    def require(
+        self,
+        command: str,
+        config: Path,
+        heading: str,
+        tolerated: Callable[[dict[str, Any]], bool] = lambda _finding: False,
+    ) -> dict[str, Any]:
         answer = self.ask(command, config)
         if "errors" in answer:
             raise RefusalError("\n".join([f"{heading}:", *answer["errors"]]))
-        verdict(heading, [finding for finding in answer.get("findings", ()) if finding["link"] != tolerated])
+        verdict(heading, [finding for finding in answer.get("findings", ()) if not tolerated(finding)])
         return answer

@@ -19,6 +19,7 @@ from .layout import LAUNCHER, SERVICE, UNIT, Record
 from .releases import RELEASES, Release
 
 _START_SECONDS = 90
+_NO_SUCH_GROUP = "AS.2007"
 
 Files = Mapping[Path, "File | None"]
 
@@ -32,6 +33,12 @@ class Wanted:
     retry_failed: bool = False
     observe: bool = False
     take_over: bool = False
+    groups_exist: bool = True
+
+    def tolerates(self, finding: Mapping[str, Any]) -> bool:
+        if finding["link"] == "jar":
+            return self.take_over
+        return not self.groups_exist and _NO_SUCH_GROUP in finding["detail"]
 
     @property
     def config_path(self) -> Path:
@@ -67,7 +74,7 @@ def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -
     host.write(draft, File(wanted.config, 0o600))
     settings = candidate.require("check-config", draft, "The scaler's config is not valid")["settings"]
     heading = "The scaler cannot work here yet, and nothing was changed"
-    findings = candidate.require("preflight", draft, heading, tolerated="jar" if wanted.take_over else "")["findings"]
+    findings = candidate.require("preflight", draft, heading, tolerated=wanted.tolerates)["findings"]
     jar = next((Jar.running_as(finding["pid"]) for finding in findings if finding["link"] == "jar"), None)
 
     plan = _plan(wanted, settings, release, record, jar)

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Run the scaler on a Slurm master
     options:
       scaler_state:
-        description: "`absent` removes the daemon and its placeholders, drains and protection, but no server or log."
+        description: "`absent` removes the daemon, its marks and the empty groups of `scaler_cloud`, but no server or log."
         type: str
         choices: [present, absent]
         default: present
@@ -17,6 +17,11 @@ argument_specs:
         description: Instead of `scaler_config`, a scalerConfig.yaml on the controller. It may be vault-encrypted.
         type: str
         default: ""
+      scaler_cloud:
+        description: The scaling groups to make and hand to the daemon. See [Scaling groups](scaler-cloud.md).
+        type: dict
+        no_log: true
+        default: {}
       scaler_dir:
         description: The master's folder for the config and the logs.
         type: str

@@ -3,10 +3,21 @@
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
+- name: Make the scaling groups
+  when: scaler_cloud | length > 0 and scaler_state == 'present'
+  mlfleet.ops.scaler_cloud:
+    state: prepared
+    cloud: "{{ scaler_cloud }}"
+    config: "{{ __scaler_config }}"
+  register: __scaler_groups
+
 - name: Run the scaler
   when: scaler_state == 'present'
   mlfleet.ops.scaler_service:
-    config: "{{ __scaler_config | mlfleet.ops.scaler_config_text }}"
+    config: >-
+      {{ __scaler_config | mlfleet.ops.scaler_config_with(__scaler_groups.settings | default({}))
+         | mlfleet.ops.scaler_config_text }}
+    groups_exist: "{{ __scaler_groups.groups_exist | default(true) }}"
     directory: "{{ scaler_dir }}"
     wheel_dir: "{{ scaler_wheel_dir }}"
     retry_failed: "{{ scaler_retry_failed }}"
@@ -17,6 +28,13 @@
   when: scaler_state == 'absent'
   mlfleet.ops.scaler_service:
     state: absent
+
+- name: Raise the groups' minimums, and delete groups that are no longer wanted
+  when: scaler_cloud | length > 0 and (scaler_state == 'absent' or __scaler_groups.unfinished)
+  mlfleet.ops.scaler_cloud:
+    state: "{{ scaler_state }}"
+    cloud: "{{ scaler_cloud }}"
+    config: "{{ __scaler_config }}"
 
 - name: Publish the dashboard
   when: scaler_grafana | length > 0

@@ -13,5 +13,17 @@ scaler_config:
     variable-partition: dyn1  # jobs that wait here get new nodes
     cpu: 4  # used only if neither a node nor the group's flavour tells
 
+# To have the role make the scaling group, take as.group out above. docs/scaler-cloud.md also shows several pools.
+# scaler_cloud:
+#   name: hpc  # unique in the project; the nodes' host names start with it
+#   flavor: c7.xlarge.4
+#   image: 00000000-0000-0000-0000-000000000000  # prepared with playbooks/scaler_node_image.yml
+#   key_name: ops
+#   vpc: 00000000-0000-0000-0000-000000000000
+#   subnet: 00000000-0000-0000-0000-000000000000
+#   minimum: 0  # servers that are billed even when idle
+#   maximum: 8  # the limit on what the scaler spends
+#   spot: false
+
 # While the Java scaler still runs, this only logs what would be done.
 # scaler_observe: true

@@ -1,0 +1,66 @@
+"""The writes that a plan is made of."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import dataclass, field
+
+from .declared import Json
+from .service import AutoScaling
+
+
+def future_id(kind: str, name: str) -> str:
+    """Stands for a thing that is yet to be made. The cloud knows no such ID."""
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"mlfleet.ops/{kind}/{name}"))
+
+
+class RealIds(dict[str, str]):
+    """What each future ID has become."""
+
+    def __missing__(self, key: str) -> str:
+        return key
+
+    def filled_into(self, body: Json) -> Json:
+        return {key: self[value] if key == "scaling_configuration_id" else value for key, value in body.items()}
+
+
+@dataclass(frozen=True)
+class Step:
+    summary: str
+    id: str
+    body: Json = field(default_factory=dict, repr=False)
+    before: Json = field(default_factory=dict)
+    after: Json = field(default_factory=dict)
+
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        raise NotImplementedError
+
+
+class CreateConfiguration(Step):
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        ids[self.id] = service.create_configuration(self.body)
+
+
+class DeleteConfiguration(Step):
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        service.delete_configuration(self.id)
+
+
+class CreateGroup(Step):
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        ids[self.id] = service.create_group(ids.filled_into(self.body))
+
+
+class UpdateGroup(Step):
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        service.update_group(ids[self.id], ids.filled_into(self.body))
+
+
+class ResumeGroup(Step):
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        service.resume_group(ids[self.id])
+
+
+class DeleteGroup(Step):
+    def apply(self, service: AutoScaling, ids: RealIds) -> None:
+        service.delete_group(self.id)
