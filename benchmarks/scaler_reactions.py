@@ -6,6 +6,7 @@ import json
 import random
 import statistics
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -26,11 +27,11 @@ _TIMED_SUBMIT = "date +%s.%N; sbatch --quiet --output=/dev/null {} --wrap 'sleep
 _REPEATS = 9
 
 
-def install(workspace: Workspace) -> None:
-    """With the lab's account, and every time at its default."""
+def install(workspace: Workspace, changes: Mapping[str, float]) -> None:
+    """With the lab's account, and every time at its default but for `changes` to the slurm section."""
     lab = yaml.safe_load((ROOT / "inventories/lab/group_vars/slurm_master.yml").read_text())["scaler_config"]
     slurm = {key: lab["slurm"][key] for key in ("stable-nodes", "variable-partition", "cpu")}
-    variables = json.dumps({"scaler_config": {"user": lab["user"], "as": lab["as"], "slurm": slurm}})
+    variables = json.dumps({"scaler_config": {"user": lab["user"], "as": lab["as"], "slurm": {**slurm, **changes}}})
     playbook = ("-i", "inventories/lab", "playbooks/scaler.yml", "-e", variables)
     run(tool("ansible-playbook"), *playbook, env={"LAB_NAME": workspace.name})
 
@@ -104,7 +105,7 @@ def main() -> None:
         site.shell(f"chmod +x /usr/local/bin/note-the-time; echo '{_POWER_SAVING}' >> /etc/slurm/slurm.conf")
         site.shell("sed -i 's/^MaxNodeCount=.*/MaxNodeCount=6000/' /etc/slurm/slurm.conf; systemctl restart slurmctld")
         site.cloud(limits=[0, 8])
-        install(workspace)
+        install(workspace, {})
         say(f"Empty queue: {idle_share_of_a_core(site):.1%} of a core; the target is under 2%")
         ours, slurms = to_the_cloud_call(site), to_resume_program(site)
         say(f"sbatch to cloud call {ours:.2f} s, to ResumeProgram {slurms:.2f} s. Ratio {ours / slurms:.2f}; at most 2")

@@ -25,7 +25,7 @@ from .gateway import Gateway
 from .resources import Json, Resources
 from .services import Services
 
-_DELAYS = Delays(activity_start=0.5, launch=3, removal=1, health_check=300)
+DELAYS = Delays(activity_start=0.5, launch=3, removal=1, health_check=300)
 
 
 class RealTimers:
@@ -91,7 +91,7 @@ def main() -> None:
     workspace = Workspace.current()
     lock = threading.RLock()
     machines = ContainerMachines(workspace)
-    resources = Resources(RealTimers(lock), machines, _DELAYS)
+    resources = Resources(RealTimers(lock), machines, DELAYS)
     if not workspace.facts["empty_account"]:
         resources.make_by_hand(account.GROUP)
     gateway = Gateway(Services(resources), account.PROJECT, account.SECRET_KEYS, lock)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from lab.podman import podman
 from lab.workspace import wait_for
+from slurm_scaler.replay import sacct
 
 from . import cluster
 from .site import SlurmSite
@@ -39,6 +42,12 @@ def start(site: SlurmSite) -> None:
         "systemctl stop slurmctld; rm -f /var/lib/slurm/slurmctld/clustername; systemctl start slurmctld"
     )
     wait_for("the associations", lambda: USERS[0] in site.shell("scontrol show assoc_mgr flags=assoc || true"))
+
+
+def replay(site: SlurmSite, options: str) -> Any:
+    """Of the last hour's jobs, as the command in the manual lists them."""
+    site.shell(f"{sacct.COMMAND.replace('DATE', 'now-1hours')} > history.txt")
+    return site.scaler(f"replay history.txt {options}")
 
 
 def _lend_older_client_library(site: SlurmSite) -> None:

@@ -61,6 +61,12 @@ def test_limits_of_a_real_slurmdbd_and_licences_bound_what_is_bought(site):
     assert (len(site.cloud()["servers"]), site.cloud()["group"]["desired"]) == (2, 2)
     assert site.scaler(f"demand {limited}")["nodes_needed"] == 0
 
+    def replayed():
+        answer = accounting.replay(site, "--max-nodes 4")
+        return isinstance(answer, list) and answer[0]["jobs"] >= 2 and answer[0]["node_hours"] > 0
+
+    wait_for("a replay of the two tasks, once sacct has them", replayed)
+
 
 def test_the_watchdog_is_fed_and_every_panel_and_alert_runs_on_prometheus(site):
     def fed():

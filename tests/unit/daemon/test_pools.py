@@ -295,7 +295,7 @@ SHAPES = st.builds(
     gres=st.sampled_from([(), (Gres("gpu"),), (Gres("gpu", count=4),)]),
 )
 REQUESTS = st.builds(
-    lambda **fields: Request(**fields),  # or Hypothesis would fill in every other field of the tuple
+    lambda **fields: Request(**fields),  # noqa: PLW0108 - Hypothesis would fill in every field of the bare tuple
     tasks=st.integers(1, 10),
     cpus_per_task=st.integers(1, 4),
     max_nodes=st.sampled_from([None, 1, 3]),

@@ -26,6 +26,7 @@ from .observer import partition_features
 from .planning import planner, slurm_only
 from .planning.rules import Rules
 from .release import release
+from .replay import options as replay_options
 from .slurm.commands import SlurmCommands
 from .state import FileStore, Memory, Orders, VolatileStore
 from .status import Status
@@ -193,6 +194,14 @@ def run(site: Site) -> Answer:
     return Answer({}, [])
 
 
+def replay(arguments: argparse.Namespace) -> None:
+    """Show the waits and the cost that past jobs would have had at each setting. Needs no keys and no Slurm."""
+    from .replay import command
+
+    for line in command.run(arguments):
+        print(line)
+
+
 def _preflight(site: Site) -> list[checks.Finding]:
     findings = checks.preflight(site.settings, site.slurm, site.clouds, site.clock, site.host)
     return checks.for_an_observer(findings) if site.arguments.observe else list(findings)
@@ -223,7 +232,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     default_config = os.environ.get("SCALER_CONFIG", DEFAULT_CONFIG)
-    for name, function in COMMANDS.items():
+    for name, function in (*COMMANDS.items(), ("replay", replay)):
         command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
         command.add_argument("--config", type=Path, default=default_config, metavar="FILE", help="default: %(default)s")
         if function is not run:
@@ -233,6 +242,8 @@ def _parser() -> argparse.ArgumentParser:
         if function is pause:
             command.add_argument("--scale-in", action="store_true", help="go on growing, and remove nothing")
             command.add_argument("--reason", default="", help="shown by status and in the log")
+        if function is replay:
+            replay_options.add_to(command)
     return parser
 
 
@@ -240,6 +251,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     logs.to_console()
     try:
+        if arguments.command == "replay":
+            replay(arguments)
+            return 0
         command = COMMANDS[arguments.command]
         answer = command(Site(arguments, trusted_only=command is not check_config))
     except (ScalerError, CloudError, OSError) as error:

@@ -23,22 +23,25 @@ from .saved_text import MAX_BYTES, SavedTextError, compose_yaml, decode, look_al
 _NULL = "tag:yaml.org,2002:null"
 
 
-def load(path: Path, trusted_only: bool = True) -> Settings:
+def load(path: Path, trusted_only: bool = True, offline: bool = False) -> Settings:
     try:
         with path.open("rb") as file:
             # The file chooses which programs are run, and /data is often open to every user.
             if trusted_only and os.fstat(file.fileno()).st_uid not in (0, os.geteuid()):
                 raise ConfigError([f"{path} belongs to another user; if you trust it, chown it to root"])
-            return parse(file.read(MAX_BYTES + 1))
+            return parse(file.read(MAX_BYTES + 1), offline)
     except OSError as error:
         raise ConfigError([f"cannot read {path}: {error.strerror}"]) from None
 
 
-def parse(content: bytes) -> Settings:
+def parse(content: bytes, offline: bool = False) -> Settings:
+    """`offline` is for work that never reaches the cloud: the keys, addresses and IDs may be blank."""
     try:
         sections, faults = _read_sections(compose_yaml(decode(content)))
     except SavedTextError as error:
         raise ConfigError(error.faults) from None
+    if offline:
+        _fill_in_the_cloud(sections)
     try:
         settings = Settings.model_validate(sections)
     except ValidationError as error:
@@ -46,6 +49,13 @@ def parse(content: bytes) -> Settings:
     if faults:
         raise ConfigError(faults)
     return settings
+
+
+def _fill_in_the_cloud(sections: dict[str, dict[str, Any]]) -> None:
+    sections.update(user={"ak": "none", "sk": "none", "project": "none"}, ecs={}, metric={})
+    sections["as"]["endpoint"] = "as.invalid"
+    for name, pool in (sections["pools"] or {"": sections["as"]}).items():
+        pool["group"] = f"group-{name}"
 
 
 def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], list[str]]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..cloud.model import Instance, Server
 from ..slurm.model import Node
@@ -47,40 +48,52 @@ def match(
     """Nodes by instance key: by host name, else by address, else by our label."""
     if not instances:
         return {}
-    by_name: dict[str, list[Node]] = defaultdict(list)
-    by_address: dict[str, list[Node]] = defaultdict(list)
-    by_label: dict[str | None, list[Node]] = defaultdict(list)
-    for node in nodes.values():
-        if not placeholders.is_placeholder(node):
-            for name in (plain(node.name), plain(node.hostname)):
-                by_name[name].append(node)
-            by_address[node.address].append(node)
-            by_label[marks.instance_of(node)].append(node)
-
-    def named(instance: Instance, server: Server | None) -> Iterable[Node]:
-        return (node for name in names_of(instance, server) for node in by_name.get(name, ()))
-
-    def addressed(instance: Instance, server: Server | None) -> Iterable[Node]:
-        found = (node for address in (server.addresses if server else ()) for node in by_address.get(address, ()))
-        return (node for node in found if not node.dynamic or started_since(node, instance))
-
-    def labelled(instance: Instance, _server: Server | None) -> Iterable[Node]:
-        return by_label.get(instance.key, ())
-
+    candidates = [node for node in nodes.values() if not placeholders.is_placeholder(node)]
+    unmatched = sorted((each for each in instances if each.key), key=lambda instance: -(instance.joined_at or 0))
     matched: dict[str, Node] = {}
-    taken: set[str] = set()
-    newest_first = sorted(instances, key=lambda instance: -(instance.joined_at or 0))
-    for candidates in (named, addressed, labelled):
-        for instance in newest_first:
-            if instance.key and instance.key not in matched:
-                found = candidates(instance, servers.get(instance.key))
-                free = [node for node in found if node.name not in taken and not _is_left_over(node, instance)]
-                if free:
-                    matched[instance.key] = max(free, key=lambda node: (node.started_at or 0, node.name))
-                    taken.add(matched[instance.key].name)
+    for keys_of_node, keys_of_instance, may_match in _WAYS:
+        index: dict[str | None, list[Node]] = defaultdict(list)
+        for node in candidates:
+            for key in keys_of_node(node):
+                index[key].append(node)
+        taken: set[str] = set()
+        for instance in unmatched:
+            free = [
+                node
+                for key in keys_of_instance(instance, servers.get(instance.key))
+                for node in index.get(key, ())
+                if node.name not in taken and may_match(node, instance) and not _is_left_over(node, instance)
+            ]
+            if free:
+                node = matched[instance.key] = free[0] if len(free) == 1 else max(free, key=_newest)
+                taken.add(node.name)
+        if not (unmatched := [instance for instance in unmatched if instance.key not in matched]):
+            break
+        candidates = [node for node in candidates if node.name not in taken]
     return matched
+
+
+class _Way(NamedTuple):
+    keys_of_node: Callable[[Node], Iterable[str | None]]
+    keys_of_instance: Callable[[Instance, Server | None], Iterable[str | None]]
+    may_match: Callable[[Node, Instance], bool] = lambda _node, _instance: True
+
+
+_WAYS = (
+    _Way(lambda node: {plain(node.name), plain(node.hostname)}, names_of),
+    _Way(
+        lambda node: (node.address,),
+        lambda _instance, server: server.addresses if server else (),
+        lambda node, instance: not node.dynamic or started_since(node, instance),
+    ),
+    _Way(lambda node: (marks.instance_of(node),), lambda instance, _server: (instance.key,)),
+)
+
+
+def _newest(node: Node) -> tuple[float, str]:
+    return (node.started_at or 0, node.name)
 
 
 def _is_left_over(node: Node, instance: Instance) -> bool:
     """The record of an earlier server that had this instance's name or address."""
-    return marks.instance_of(node) not in (None, instance.id) and not started_since(node, instance, slack=0)
+    return not started_since(node, instance, slack=0) and marks.instance_of(node) not in (None, instance.id)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from typing import NamedTuple
 
-from ..cloud.model import Instance
+from ..cloud.model import Instance, Server
 from ..slurm.model import Node
 from ..state import GroupMemory
 from . import marks, matching
@@ -44,8 +44,7 @@ class Standing(Enum):
     LEFT_ALONE = "left alone"
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     instance: Instance
     node: Node | None
     standing: Standing
@@ -109,7 +108,7 @@ class _Assessor:
         server = self._snapshot.servers.get(instance.id or "")
         if instance.added_by_hand:
             return "it was added to the group by hand"
-        if (node and node.name in self._rules.stable_nodes) or matching.names_of(instance, server) & self._stable_names:
+        if self._stable_names and self._is_stable(instance, server, node):
             return "it is a stable node"
         if "STANDBY" in instance.life_cycle:
             return "it was put on standby"
@@ -122,6 +121,10 @@ class _Assessor:
         if node and node.name in self._cluster.reserved:
             return "it is in a reservation"
         return None
+
+    def _is_stable(self, instance: Instance, server: Server | None, node: Node | None) -> bool:
+        by_node = node is not None and node.name in self._rules.stable_nodes
+        return by_node or not self._stable_names.isdisjoint(matching.names_of(instance, server))
 
     def _unregistered(self, instance: Instance) -> Member:
         if instance.life_cycle == "INSERVICE" and self._snapshot.is_gone(instance.id):

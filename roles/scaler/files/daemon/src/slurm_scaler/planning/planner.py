@@ -102,8 +102,9 @@ def _actions(snapshot: Snapshot, rules: Rules, pools: Sequence[PoolPlan], strang
         yield from _protect(pool.situation)
         yield from growing.resize(pool.situation, pool.need)
     yield from labels
-    wanted = {s.pool.name: (s.shape, s.maximum) if s.joining_features is not None else None for s in situations}
-    yield from placeholders.reconcile(snapshot.cluster, snapshot.slots, wanted)
+    if rules.keeps_placeholders:
+        wanted = {s.pool.name: (s.shape, s.maximum) if s.joining_features is not None else None for s in situations}
+        yield from placeholders.reconcile(snapshot.cluster, snapshot.slots, wanted)
     if concerns.is_plausible(snapshot.cluster, rules):
         for situation, each in zip(situations, idle):
             yield from each.drains

@@ -38,6 +38,7 @@ class Rules:
     down_timeout: float = 600
     start_timeout: float = 180
     boot_failure_limit: int = 5
+    keeps_placeholders: bool = True  # a replay, whose Slurm refuses no job, has no maximum to keep them for
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Rules:

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -31,6 +32,9 @@ class SimulatedClock:
 
     def call_later(self, seconds: float, callback: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self._elapsed + seconds, next(self._order), callback))
+
+    def until_next_event(self) -> float:
+        return self._events[0][0] - self._elapsed if self._events else math.inf
 
     def sleep(self, seconds: float) -> None:
         until = self._elapsed + seconds

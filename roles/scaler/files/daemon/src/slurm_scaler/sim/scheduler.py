@@ -218,6 +218,11 @@ class SimulatedSlurm:
         return self.records[name]
 
 
+def could_run(request: Request, nodes: Sequence[Node]) -> bool:
+    offers = sorted(filter(None, (_tasks_on(node, request) for node in nodes)), reverse=True)[: request.max_nodes]
+    return len(offers) >= request.min_nodes and sum(offers) >= request.tasks
+
+
 def _find_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
     """Takes the nodes with the most room, as few as will do."""
     offers = sorted(((_tasks_on(node, request), node) for node in nodes), key=lambda offer: -offer[0])

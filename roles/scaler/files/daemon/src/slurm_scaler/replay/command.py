@@ -1,0 +1,75 @@
+"""From the arguments to the outcomes."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import json
+import sys
+from collections.abc import Iterator, Mapping
+
+from tqdm import tqdm
+
+from .. import config_file
+from ..config import Settings
+from ..errors import ScalerError
+from . import report, trace
+from .player import Player
+from .site import Conditions
+
+
+def run(arguments: argparse.Namespace) -> Iterator[str]:
+    if arguments.chart and not importlib.util.find_spec("matplotlib"):
+        raise ScalerError('--chart needs matplotlib. In a clone: pip install "./roles/scaler/files/daemon[plot]"')
+    settings = _priced(config_file.load(arguments.config, trusted_only=False, offline=True), arguments.price)
+    if settings.as_.scale_out == "metric":
+        _note("the group's policy is not known, so this is a replay of `as.scale-out: desired`")
+        settings = settings.model_copy(update={"as_": settings.as_.model_copy(update={"scale_out": "desired"})})
+    maximums = _by_pool(arguments.max_nodes, settings)
+    conditions = Conditions(arguments.boot_seconds, arguments.removal_seconds, arguments.stable_nodes, maximums)
+    variants = [with_idle_time(settings, seconds) for seconds in arguments.scale_in_time or ()] or [settings]
+    history, never_ran = trace.read(arguments.trace)
+
+    outcomes = []
+    interval = 0.1 if sys.stderr.isatty() else 10
+    with tqdm(total=len(history) * len(variants), unit="job", leave=False, mininterval=interval) as bar:
+        for variant in variants:
+            player = Player(variant, conditions)
+            player.progress = bar.update
+            outcomes.append(player.play(history))
+    if never_ran:
+        _note(f"left out, since they never ran: {never_ran:,} of the jobs")
+    if misfits := outcomes[0].jobs_that_fit_nowhere:
+        _note(f"left out, since they are too large for the pools' nodes or for --max-nodes: {misfits:,} of the jobs")
+
+    yield from [json.dumps(list(map(report.data, outcomes)), indent=2)] if arguments.json else report.lines(outcomes)
+    if arguments.chart:
+        from . import chart
+
+        chart.draw(outcomes, arguments.chart)
+
+
+def with_idle_time(settings: Settings, seconds: float) -> Settings:
+    change = {"scale_in_time": seconds}
+    pools = {name: pool.model_copy(update=change) for name, pool in settings.pools.items()}
+    return settings.model_copy(update={"slurm": settings.slurm.model_copy(update=change), "pools": pools})
+
+
+def _priced(settings: Settings, price: float | None) -> Settings:
+    if price is None:
+        return settings
+    if len(settings.pools) > 1:
+        raise ScalerError("--price is for one pool; give several their prices in the config")
+    pools = {name: pool.model_copy(update={"price": price}) for name, pool in settings.pools.items()}
+    return settings.model_copy(update={"slurm": settings.slurm.model_copy(update={"price": price}), "pools": pools})
+
+
+def _by_pool(maximums: Mapping[str, int], settings: Settings) -> dict[str, int]:
+    if unknown := maximums.keys() - {"", *settings.pools}:
+        raise ScalerError(f"--max-nodes names {', '.join(sorted(unknown))}, which is not one of the config's pools")
+    shared = dict.fromkeys(settings.all_pools, maximums[""]) if "" in maximums else {}
+    return {**shared, **maximums}
+
+
+def _note(text: str) -> None:
+    print(f"scaler: {text}", file=sys.stderr)

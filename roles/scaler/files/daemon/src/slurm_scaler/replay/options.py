@@ -1,0 +1,58 @@
+"""The arguments of `scaler replay`."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+_LONGEST_SECONDS = 30 * 86400
+_MOST_NODES = 100_000
+
+
+def add_to(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("trace", type=Path, metavar="TRACE", help="sacct's output, or the Standard Workload Format; may end in .gz")
+    add("--scale-in-time", type=_times, metavar="S,S,...", help="idle times to compare; default: the config's")
+    add("--boot-seconds", type=_seconds, default=90, metavar="S", help="from request to node; default: %(default)s")
+    add("--removal-seconds", type=_seconds, default=20, metavar="S", help="to delete a server; default: %(default)s")
+    add("--max-nodes", type=_maximums, default={}, metavar="N", help="of each pool, or POOL=N,POOL=N; default: none")
+    add("--stable-nodes", type=_nodes, default=0, metavar="N", help="free nodes like the cheapest pool's; default: 0")
+    add("--price", type=_price, help="of a node-hour, for a config without prices")
+    add("--chart", type=_picture, metavar="FILE", help="draw cost against wait, as .png, .svg or .pdf")
+
+
+def _within(text: str, most: float, what: str) -> float:
+    try:
+        if 0 <= (number := float(text)) <= most:
+            return number
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not {what} from 0 to {most:,}")
+
+
+def _seconds(text: str) -> float:
+    return _within(text, _LONGEST_SECONDS, "a number of seconds")
+
+
+def _times(text: str) -> list[float]:
+    return list(dict.fromkeys(map(_seconds, text.split(","))))
+
+
+def _price(text: str) -> float:
+    return _within(text, 10**9, "a price")
+
+
+def _nodes(text: str) -> int:
+    return int(_within(text, _MOST_NODES, "a number of nodes"))
+
+
+def _maximums(text: str) -> dict[str, int]:
+    """A number without a pool's name is kept under the empty one."""
+    return {pool.strip(): _nodes(count) for pool, _sign, count in (item.rpartition("=") for item in text.split(","))}
+
+
+def _picture(text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a .png, .svg or .pdf file in a folder that exists")
+    return path

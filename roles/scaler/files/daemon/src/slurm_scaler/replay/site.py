@@ -1,0 +1,100 @@
+"""The cluster and the cloud that a history is replayed on, and the meter that runs while a server does."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..cloud.model import Flavor, Group
+from ..planning import shape
+from ..planning.rules import Pool, Rules
+from ..sim.clock import SimulatedClock
+from ..sim.cloud import Delays, SimulatedGroup
+from ..sim.scheduler import SimulatedSlurm, could_run
+from ..slurm.model import Config, Node, Request, Shape
+from .jobs import MAX_CPUS
+
+_NO_MAXIMUM = MAX_CPUS
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the config file does not tell."""
+
+    boot_seconds: float
+    removal_seconds: float = Delays.removal
+    stable_nodes: int = 0
+    max_nodes: Mapping[str, int] = field(default_factory=dict)  # by pool
+
+
+class MeteredMachines:
+    def __init__(self, clock: SimulatedClock, slurm: SimulatedSlurm, node: Shape, boot_seconds: float) -> None:
+        self.node = node
+        self.launches = 0
+        self.running: dict[str, tuple[str, float]] = {}  # host name and launch time, by server ID
+        self._clock = clock
+        self._slurm = slurm
+        self._boot_seconds = boot_seconds
+        self._seconds_of_the_gone = 0.0
+
+    @property
+    def node_hours(self) -> float:
+        now = self._clock.now()
+        return (self._seconds_of_the_gone + sum(now - since for _name, since in self.running.values())) / 3600
+
+    def boot(self, server_id: str, hostname: str) -> str:
+        self.launches += 1
+        self.running[server_id] = (hostname, self._clock.now())
+        self._clock.call_later(self._boot_seconds, lambda: self._join(server_id, hostname))
+        return hostname
+
+    def destroy(self, server_id: str) -> None:
+        hostname, since = self.running.pop(server_id)
+        self._seconds_of_the_gone += self._clock.now() - since
+        self._slurm.switch_off(hostname)
+
+    def _join(self, server_id: str, hostname: str) -> None:
+        if server_id in self.running:
+            self._slurm.register(hostname, hostname, self.node)
+
+
+class Site:
+    """Each partition takes in nodes by a feature of its own name. Stable nodes are like the first pool's."""
+
+    def __init__(self, rules: Rules, conditions: Conditions) -> None:
+        self.clock = SimulatedClock()
+        self._pools = rules.pools
+        config = Config(max_node_count=2 * _NO_MAXIMUM * (len(rules.pools) + 1), gres_types=frozenset(["gpu"]))
+        self.slurm = SimulatedSlurm(self.clock, {name: name for name in rules.partitions}, config)
+        self.delays = Delays(0, min(Delays.launch, conditions.boot_seconds), conditions.removal_seconds)
+        self.machines: dict[str, MeteredMachines] = {}
+        self.clouds: dict[str, SimulatedGroup] = {}
+        for seed, pool in enumerate(rules.pools):
+            node = _node_of(pool)
+            machines = self.machines[pool.name] = MeteredMachines(self.clock, self.slurm, node, conditions.boot_seconds)
+            group = Group(f"group-{pool.name}", 0, conditions.max_nodes.get(pool.name, _NO_MAXIMUM), 0)
+            group = replace(group, configuration_id="only", configuration_name=f"node{seed}")
+            flavor = Flavor(node.cpus, node.memory)
+            self.clouds[pool.name] = SimulatedGroup(group, flavor, self.clock, machines, delays=self.delays, seed=seed)
+        for number in range(conditions.stable_nodes):
+            self.slurm.register(f"stable-{number}", "", _node_of(rules.pools[0]), dynamic=False)
+        self.stable = dict(self.slurm.records)
+
+    def partition_for(self, request: Request, own: str) -> str | None:
+        """Its own if a pool serves that, else the cheapest that could run it."""
+        served = list(dict.fromkeys(pool.partition for pool in self._pools))
+        return next((name for name in ([own] if own in served else served) if self._could_run(request, name)), None)
+
+    def _could_run(self, request: Request, partition: str) -> bool:
+        nodes = [node for node in self.stable.values() if partition in node.partitions]
+        for pool in self._pools:
+            count = min(self.clouds[pool.name].state.maximum, request.tasks) if pool.partition == partition else 0
+            nodes += itertools.repeat(Node("", self.machines[pool.name].node, frozenset(), frozenset()), count)
+        return could_run(request, nodes)
+
+
+def _node_of(pool: Pool) -> Shape:
+    declared = shape.expected(pool, None, None)
+    gpus = tuple(each for each in declared.gres if each.name == "gpu")
+    return replace(declared, features=frozenset([pool.partition]), gres=gpus)

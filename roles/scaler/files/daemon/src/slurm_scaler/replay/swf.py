@@ -1,0 +1,31 @@
+"""The Standard Workload Format: a job is a line of 18 numbers, with -1 for what is not known."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ..slurm.model import Request
+from .jobs import LEAST_MEMORY, PastJob
+
+_FIELDS = 18
+
+
+def starts(line: str) -> bool:
+    return re.match(r"\s*(;|\d+\s+-?[\d.]+\s)", line) is not None
+
+
+def jobs(lines: Iterable[str]) -> Iterator[PastJob | None]:
+    """None stands for a job that never ran."""
+    for line in lines:
+        if not (fields := line.partition(";")[0].split()):
+            continue
+        if len(fields) != _FIELDS:
+            raise ValueError(f"it has {len(fields)} fields, and a job in the Standard Workload Format has {_FIELDS}")
+        _id, submitted, _wait, seconds, given, _cpu_time, _used, asked, _limit, kib_per_cpu = map(float, fields[:10])
+        cpus = int(given if given > 0 else asked)
+        if seconds < 0 or cpus < 1:
+            yield None
+        else:
+            memory = max(int(kib_per_cpu / 1024), LEAST_MEMORY)
+            yield PastJob(submitted, seconds, Request(tasks=cpus, memory_per_cpu=memory))

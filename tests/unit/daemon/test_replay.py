@@ -1,0 +1,130 @@
+import json
+import random
+import sys
+
+import pytest
+
+from slurm_scaler import cli, config_file
+from slurm_scaler.replay.jobs import PastJob
+from slurm_scaler.replay.player import Player
+from slurm_scaler.replay.site import Conditions
+from slurm_scaler.slurm.gres import Gres
+from slurm_scaler.slurm.model import Request
+
+CLASSIC = "user:\n  ak:\n  sk:\nslurm:\n  stable-nodes: hpc-[1-4]\n  variable-partition: dyn1\n  cpu: 4\n"
+POOLS = """
+slurm: {variable-partition: burst}
+pools:
+  cpu: {cpu: 4, price: 1}
+  gpu: {cpu: 8, gres: "gpu:1", price: 10, partition: gpu, scale-in-time: 60}
+"""
+HOUR = 3600
+
+
+def swf(*jobs):
+    """Of each job: when it arrives, how long it runs, and its CPUs."""
+    return "".join(f"1 {at} -1 {seconds} {cpus}{' -1' * 13}\n" for at, seconds, cpus in jobs)
+
+
+@pytest.fixture
+def scaler(tmp_path, capsys):
+    def run(history, options="", config=CLASSIC):
+        (tmp_path / "trace").write_text(history)
+        (tmp_path / "config").write_text(config)
+        status = cli.main(["replay", str(tmp_path / "trace"), "--config", str(tmp_path / "config"), *options.split()])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def replay(scaler):
+    return lambda history, options="", config=CLASSIC: json.loads(scaler(history, options + " --json", config)[1])
+
+
+def test_a_longer_idle_time_costs_more_and_spares_the_second_boot(replay):
+    short, long = replay(swf((0, HOUR, 8), (HOUR + 690, HOUR, 8)), "--scale-in-time 60,900 --price 2")
+    assert (short["launches"], long["launches"]) == (4, 2)
+    assert [short["mean_wait_seconds"], long["mean_wait_seconds"]] == pytest.approx([90, 45], abs=1)
+    assert short["node_hours"] * HOUR == pytest.approx(4 * (90 + HOUR + 60 + 20), abs=4 * 10)
+    assert long["node_hours"] * HOUR == pytest.approx(2 * (690 + 2 * HOUR + 900 + 20), abs=2 * 10)
+    assert (long["scale_in_time"], long["cost"]) == (900, 2 * long["node_hours"])
+
+
+def test_there_is_no_maximum_and_no_stable_node_unless_options_give_them(replay):
+    jobs = swf((0, 100, 1240), (0, 100, 4))
+    assert replay(jobs)[0]["launches"] == 311
+    [bounded] = replay(jobs, "--max-nodes 2")
+    assert (bounded["jobs"], bounded["jobs_that_fit_nowhere"], bounded["launches"]) == (1, 1, 1)
+    [queued] = replay(swf((0, 100, 4), (0, 100, 4)), "--max-nodes 0 --stable-nodes 1")
+    assert (queued["node_hours"], queued["longest_wait_seconds"], queued["cost"]) == (0, 100, None)
+
+
+def test_each_pool_has_its_own_hours_and_price(replay):
+    history = "Partition|Submit|ElapsedRaw|AllocTRES\nold|0|3600|cpu=1,node=1,gres/gpu=1\nold|0|3600|cpu=1,node=1\n"
+    [outcome] = replay(history, "--max-nodes 4,gpu=1", POOLS)
+    hours = {name: pool["node_hours"] for name, pool in outcome["pools"].items()}
+    assert hours == pytest.approx({"cpu": 4010 / HOUR, "gpu": 3770 / HOUR}, abs=10 / HOUR)
+    assert (outcome["scale_in_time"], outcome["cost"]) == (None, hours["cpu"] + 10 * hours["gpu"])
+
+
+def test_people_get_a_table_with_bars_and_a_word_on_what_was_left_out(scaler):
+    status, out, err = scaler(swf((0, 60, 1), (600, 60, 1), (9, -1, 1)), "--scale-in-time 0,900")
+    assert status == 0
+    assert [line.split()[:4] for line in out.splitlines() if line.startswith("900")] == [
+        ["900", "s", "45", "s"],
+        ["900", "s", "#" * 12 + "." * 12, "#" * 24],
+    ]
+    assert "0/4" in err
+    assert "never ran: 1 of the jobs" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--max-nodes 1", "no job fits"),
+        ("--max-nodes gpu=1", "names gpu"),
+        ("--boot-seconds 600", "register-timeout-minutes"),
+        ("--chart chart.png", 'pip install "./roles/scaler/files/daemon[plot]"'),
+    ],
+)
+def test_what_cannot_work_is_refused(scaler, monkeypatch, options, message):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    status, out, err = scaler(swf((0, 60, 8)), options)
+    assert (status, out) == (1, "")
+    assert message in err
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        CLASSIC,
+        CLASSIC + "  spare-nodes: 1\n",
+        CLASSIC + "  job-wait-time: 100\n",
+        CLASSIC + "task: {scale-in-period: 120, delete-instance-period: 10}\n",
+        CLASSIC + "  scale-in-time: 0\n",
+        POOLS,
+    ],
+    ids=["classic", "spares", "job-wait-time", "periods", "no idle time", "pools"],
+)
+def test_skipping_rounds_gives_what_the_whole_loop_gives(config):
+    settings, dice = config_file.parse(config.encode(), offline=True), random.Random(config)
+    requests = [Request(tasks=tasks, memory_per_cpu=1) for tasks in (1, 1, 4, 8, 16)]
+    requests += [Request(gres_per_node=(Gres("gpu"),), memory_per_cpu=1)] * bool(settings.pools)
+    times = sorted(dice.uniform(0, 2 * HOUR) for _job in range(30))
+    history = [PastJob(at, dice.choice([0, 30, 200, 900]), dice.choice(requests)) for at in times]
+    conditions = Conditions(90, max_nodes=dict.fromkeys(settings.all_pools, 6))
+    skipping = Player(settings, conditions)
+    skipped = skipping.play(history)
+
+    whole = Player(settings, conditions)
+
+    def step():
+        whole.daemon.step()
+        return whole.site.clock.monotonic() < skipping.site.clock.monotonic()
+
+    whole.turn = step
+    stepped = whole.play(history)
+    assert skipped.jobs == stepped.jobs == 30
+    assert skipped.node_hours == pytest.approx(stepped.node_hours, rel=0.03)
+    assert skipped.mean_wait_seconds == pytest.approx(stepped.mean_wait_seconds, rel=0.1)
