@@ -7,7 +7,7 @@ from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_group_ids impo
 
 from lab.huawei import account
 from slurm_scaler import config_file
-from tests.playbooks import play
+from tests.playbooks import ROOT, play
 from tests.unit.scaling.support import AK, DECLARED, SK, scaler_config
 
 
@@ -79,6 +79,10 @@ def test_a_configurations_name_is_the_same_in_every_version():
 @pytest.mark.parametrize("name", ["hpc", "hpc-backups", "hpc-2026123", "hpc-bcdfghj", "None-bcdfghj", ""])
 def test_a_hand_made_configuration_is_not_ours(name):
     assert not ownership.owns_configuration("hpc", name)
+
+
+def test_a_controller_is_given_the_sdk():
+    assert "huaweicloudsdkas" in (ROOT / "requirements.txt").read_text()
 
 
 def test_the_role_makes_nothing_for_a_bad_config_and_buys_nothing_for_a_master_that_fails(cloud, tmp_path):
