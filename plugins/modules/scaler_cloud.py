@@ -19,7 +19,8 @@ options:
   state:
     description:
       - V(prepared) is for before the scaler has its new config. It raises no minimum and deletes no group, and it
-        refuses if a group that is no longer declared has members. In check mode it reports as V(present) does.
+        refuses if a group that is no longer declared has or awaits members. In check mode it reports as
+        V(present) does.
       - V(absent) deletes the groups that are empty, and warns of the others.
     type: str
     choices: [prepared, present, absent]

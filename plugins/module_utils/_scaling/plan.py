@@ -189,13 +189,15 @@ def _plan_network(plan: Plan, declared: Group, found: FoundGroup) -> None:
 
 
 def _plan_departure(plan: Plan, found: FoundGroup, preparing: bool) -> None:
-    servers = f"{found.members} server{'s' * (found.members != 1)}"
+    launching = found.status == "INSERVICE" or found.scaling
+    count = found.members or (found.desired if launching else 0)
+    servers = f"{count} server{'s' * (count != 1)}"
     if preparing:
-        if found.members:
+        if count:
             raise RefusalError(
-                f"The group {found.name} is no longer declared, but has {servers}, which nothing would then remove. "
-                "Declare it with a minimum and a maximum of 0 until it is empty, or give another pool "
-                f"`adopt: {found.id}`"
+                f"The group {found.name} is no longer declared, but {'has' if found.members else 'awaits'} {servers}, "
+                "which nothing would then remove. Declare it with a minimum and a maximum of 0 until it is empty, "
+                f"or give another pool `adopt: {found.id}`"
             )
     elif found.members:
         _plan_update(plan, found, _limits(found, 0, 0), "close")

@@ -198,6 +198,15 @@ def test_a_pool_that_is_taken_out_goes_once_it_is_empty(cloud):
     assert (list(cloud.resources.groups.values()), len(cloud.configurations)) == ([cloud.group("hpc-cpu")], 1)
 
 
+def test_a_pool_is_not_taken_out_while_it_awaits_a_server(cloud):
+    cloud.run(pools=POOLS)
+    cloud.group("hpc-gpu").set_desired(1)
+    with pytest.raises(RefusalError, match="hpc-gpu is no longer declared, but awaits 1 server,"):
+        cloud.run("prepared", pools={"cpu": {}})
+    cloud.group("hpc-gpu").set_enabled(False)
+    assert cloud.run("prepared", pools={"cpu": {}}).details["unfinished"]
+
+
 def test_absent_keeps_servers_and_says_that_they_are_billed(cloud):
     cloud.run(pools={**POOLS, "cpu": {"minimum": 2}})
     servers = cloud.resize(2, "hpc-cpu")
