@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field, fields
-from typing import Any, Optional
+from typing import TYPE_CHECKING, Any, Optional
 
 from ..module_utils._declared import Declared, parse
 from ..module_utils._outcome import Outcome, RefusalError
@@ -14,6 +14,9 @@ from ..module_utils._scaling.declared import Configuration, Disk, Group, Wanted,
 from ..module_utils._scaling.steps import future_id
 from ._scaler_config import config_text
 from ._scaler_group_ids import config_with
+
+if TYPE_CHECKING:
+    from ...roles.scaler.files.daemon.src.slurm_scaler.config import Settings
 
 STATES = ("prepared", "present", "absent")
 
@@ -69,13 +72,15 @@ class Site:
     owner: str
     configurations: list[Configuration]
     groups: dict[str, Group]  # by the key of the scaler's config that takes the group's ID
+    served: frozenset[str]
     connection: dict[str, Any] = field(repr=False)
     timeout: int
 
     def converge(self, state: str, check_mode: bool) -> Outcome:
         groups = {} if state == "absent" else self.groups
         configurations = [] if state == "absent" else self.configurations
-        wanted = Wanted(self.owner, configurations, list(groups.values()), preparing=state == "prepared")
+        served = frozenset() if state == "absent" else self.served
+        wanted = Wanted(self.owner, configurations, list(groups.values()), preparing=state == "prepared", served=served)
         outcome = converge(options.connect(self.connection), wanted, check_mode, self.timeout)
         ids = outcome.details.pop("groups")
         del outcome.details["configurations"]
@@ -85,6 +90,8 @@ class Site:
 
 def site(declared: object, config: object) -> Site:
     """Refuses whatever can be found wrong in either without asking the cloud."""
+    from ...roles.scaler.files.daemon.src.slurm_scaler import config_file
+
     cloud = parse(ScalerCloud, declared, "scaler_cloud")
     configurations, groups = [], {}
     for name, pool in ({None: None} if cloud.pools is None else cloud.pools).items():
@@ -94,7 +101,9 @@ def site(declared: object, config: object) -> Site:
         groups["as.group" if name is None else f"pools.{name}.group"] = options.declared(Group, values, variable)
 
     text = config_text(config_with(config, {key: future_id("group", group.name) for key, group in groups.items()}))
-    return Site(cloud.name, configurations, groups, _connection(text, cloud.controller), cloud.timeout)
+    settings = config_file.parse(text.encode(errors="surrogateescape"))
+    served = frozenset(pool.group for pool in settings.all_pools.values())
+    return Site(cloud.name, configurations, groups, served, _connection(settings, cloud.controller), cloud.timeout)
 
 
 def _given(section: Pool | Controller | None) -> dict[str, Any]:
@@ -102,10 +111,7 @@ def _given(section: Pool | Controller | None) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _connection(text: str, controller: Controller) -> dict[str, Any]:
-    from ...roles.scaler.files.daemon.src.slurm_scaler import config_file
-
-    settings = config_file.parse(text.encode(errors="surrogateescape"))
+def _connection(settings: Settings, controller: Controller) -> dict[str, Any]:
     connection: dict[str, Any] = {
         "endpoint": settings.as_.endpoint,
         "project": settings.user.project,

@@ -110,3 +110,4 @@ class Wanted:
     groups: list[Group] | None
     # The scaler has not been told of these groups yet: buy no server, and take no group away from it.
     preparing: bool = False
+    served: frozenset[str] = frozenset()  # IDs of the groups that the scaler reads, declared or not

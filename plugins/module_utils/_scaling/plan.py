@@ -42,8 +42,9 @@ def make_plan(account: Account, wanted: Wanted) -> Plan:
         plan.groups[group.name] = found.id
         _plan_group(plan, wanted, group, found)
     if wanted.groups is not None:
+        kept = wanted.served.union(plan.groups.values())
         for found in groups:
-            if found.mark and found.mark.owner == wanted.owner and found.id not in plan.groups.values():
+            if found.mark and found.mark.owner == wanted.owner and found.id not in kept:
                 _plan_departure(plan, found, wanted.preparing)
 
     if wanted.configurations is not None:

@@ -7,10 +7,11 @@ import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import importing_sdk
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaling import service
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_cloud import site
 
 from lab import web
 from lab.huawei import account
-from tests.unit.scaling.support import SK
+from tests.unit.scaling.support import DECLARED, SK, scaler_config
 
 POOLS = {"cpu": {}, "gpu": {"flavor": "pi2.2xlarge.4", "image": account.GPU_NODE_IMAGE, "maximum": 2, "spot": True}}
 NEWER = account.NEWER_NODE_IMAGE
@@ -205,6 +206,15 @@ def test_a_pool_is_not_taken_out_while_it_awaits_a_server(cloud):
         cloud.run("prepared", pools={"cpu": {}})
     cloud.group("hpc-gpu").set_enabled(False)
     assert cloud.run("prepared", pools={"cpu": {}}).details["unfinished"]
+
+
+def test_a_group_that_the_scalers_config_names_is_left_as_it_is(cloud):
+    config = scaler_config(cloud.endpoint, POOLS)
+    config["pools"]["gpu"]["group"] = cloud.run(pools=POOLS).details["settings"]["pools.gpu.group"]
+    without_gpu = site({**DECLARED, "pools": {"cpu": {}}}, config)
+    assert without_gpu.converge("present", check_mode=False).changes == []
+    without_gpu.converge("absent", check_mode=False)
+    assert cloud.resources.groups == {}
 
 
 def test_absent_keeps_servers_and_says_that_they_are_billed(cloud):
