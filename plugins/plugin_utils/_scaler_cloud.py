@@ -80,7 +80,14 @@ class Site:
         groups = {} if state == "absent" else self.groups
         configurations = [] if state == "absent" else self.configurations
         served = frozenset() if state == "absent" else self.served
-        wanted = Wanted(self.owner, configurations, list(groups.values()), preparing=state == "prepared", served=served)
+        wanted = Wanted(
+            self.owner,
+            configurations,
+            list(groups.values()),
+            preparing=state == "prepared",
+            served=served,
+            with_pools=True,
+        )
         outcome = converge(options.connect(self.connection), wanted, check_mode, self.timeout)
         ids = outcome.details.pop("groups")
         del outcome.details["configurations"]

@@ -111,3 +111,7 @@ class Wanted:
     # The scaler has not been told of these groups yet: buy no server, and take no group away from it.
     preparing: bool = False
     served: frozenset[str] = frozenset()  # IDs of the groups that the scaler reads, declared or not
+    with_pools: bool = False  # the owner's names include OWNER-POOL
+
+    def covers(self, name: str | None) -> bool:
+        return self.with_pools or name == self.owner

@@ -44,18 +44,26 @@ def make_plan(account: Account, wanted: Wanted) -> Plan:
     if wanted.groups is not None:
         kept = wanted.served.union(plan.groups.values())
         for found in groups:
-            if found.mark and found.mark.owner == wanted.owner and found.id not in kept:
+            if (
+                found.mark
+                and found.mark.owner == wanted.owner
+                and wanted.covers(found.mark.name)
+                and found.id not in kept
+            ):
                 _plan_departure(plan, found, wanted.preparing)
 
     if wanted.configurations is not None:
-        _plan_pruning(plan, account, wanted.owner)
+        _plan_pruning(plan, account, wanted)
     return plan
 
 
 def old_configurations(configurations: Sequence[FoundConfiguration], wanted: Wanted) -> list[FoundConfiguration]:
     current = [_current(configurations, wanted.owner, declared) for declared in wanted.configurations or ()]
-    ours = (found for found in configurations if ownership.owns_configuration(wanted.owner, found.name))
-    return [found for found in ours if found not in current]
+    return [found for found in configurations if _is_ours(found, wanted) and found not in current]
+
+
+def _is_ours(found: FoundConfiguration, wanted: Wanted) -> bool:
+    return ownership.owns_configuration(wanted.owner, found.name) and wanted.covers(ownership.declared_name(found.name))
 
 
 def _current(
@@ -77,7 +85,7 @@ def _plan_configuration(plan: Plan, account: Account, owner: str, declared: Conf
     plan.steps.append(CreateConfiguration(f"create configuration {name}", new_id, body, after=shown))
 
 
-def _plan_pruning(plan: Plan, account: Account, owner: str) -> None:
+def _plan_pruning(plan: Plan, account: Account, wanted: Wanted) -> None:
     """A member whose configuration is deleted looks as if it had been added by hand, and would never be removed."""
     deleted = {step.id for step in plan.steps if isinstance(step, DeleteGroup)}
     switched = {step.id for step in plan.steps if "scaling_configuration_id" in step.body}
@@ -86,10 +94,10 @@ def _plan_pruning(plan: Plan, account: Account, owner: str) -> None:
         if group.id not in deleted:
             in_use |= account.launched_from.get(group.id, frozenset())
             in_use |= set() if group.id in switched else {group.configuration}
-            if group.scaling and group.mark and group.mark.owner == owner:
+            if group.scaling and group.mark and group.mark.owner == wanted.owner:
                 return  # its activity may be launching servers that are not listed yet
     for found in account.configurations:
-        if ownership.owns_configuration(owner, found.name) and found.id not in in_use:
+        if _is_ours(found, wanted) and found.id not in in_use:
             plan.steps.append(DeleteConfiguration(f"delete configuration {found.name}", found.id, before=_shown(found)))
 
 

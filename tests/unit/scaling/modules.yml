@@ -41,6 +41,7 @@
 
     - name: Find the group
       mlfleet.ops.huawei_as_group_info:
+        name: web
       register: found
       failed_when: >-
         ['id', 'owner', 'status', 'maximum'] | map('extract', found.groups[0]) | list

@@ -103,9 +103,11 @@ def test_the_role_makes_nothing_for_a_bad_config_and_buys_nothing_for_a_master_t
 
 
 def test_the_modules_in_a_playbook_of_ones_own(cloud, root):
+    cloud.run(name="web", pools={"cpu": {}})  # a scaler's pool, under the name that the playbook uses
+    scalers = cloud.writes
     connection = {"endpoint": cloud.endpoint, "project": account.PROJECT, "access_key": AK, "secret_key": SK}
     playbook = root / "tests/unit/scaling/modules.yml"
     run = play(playbook, "-vvv", "--diff", inventory="localhost,", connection_options=connection, declared=DECLARED)
     assert not any(secret in run.output for secret in (AK, SK, "hunter2", "aHVudGVyM"))
     made, removed = ["create_configuration", "create_group"], ["delete_group", "delete_configuration"]
-    assert cloud.writes == [*made, "pause_or_resume", "update_group", *removed]
+    assert cloud.writes == [*scalers, *made, "pause_or_resume", "update_group", *removed]
