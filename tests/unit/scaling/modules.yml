@@ -6,10 +6,7 @@
   vars:
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   module_defaults:
-    mlfleet.ops.huawei_as_configuration: "{{ connection_options }}"
-    mlfleet.ops.huawei_as_configuration_info: "{{ connection_options }}"
-    mlfleet.ops.huawei_as_group: "{{ connection_options }}"
-    mlfleet.ops.huawei_as_group_info: "{{ connection_options }}"
+    group/mlfleet.ops.huawei: "{{ connection_options }}"
   tasks:
     - name: Make the configuration
       mlfleet.ops.huawei_as_configuration:
