@@ -17,10 +17,10 @@ argument_specs:
         description: Instead of `scaler_config`, a scalerConfig.yaml on the controller. It may be vault-encrypted.
         type: str
         default: ""
+      # Not no_log, as scaler_config.
       scaler_cloud:
         description: The scaling groups to make and hand to the daemon. See [Scaling groups](scaler-cloud.md).
         type: dict
-        no_log: true
         default: {}
       scaler_dir:
         description: The master's folder for the config and the logs.

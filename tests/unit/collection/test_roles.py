@@ -33,6 +33,11 @@ def test_the_manual_names_every_key_of_the_scalers_config():
     assert keys - documented == set()
 
 
+def test_no_variable_of_the_scaler_is_hidden_whole():
+    """ansible-core 2.22 would mask each name and number in it, in every message."""
+    assert [name for name, option in options_of("scaler").items() if option.get("no_log")] == []
+
+
 def test_roles_whose_groups_are_empty_do_nothing():
     assert "TASK" not in play("site.yml", inventory="localhost,").output
 
