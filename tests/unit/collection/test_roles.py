@@ -3,7 +3,7 @@ import re
 import pytest
 import yaml
 
-from slurm_scaler.config import Settings
+from slurm_scaler.config import Pool, Settings
 from tests.playbooks import ROOT, play
 
 ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
@@ -27,8 +27,10 @@ def test_the_manual_names_every_variable(role):
 
 
 def test_the_manual_names_every_key_of_the_scalers_config():
-    documented = set(re.findall(r"`([a-z]+\.[a-z-]+)`", (ROOT / "docs/scaler-config.md").read_text()))
-    sections = {field.alias: field.annotation for field in Settings.model_fields.values()}
+    page = (ROOT / "docs/scaler-config.md").read_text()
+    documented = set(re.findall(r"`([a-z]+\.[a-z-]+)`", page))
+    documented |= {f"pools.{key}" for key in re.findall(r"`([a-z-]+)`", page.split("\n## Pools")[1].split("\n## ")[0])}
+    sections = {field.alias: field.annotation for field in Settings.model_fields.values()} | {"pools": Pool}
     keys = {f"{name}.{field.alias}" for name, model in sections.items() for field in model.model_fields.values()}
     assert keys - documented == set()
 
