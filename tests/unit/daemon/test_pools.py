@@ -322,3 +322,40 @@ def test_what_is_bought_runs_the_job_and_a_pool_that_could_is_never_passed_over(
     for number, (_shape, most) in enumerate(pools):
         if enough := next((count for count in range(1, most + 1) if starts_on([0] * number + [count])[0]), 0):
             assert 0 < sum(count * (n + 1) for n, count in enumerate(bought)) <= enough * (number + 1)
+
+
+TWO = {name: POOLS[name] for name in ("spot", "steady")}
+
+
+def test_a_job_across_two_pools_buys_the_rest_only_once_the_sold_out_one_delivers(monkeypatch):
+    world = World(pooled(TWO))
+    bought = spy(monkeypatch, world, world.machines_of["steady"], "boot")
+    world.cloud.stock = 0
+    job = world.slurm.submit(nodes(11), 100)
+    world.run(2 * 3600)
+    assert len(bought) == 3
+    world.cloud.stock = None
+    world.run(3600)
+    assert job.state == "COMPLETED"
+
+
+def test_a_dead_node_that_cannot_be_replaced_does_not_keep_jobs_from_the_next_pool():
+    world = World(pooled(TWO))
+    world.cloud.set_limits(1, 1)
+    world.run(200)
+    world.slurm.switch_off(*elastic(world))
+    world.run(1500)
+    job = world.slurm.submit(ONE_NODE, 10)
+    world.run(200)
+    assert job.state == "COMPLETED"
+
+
+def test_an_image_without_the_declared_gpus_is_reported():
+    world = World(pooled())
+    world.machines_of["gpu"].shape = replace(world.machines_of["gpu"].shape, gres=())
+    world.slurm.submit(A_GPU, 10)
+    world.run(900)
+    status = world.daemon.reporter.status.model_copy(update={"running": True})
+    broken = [f.detail for f in checks.outcome(world.settings, world.slurm, status, world.clock.now()) if not f.ok]
+    assert broken == status.picture.warnings
+    assert broken[0].startswith("pool gpu: its nodes register without gpu:2")

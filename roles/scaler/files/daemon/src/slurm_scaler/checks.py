@@ -13,7 +13,7 @@ from .cloud.reader import FleetReader
 from .config import Settings
 from .errors import SlurmError
 from .observer import partition_features
-from .planning import lease, placeholders
+from .planning import concerns, lease, placeholders
 from .planning.members import Standing
 from .planning.rules import Pool, Rules
 from .planning.snapshot import Snapshot
@@ -110,6 +110,8 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
         ready = sum(placeholders.pool_of(slot) == pool.name and pool.partition in slot.partitions for slot in slots)
         detail = f"{pool.partition} accepts jobs for {ready} of the group's {seen.maximum} nodes"
         yield Finding("placeholders", ready >= seen.maximum, pool.about(detail))
+        if seen.lacking:
+            yield Finding("image", False, pool.about(concerns.lack(seen.lacking)))
 
     unwell = {Standing.AILING.value, Standing.FAULTY.value}
     faults = [f"{m.node or m.instance_name}: {m.detail}" for m in picture.members if m.standing in unwell]

@@ -35,6 +35,7 @@ class PoolPicture(BaseModel):
     growth_limit: Optional[str]
     brakes: dict[str, bool]
     members: list[MemberStatus]
+    lacking: list[str] = []  # declared, and not on the nodes
 
 
 class Picture(PoolPicture):
@@ -75,6 +76,7 @@ def _picture_of(pool: PoolPlan) -> PoolPicture:
         maximum=group.maximum,
         desired=group.desired,
         node_shape=str(situation.shape),
+        lacking=situation.lacking,
         nodes_needed=pool.need.nodes,
         workload=pool.report.value,
         growth_limit=pool.growth_limit,

@@ -169,6 +169,8 @@ class _Queue:
         self.used.update(placement.tasks)
         for room in placement.opened:
             self._offers[room.pool].left -= 1
+        # The rest of a job that spans pools would be billed in vain if the doubtful part does not come.
+        for room in [room for room in placement.opened if self._offers[room.pool].supply.doubtful] or placement.opened:
             tally.pools[room.pool] = tally.pools.get(room.pool, 0) + 1
             tally.opened += 1
         if self._price_of and not tally.placed and (job.eligible_at or 0) <= self._now:

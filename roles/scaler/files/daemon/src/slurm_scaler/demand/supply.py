@@ -19,3 +19,4 @@ class Supply:
     maximum: int | None = None
     for_sale: int | None = None  # how many more may be bought now
     braked: bool = False
+    doubtful: bool = False  # it sold out, and has delivered nothing since

@@ -48,9 +48,15 @@ def about(
     yield from outsiders.warnings(strangers, snapshot)
 
 
+def lack(declared: Sequence[str]) -> str:
+    return f"its nodes register without {', '.join(declared)}, so jobs that need that get none; mend the image"
+
+
 def _about_a_pool(situation: Situation, demand: Demand) -> Iterator[str]:
     if shrinking.many_look_dead(situation):
         yield "many nodes look dead at once, so they are removed only slowly; check the network and slurmctld"
+    if situation.lacking:
+        yield lack(situation.lacking)
     group = situation.group
     worn = [*situation.doomed, *filter(situation.is_outdated, situation.having(Standing.IDLE))]
     if worn and group.minimum == group.maximum:

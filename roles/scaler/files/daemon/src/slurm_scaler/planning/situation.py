@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ..demand.supply import Supply
+from ..slurm import gres
 from ..state import GroupMemory
 from . import brakes, members, shape
 from .members import Member, Standing
@@ -66,9 +67,20 @@ class Situation:
             resumable=frozenset(member.name for member in self.having(Standing.DRAINED)),
             booting=len(self.having(Standing.BOOTING)),
             maximum=max(self.maximum - self.held_out, 0),
-            for_sale=self.maximum - len(self.staying) + len(self.doomed),
+            for_sale=self.maximum - len(self.staying) + sum(map(self._makes_room_soon, self.doomed)),
             braked=bool(self.brake),
+            doubtful=bool(self.memory.brakes.shortages),
         )
+
+    def _makes_room_soon(self, doomed: Member) -> bool:
+        slow = doomed.looks_dead or doomed.id in self.memory.removal_refused_at
+        return not slow and self.group.minimum < self.group.maximum
+
+    @property
+    def lacking(self) -> list[str]:
+        """The features and GRES that the config declares, and the nodes have registered without."""
+        short = (wanted for wanted in self.pool.gres if gres.amount(self.shape.gres, wanted) < wanted.count)
+        return [*sorted(self.pool.features - self.shape.features), *map(str, short)]
 
     def _brake(self) -> str | None:
         """Why nothing may be bought now."""
