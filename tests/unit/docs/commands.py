@@ -16,7 +16,7 @@ from tests.playbooks import ROOT
 from tests.unit.docs.names import VARIABLES, check_module_arguments, check_our_path
 
 # Other people's programs. Of these only the shell's syntax and any path into this repository are checked.
-OTHERS = {".", "cd", "cp", "export", "git", "journalctl", "mkdir", "ssh-keygen", "ssh-keyscan", "systemctl"}
+OTHERS = {".", "cd", "cp", "export", "git", "journalctl", "mkdir", "sacct", "ssh-keygen", "ssh-keyscan", "systemctl"}
 _KEYWORDS = {"do", "done", "sudo"}
 
 
