@@ -10,6 +10,7 @@ import fcntl
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -56,8 +57,14 @@ class Plan:
         return changes + [f"enable {TIMER}"] * self.enable + [f"start {TIMER}"] * self.start
 
 
-def converge(layout: Layout, wanted: Wanted, scratch: Path, check_mode: bool) -> Outcome:
+def converge(layout: Layout, wanted: Wanted, task_folder: Path, check_mode: bool) -> Outcome:
     os.umask(0o022)
+    # Ansible clears the task's folder as the user who logged in, who cannot delete what root has put in a subfolder.
+    with tempfile.TemporaryDirectory(dir=task_folder) as scratch:
+        return _converge(layout, wanted, Path(scratch), check_mode)
+
+
+def _converge(layout: Layout, wanted: Wanted, scratch: Path, check_mode: bool) -> Outcome:
     # Everything is first tried in the scratch folder, so that a refusal leaves the host as it was.
     trial = Layout(scratch / "trial")
     for path, file in _config(trial, wanted, layout).items():
