@@ -20,6 +20,8 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _FETCHED = "refs/fetched"
 # No housekeeping that outlives the run, and no transfer that stalls for ever.
 _OPTIONS = ("-c", "gc.autoDetach=false", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=60")
+# Git refuses root a path that another user owns, and its mend is in a config file that we do not read.
+_OF_ANY_OWNER = "--upload-pack=git -c 'safe.directory=*' upload-pack"
 _MENDS = {
     "Host key verification failed": "The server's key is not in gitops_known_hosts.",
     "Permission denied": "The server does not accept gitops_deploy_key, or that key has a passphrase.",
@@ -56,7 +58,8 @@ class Repository:
         self._layout.work.mkdir(mode=0o700, parents=True, exist_ok=True)
         for left_by_a_killed_run in list(mirror.rglob("*.lock")):
             left_by_a_killed_run.unlink()
-        fetch = ("fetch", "--quiet", "--no-tags", "--depth=1", "--", settings.repository, f"+{settings.ref}:{_FETCHED}")
+        options = ("--quiet", "--no-tags", "--depth=1", *[_OF_ANY_OWNER] * settings.is_local)
+        fetch = ("fetch", *options, "--", settings.repository, f"+{settings.ref}:{_FETCHED}")
         done = self._git(*fetch) if mirror.exists() else None
         if done is None or (done.returncode and self._git("fsck", "--no-dangling").returncode):
             shutil.rmtree(mirror, ignore_errors=True)

@@ -59,6 +59,10 @@ class Settings:
         return bool(re.fullmatch(_SSH_URL, self.repository))
 
     @property
+    def is_local(self) -> bool:
+        return self.repository.startswith(("/", "file://"))
+
+    @property
     def playbook_is_of_a_collection(self) -> bool:
         return bool(re.fullmatch(r"\w+\.\w+\.(?!ya?ml$)\w+", self.playbook))
 

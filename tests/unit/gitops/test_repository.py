@@ -25,6 +25,11 @@ def test_a_tag_does_not_pass_for_the_branch_and_may_move(host, copy):
     assert host.repository.fetch() == newest
 
 
+def test_a_path_that_another_user_owns_is_fetched(host, copy):
+    host.layout.variables.write_text('{"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}')
+    assert host.repository.fetch() == copy.git("rev-parse", "HEAD")
+
+
 def test_nothing_of_a_dirty_checkout_is_left(host, copy):
     commit, checkout = host.repository.fetch(), host.layout.checkout
     host.repository.check_out(commit)
