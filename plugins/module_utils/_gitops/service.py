@@ -124,6 +124,11 @@ def _config(layout: Layout, wanted: Wanted, installed: Layout) -> dict[Path, Fil
         raise RefusalError(
             f"gitops_vault_password_file is {settings.vault_password_file!r}; this host has no such file"
         )
+    if installed.config in Path(settings.vault_password_file).parents:
+        raise RefusalError(
+            f"gitops_vault_password_file is {settings.vault_password_file!r}; keep it elsewhere, "
+            f"since the role deletes files in {installed.config}"
+        )
     return {
         layout.deploy_key: own_file(deploy_key.content) if deploy_key else None,
         layout.vault_password: own_file(password.content) if password and not settings.vault_password_file else None,

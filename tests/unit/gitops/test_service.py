@@ -38,3 +38,9 @@ def test_no_copy_of_a_secret_is_left_for_ansible_to_delete(check, scratch, branc
     with suppress(RefusalError):
         check(vault_password="marker", branch=branch)
     assert list(scratch.iterdir()) == []
+
+
+def test_a_password_file_in_the_roles_own_folder_is_refused_and_not_deleted(check, host):
+    host.layout.vault_password.write_text("by hand")
+    with pytest.raises(RefusalError, match=r"gitops_vault_password_file is .* keep it elsewhere"):
+        check(vault_password_file=str(host.layout.vault_password))
