@@ -26,7 +26,6 @@ from .processes import ended_after
 
 _REQUIREMENTS = ("collections/requirements.yml", "requirements.yml")
 _OWN_TASKS = "mlfleet.ops.gitops : "
-_OVERRIDES = {"tfs_logging_wait_for_build": False}  # the build takes hours, and a later run picks up its result
 
 
 class Pull:
@@ -119,7 +118,8 @@ class Pull:
         command = [
             *(_tool("ansible-pull"), f"--url={layout.mirror}", f"--directory={layout.checkout}"),
             *(f"--checkout={self._run.commit}", "--full", f"--inventory={settings.inventory}"),
-            *(f"--limit=@{self._scratch / 'limit'}", f"--extra-vars={json.dumps(_OVERRIDES)}", *options, playbook),
+            *(f"--limit=@{self._scratch / 'limit'}", f"--extra-vars={json.dumps(_overrides(settings))}"),
+            *(*options, playbook),
         ]
         variables = {
             **self._environment(),
@@ -181,6 +181,14 @@ class Pull:
         file = host.read(self._events)
         events = map(json.loads, file.text.split("\n")[:-1] if file else [])
         return [event for event in events if event.pop("kind") == kind]
+
+
+def _overrides(settings: Settings) -> dict[str, object]:
+    overrides: dict[str, object] = {"tfs_logging_wait_for_build": False}  # it takes hours; a later run rolls it out
+    if settings.tag:
+        # A tag's commit is mostly older than the choice of that tag, and would send the host back to the branch.
+        overrides["gitops_tag"] = {"__ansible_unsafe": settings.tag}
+    return overrides
 
 
 def _tool(name: str) -> str:

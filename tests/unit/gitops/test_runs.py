@@ -48,6 +48,15 @@ def test_drift_is_reported_and_then_mended_without_a_new_commit(host, copy):
     assert f"Last good  {commit[:12]}" in host.command("status", code=1)
 
 
+def test_a_tags_own_commit_does_not_take_the_host_off_the_tag(host, copy):
+    copy.write("group_vars/all.yml", {"gitops_tag": "the-release-before"})
+    declare(copy, touch("{{ gitops_tag }}"))
+    copy.git("tag", "v{{1}}")
+    host.configure(tag="v{{1}}")
+    host.pull("changed")
+    assert (host.root / "v{{1}}").exists()
+
+
 def test_an_unsigned_commit_is_not_even_checked_out(host, copy, tmp_path):
     host.configure(signers=[new_key(tmp_path / "key")])
     commit = declare(copy, touch("made"))
