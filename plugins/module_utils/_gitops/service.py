@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import fcntl
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -23,7 +22,7 @@ from . import state, units
 from .environment import Environment, find_python, wheel_source
 from .layout import TIMER, Layout, json_file, load, own_file
 from .repository import Repository, process_environment
-from .settings import PGP_KEY, Settings
+from .settings import NEEDS_DEPLOY_KEY, PGP_KEY, Settings, is_private_key
 
 
 @dataclass(frozen=True)
@@ -112,14 +111,13 @@ def remove(layout: Layout, check_mode: bool) -> Outcome:
 def _config(layout: Layout, wanted: Wanted, installed: Layout) -> dict[Path, File | None]:
     """A secret that is not given stays as installed, so that it need not be in Git."""
     settings = wanted.settings
+    settings.check_secrets(wanted.deploy_key, wanted.vault_password)
     # ssh takes no key with CRLF or without its last newline.
     key = wanted.deploy_key.replace("\r\n", "\n").strip() + "\n"
     deploy_key = own_file(key) if wanted.deploy_key else host.read(installed.deploy_key)
-    if settings.over_ssh and not (deploy_key and re.match(r"-----BEGIN [A-Z ]*PRIVATE KEY-----\n", deploy_key.text)):
-        raise RefusalError("gitops_deploy_key must be the text of a private SSH key that may read gitops_repository")
+    if settings.over_ssh and not (deploy_key and is_private_key(deploy_key.text)):
+        raise RefusalError(NEEDS_DEPLOY_KEY)
     password = own_file(wanted.vault_password) if wanted.vault_password else host.read(installed.vault_password)
-    if settings.vault_password_file and wanted.vault_password:
-        raise RefusalError("Set either gitops_vault_password or gitops_vault_password_file, and not both")
     if settings.vault_password_file and not Path(settings.vault_password_file).is_file():
         raise RefusalError(
             f"gitops_vault_password_file is {settings.vault_password_file!r}; this host has no such file"

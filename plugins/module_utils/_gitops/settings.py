@@ -11,6 +11,7 @@ from typing import Any
 from .._outcome import RefusalError
 
 PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
+NEEDS_DEPLOY_KEY = "gitops_deploy_key must be the text of a private SSH key that may read gitops_repository"
 
 _SSH_KEY = r"(?:sk-)?(?:ssh|ecdsa)-[\w@.-]+ AAAA[A-Za-z0-9+/]+=*"
 _SSH_URL = r"ssh://(\w[\w.-]*@)?[\w\[][\w.:\[\]-]*/\S+|(\w[\w.-]*@)?\w[\w.-]*:(?!//|:)\S+"
@@ -18,6 +19,10 @@ _OTHER_URL = r"https://[\w\[][\w.:\[\]-]*/\S+|(file://)?/.+"
 # ansible-pull joins its arguments into one string and splits that again, so a path must be one plain word.
 _PATH_IN_REPOSITORY = r"(?!.*(^|/)\.\.(/|$))\w[\w./+@-]*"
 _REF = r"(?!.*(\.\.|//|/\.|@\{|\.lock$|\.lock/|[./]$))[^\s~^:?*\[\\./\x00-\x1f\x7f-][^\s~^:?*\[\\\x00-\x1f\x7f]*"
+
+
+def is_private_key(text: str) -> bool:
+    return bool(re.match(r"\s*-----BEGIN [A-Z ]*PRIVATE KEY-----\r?\n", text))
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,13 @@ class Settings:
     @property
     def metrics_file(self) -> Path:
         return Path(self.metrics_dir, "mlfleet_gitops.prom")
+
+    def check_secrets(self, deploy_key: str, vault_password: str) -> None:
+        """Either may be empty, for the one that the host has."""
+        if deploy_key and not is_private_key(deploy_key):
+            raise RefusalError(NEEDS_DEPLOY_KEY)
+        if vault_password and self.vault_password_file:
+            raise RefusalError("Set either gitops_vault_password or gitops_vault_password_file, and not both")
 
     def _faults_of_access(self) -> list[str]:
         faults = []

@@ -12,6 +12,8 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.settings impor
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.state import Pause, Run, Status
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.verify import judge
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_checks as checks
+from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_spec as specs
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops import hosts
 from hypothesis import given
 from hypothesis import strategies as st
@@ -116,6 +118,27 @@ def test_the_role_refuses_on_the_controller(tmp_path):
     assert refused.says("did you mean gitops_signers?")
     assert refused.says("which matches no host")
     assert refused.says("give the name of a branch")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("gitops_tag: 1.10", "gitops_tag is not text"),
+        ("gitops_branch: 2.10", "gitops_branch is not text"),
+        ("gitops_vault_password: 0123", "gitops_vault_password is not text"),
+        ("gitops_environment: TOKEN=marker", "gitops_environment must be a dictionary"),
+        ("gitops_environment: {TOKEN: marker, https_proxy: }", "gitops_environment.https_proxy needs one value"),
+        ("gitops_deploy_key: ~/marker", "gitops_deploy_key must be the text of a private SSH key"),
+        ("{gitops_vault_password: marker, gitops_vault_password_file: /p}", "and not both"),
+    ],
+)
+def test_a_slip_is_refused_before_any_role_changes_anything(text, message):
+    given = {"gitops_repository": "/srv/site.git", "gitops_inventory": "prod", **yaml.safe_load(text)}
+    values = specs.conform(specs.options("gitops", "main"), given)
+    variables = {**values, **given, "inventory_hostname": "me", "groups": {"all": ["me"]}}
+    with pytest.raises(RefusalError, match=message) as refused:
+        checks.check("gitops", checks.Host(values, variables.__getitem__, ROOT))
+    assert "marker" not in str(refused.value)
 
 
 NAMES = st.sampled_from(["me", "a", "b", "c"])
