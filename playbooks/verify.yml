@@ -57,10 +57,19 @@
       ansible.builtin.import_tasks: tasks/verify_role.yml
 
 - name: Report
-  hosts: [slurm_master, gpu_clusters, aml_workspaces, tf_serving, gitops_hosts]
+  # A play without a host is skipped, and the run would pass.
+  hosts: >-
+    {{ ['slurm_master', 'gpu_clusters', 'aml_workspaces', 'tf_serving', 'gitops_hosts']
+       | select('in', groups | dict2items | selectattr('value') | map(attribute='key')) or 'localhost' }}
   gather_facts: false
   tags: [always]
   tasks:
+    - name: Fail if there is no outcome
+      run_once: true  # noqa: run-once[task]
+      when: ansible_play_hosts_all | map('extract', hostvars) | selectattr('__mlfleet_outcomes', 'defined') | length == 0
+      ansible.builtin.fail:
+        msg: Nothing was verified; check the inventory's path and groups, and any tags
+
     - name: Show every outcome
       run_once: true  # noqa: run-once[task]
       vars:

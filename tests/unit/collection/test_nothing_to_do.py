@@ -1,0 +1,14 @@
+"""Runs that check or apply less than was meant must not pass in CI."""
+
+import pytest
+
+from tests.playbooks import play
+
+MASTER = "slurm_master: {hosts: {master: {ansible_host: 127.0.0.1, ansible_port: 1}}}"
+
+
+@pytest.mark.parametrize("hosts", ["slurm_masters: {hosts: {master: }}", MASTER], ids=["no host", "no role"])
+def test_verify_fails_if_it_verified_nothing(tmp_path, hosts):
+    (tmp_path / "hosts.yml").write_text(hosts)
+    run = play("playbooks/verify.yml", "--tags=scalar", inventory=tmp_path, succeeds=False)
+    assert (run.code, run.says("Nothing was verified")) == (2, True)
