@@ -12,3 +12,9 @@ def test_verify_fails_if_it_verified_nothing(tmp_path, hosts):
     (tmp_path / "hosts.yml").write_text(hosts)
     run = play("playbooks/verify.yml", "--tags=scalar", inventory=tmp_path, succeeds=False)
     assert (run.code, run.says("Nothing was verified")) == (2, True)
+
+
+def test_a_file_of_hosts_with_a_slip_fails_the_run(tmp_path):
+    (tmp_path / "hosts.yml").write_text(MASTER)
+    (tmp_path / "serving.yml").write_text("tf_serving: {hosts: [")
+    assert play("site.yml", "--tags=tfs_logging", inventory=tmp_path, succeeds=False).says("serving.yml")
