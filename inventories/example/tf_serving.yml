@@ -9,3 +9,4 @@ tf_serving:
 tf_serving_builders:
   hosts:
     builder.example.com:
+      ansible_connection: ssh  # or a serving host that pulls would run the build itself

@@ -141,6 +141,14 @@ def test_a_slip_is_refused_before_any_role_changes_anything(text, message):
     assert "marker" not in str(refused.value)
 
 
+def test_the_examples_build_stays_off_a_serving_host_that_pulls(tmp_path):
+    task = {"debug": {"msg": "by {{ ansible_connection }}"}}
+    (tmp_path / "play.yml").write_text(
+        yaml.safe_dump([{"hosts": "tf_serving_builders", "gather_facts": False, "tasks": [task]}])
+    )
+    assert play(tmp_path / "play.yml", "--connection=local", inventory="inventories/example").says("by ssh")
+
+
 NAMES = st.sampled_from(["me", "a", "b", "c"])
 GROUPS = st.sampled_from(["slurm_master", "tf_serving", "gitops_hosts", "gpu_clusters", "aml_workspaces"])
 
