@@ -1,6 +1,7 @@
 ---
 gitops_repository: git@git.example.com:platform/site.git
 gitops_inventory: inventories/prod  # this folder, from the top of the repository
+# gitops_playbook: mlfleet.ops.site  # in a repository that has no site.yml
 
 # From `ssh-keyscan git.example.com`. Compare it with the fingerprint that the server's owner publishes.
 gitops_known_hosts:
@@ -8,5 +9,5 @@ gitops_known_hosts:
 
 # gitops_deploy_key and gitops_vault_password are given once, when a host is set up, and then stay on it.
 
-# Only record what a run would change, until you trust it. Then set `apply`, and run playbooks/gitops.yml again.
+# Only record what a run would change, until you trust it. Then set `apply`, and run mlfleet.ops.gitops again.
 gitops_mode: report
