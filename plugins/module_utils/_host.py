@@ -6,6 +6,8 @@ import os
 import stat
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -73,3 +75,10 @@ def unit_word(value: str | Path, in_command: bool = False) -> str:
     """One word of a unit file, in which nothing is expanded."""
     escaped = str(value).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%").replace("\n", "\\n")
     return '"{}"'.format(escaped.replace("$", "$$") if in_command else escaped)
+
+
+@contextmanager
+def task_scratch(task_folder: Path) -> Iterator[Path]:
+    """Ansible clears a task's folder as the user who logged in, who cannot delete what root has put in a subfolder."""
+    with tempfile.TemporaryDirectory(dir=task_folder) as scratch:
+        yield Path(scratch)

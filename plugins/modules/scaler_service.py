@@ -84,6 +84,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._host import task_scratch
 from ..module_utils._outcome import Outcome, RefusalError, finish
 from ..module_utils._scaler import removal, rollout
 
@@ -105,7 +106,8 @@ def converge(module: AnsibleModule) -> Outcome:
         take_over=options["take_over"] and not options["observe"],
         groups_exist=options["groups_exist"] or not module.check_mode,
     )
-    return rollout.converge(wanted, Path(module.tmpdir), module.check_mode, module._diff)
+    with task_scratch(Path(module.tmpdir)) as scratch:
+        return rollout.converge(wanted, scratch, module.check_mode, module._diff)
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -58,9 +57,8 @@ class Plan:
 
 def converge(layout: Layout, wanted: Wanted, task_folder: Path, check_mode: bool) -> Outcome:
     os.umask(0o022)
-    # Ansible clears the task's folder as the user who logged in, who cannot delete what root has put in a subfolder.
-    with tempfile.TemporaryDirectory(dir=task_folder) as scratch:
-        return _converge(layout, wanted, Path(scratch), check_mode)
+    with host.task_scratch(task_folder) as scratch:
+        return _converge(layout, wanted, scratch, check_mode)
 
 
 def _converge(layout: Layout, wanted: Wanted, scratch: Path, check_mode: bool) -> Outcome:
