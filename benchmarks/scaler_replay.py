@@ -25,13 +25,20 @@ _TRACE = _DATA / "NASA-iPSC-1993-3.1-cln.swf.gz"
 _CPUS, _MAX_NODES, _BOOT_SECONDS = 4, 32, 90
 _CONFIG = f"slurm: {{variable-partition: burst, cpu: {_CPUS}, scale-in-time: 300}}\n"
 _METRIC_SECONDS, _COOL_DOWN_SECONDS = 30, 300
-_STEPS = {"1 node": 1, "4 nodes": 4, "the whole shortfall": None}
+# The step, and whether a removal starts the cool-down too. Huawei documents that it does.
+_ALARMS = {
+    "1 node": (1, False),
+    "4 nodes": (4, False),
+    "the whole shortfall": (None, False),
+    "the whole shortfall, and cools down after removals too": (None, True),
+}
 
 
 class AlarmPolicy:
-    """Kinder than the real route: the alarm fires at once, and a removal starts no cool-down."""
+    """Kinder than the real route: the alarm fires at once, and nodes go as promptly as the scaler's."""
 
-    def __init__(self, player: Player, step: int | None) -> None:
+    def __init__(self, player: Player, step: int | None, after_removals: bool) -> None:
+        self._after_removals = after_removals
         self._daemon, self._site, self._step = player.daemon, player.site, step
         self._group = player.site.clouds[""]
         self._group.policies["alarm"] = True
@@ -43,6 +50,8 @@ class AlarmPolicy:
         clock.call_later(_METRIC_SECONDS, self._read_the_metric)
         if clock.monotonic() < self._cools_until or group.scaling or group.desired == group.maximum:
             return
+        if self._after_removals and clock.now() < self._group.last_activity[0] + _COOL_DOWN_SECONDS:
+            return
         if all(job.started_at for job in self._site.slurm.jobs.values()):
             return
         memory = self._daemon.memory
@@ -52,10 +61,10 @@ class AlarmPolicy:
             self._cools_until = clock.monotonic() + self._site.delays.launch + _COOL_DOWN_SECONDS
 
 
-def by_alarm(step: int | None) -> Outcome:
+def by_alarm(name: str) -> Outcome:
     settings = config_file.parse(f"{_CONFIG}as: {{scale-out: metric}}".encode(), offline=True)
     player = Player(settings, Conditions(_BOOT_SECONDS, max_nodes={"": _MAX_NODES}))
-    AlarmPolicy(player, step)
+    AlarmPolicy(player, *_ALARMS[name])
     return player.play(trace.read(_TRACE)[0])
 
 
@@ -76,7 +85,7 @@ def main() -> None:
     say(f"The replay of {ours['jobs']:,} jobs took {seconds:.0f} s; the target is under 60")
     say(f"The scaler: mean wait {ours['mean_wait_seconds']:,.1f} s, {ours['node_hours']:,.0f} node-hours")
     with ProcessPoolExecutor() as pool:
-        baselines = dict(zip(_STEPS, pool.map(by_alarm, _STEPS.values()), strict=True))
+        baselines = dict(zip(_ALARMS, pool.map(by_alarm, _ALARMS), strict=True))
     for name, outcome in baselines.items():
         say(f"An alarm that adds {name}: {outcome.mean_wait_seconds:,.1f} s, {outcome.node_hours:,.0f} node-hours")
     say(f"The floor, busy nodes alone: {ours['cpu_hours'] / _CPUS:,.0f} node-hours")

@@ -1,7 +1,7 @@
 import pytest
 
 from lab.slurm.site import SlurmSite
-from lab.workspace import Workspace
+from lab.workspace import Workspace, wait_for
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +22,6 @@ def ends_clean(site):
     site.cloud(limits=[0, 4], stock=None, outage=False, nodes_join=True)
     site.shell("scancel --partition=burst; scancel --partition=stable")
     site.wait_for_only([])
-    assert site.containers.hostnames() == {"master"}
-    assert site.cloud()["group"]["desired"] == 0
-    assert sorted(site.nodes().values()) == ["FUTURE+DYNAMIC_NORM"] * 4 + ["IDLE"]
+    wait_for("the containers to go", lambda: site.containers.hostnames() == {"master"})
+    wait_for("the desired number", lambda: site.cloud()["group"]["desired"] == 0)
+    wait_for("Slurm to be as new", lambda: sorted(site.nodes().values()) == ["FUTURE+DYNAMIC_NORM"] * 4 + ["IDLE"])
