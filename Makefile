@@ -4,10 +4,11 @@ unexport PYTHONDONTWRITEBYTECODE
 
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
-SUITES := test-scaler-24.11 test-scaler-22.05 test-gitops test-site test-tfs_logging test-gpu_monitoring \
-	test-scaler_pools unit-py39 packaging sanity test-demo
+# The longest first.
+SUITES := test-scaler-24.11 test-gitops test-tfs_logging test-scaler-22.05 test-site test-scaler_pools \
+	test-gpu_monitoring unit test-demo lint sanity types unit-py39 packaging
 
-.PHONY: help setup system check lint types unit test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
+.PHONY: help setup system check test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
@@ -51,14 +52,9 @@ packaging: .venv-py39/ready .venv-newest/ready
 sanity: $(VENV)
 	scripts/sanity
 
-FAILURES := .ansible/failures
-REPEAT_FAILURES = { tail --verbose --lines=40 $(FAILURES)/* 2>/dev/null; exit 1; }
-
-# The suites mostly wait, so three run at a time. The load checks of aml_endpoint want the machine to themselves.
+# The load checks of aml_endpoint want the machine to themselves.
 test: system $(VENV) .venv-py39/ready .venv-newest/ready .venv-aml/ready ## Everything, molecule included. Needs root
-	@rm -rf $(FAILURES)
-	$(MAKE) --no-print-directory --jobs=3 --output-sync=target $(SUITES) check || $(REPEAT_FAILURES)
-	$(MAKE) --no-print-directory test-aml_endpoint || $(REPEAT_FAILURES)
+	@python scripts/run_suites.py $(SUITES) --alone test-aml_endpoint
 
 # Each suite has a lab of its own, and leaves the one from lab-up alone.
 MOLECULE = LAB_NAME=$(subst .,-,$(subst _,-,$@)) MOLECULE_EPHEMERAL_DIRECTORY=$(CURDIR)/.ansible/$@ molecule test -s

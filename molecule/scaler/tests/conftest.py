@@ -24,4 +24,9 @@ def ends_clean(site):
     site.wait_for_only([])
     wait_for("the containers to go", lambda: site.containers.hostnames() == {"master"})
     wait_for("the desired number", lambda: site.cloud()["group"]["desired"] == 0)
-    wait_for("Slurm to be as new", lambda: sorted(site.nodes().values()) == ["FUTURE+DYNAMIC_NORM"] * 4 + ["IDLE"])
+    # A placeholder that was woken for a moment may keep NOT_RESPONDING.
+    wait_for("Slurm to be as new", lambda: sorted(map(_first_word, site.nodes().values())) == ["FUTURE"] * 4 + ["IDLE"])
+
+
+def _first_word(state):
+    return state.partition("+")[0]

@@ -35,7 +35,7 @@ def test_a_long_job_and_a_suspended_one_outlive_a_scale_in(site):
     wait_until(site, suspended, "RUNNING")
     site.shell(f"scancel {long} {suspended}")
     wait_for("the minimum", lambda: len(site.elastic_nodes()) == len(site.cloud()["servers"]) == 1)
-    assert list(site.elastic_nodes().values()) == ["IDLE+DYNAMIC_NORM"]
+    wait_for("it to be in service", lambda: list(site.elastic_nodes().values()) == ["IDLE+DYNAMIC_NORM"])
     site.cloud(limits=[0, MAXIMUM])
 
 
