@@ -72,7 +72,8 @@ class Host:
             return session.post(url, json={"inputs": inputs}, timeout=10).json()
 
     def logged(self, server: str = "rank") -> list[str]:
-        files = sorted((self.folder / "log" / server).glob("*.jsonl"))
+        # Not by name: after a change of time zone, the newest lines may be in the file of an earlier day.
+        files = sorted((self.folder / "log" / server).glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
         return [line for path in files for line in path.read_text(encoding="utf-8").splitlines()]
 
 
