@@ -3,7 +3,7 @@
   ansible.builtin.import_tasks: validate.yml
 
 - name: Follow the metrics from the exporter to each HPA
-  when: gpu_monitoring_state == 'present'
+  when: gpu_monitoring_state != 'absent'
   mlfleet.ops.gpu_verify:
     kubeconfig: "{{ gpu_monitoring_kubeconfig }}"
     context: "{{ gpu_monitoring_context }}"
