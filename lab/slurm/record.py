@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import threading
 import time
 
 from lab.__main__ import PARTS, down, up
@@ -69,11 +70,13 @@ class Recorder(SlurmCommands):
         self.outputs: dict[str, list[str]] = {}
         self._site = site
 
-    def run(self, *command: str, **environment: str) -> str:
-        variables = [f"{name}={value}" for name, value in {**self._environment, **environment}.items()]
+    def run(self, *command: str, time_format: str = "%s", answered: threading.Event | None = None) -> str:
+        variables = [
+            f"{name}={value}" for name, value in {**self._environment, "SLURM_TIME_FORMAT": time_format}.items()
+        ]
         output = self._site.shell(shlex.join(["env", "-i", *variables, *command]))
-        if marked := environment.get("SLURM_TIME_FORMAT"):
-            self.outputs[" ".join(command)] = output.replace(marked.partition("-")[2], "<marker>").split("\n")
+        if marker := time_format.partition("-")[2]:
+            self.outputs[" ".join(command)] = output.replace(marker, "<marker>").split("\n")
         else:
             self.outputs[" ".join(command)] = output.split("\n")
         return output

@@ -88,9 +88,9 @@ class RecordedSlurm(SlurmCommands):
         self.outputs = {command: "\n".join(lines) for command, lines in recording["outputs"].items()}
         self.commands = []
 
-    def run(self, *command, **environment):
+    def run(self, *command, time_format="", answered=None):
         self.commands.append(command)
-        marker = environment.get("SLURM_TIME_FORMAT", "").partition("-")[2]
+        marker = time_format.partition("-")[2]
         return self.outputs[" ".join(command)].replace("<marker>", marker)
 
     def waiting(self, name):

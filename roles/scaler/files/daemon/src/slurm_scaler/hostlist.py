@@ -25,4 +25,9 @@ def expand(expression: str) -> frozenset[str]:
 
 def fold(names: Iterable[str]) -> str:
     """The short form, for people. Commands get plain comma lists."""
+    return _fold(frozenset(names))
+
+
+@lru_cache(maxsize=16)
+def _fold(names: frozenset[str]) -> str:
     return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))

@@ -95,6 +95,7 @@ class _Queue:
         self._now = now
         self._shelved = shelved
         self._offers = {supply.pool: Offer(supply) for supply in supplies}
+        self._doubtful = {supply.pool for supply in supplies if supply.doubtful}
         self._price_of = {name: supply.price for supply in supplies for name in supply.elastic}
         usable = sorted(_usable_nodes(cluster, supplies), key=self._preference)
         self._stable = [node for node in usable if node.name not in self._price_of]
@@ -167,17 +168,22 @@ class _Queue:
     def _take(self, job: WaitingJob, placement: Placement, tally: _Tally) -> None:
         self._packer.take(placement)
         self.used.update(placement.tasks)
-        for room in placement.opened:
-            self._offers[room.pool].left -= 1
-        # The rest of a job that spans pools would be billed in vain if the doubtful part does not come.
-        for room in [room for room in placement.opened if self._offers[room.pool].supply.doubtful] or placement.opened:
-            tally.pools[room.pool] = tally.pools.get(room.pool, 0) + 1
-            tally.opened += 1
+        if placement.opened:
+            self._buy(placement.opened, tally)
         if self._price_of and not tally.placed and (job.eligible_at or 0) <= self._now:
             names = [room.name for room in placement.tasks]
             if all(names) and not self._price_of.keys().isdisjoint(names):
                 self.ready.add(job.key)
         tally.placed += 1
+
+    def _buy(self, rooms: Sequence[Room], tally: _Tally) -> None:
+        for room in rooms:
+            self._offers[room.pool].left -= 1
+        # The rest of a job that spans pools would be billed in vain if the doubtful part does not come.
+        doubtful = [room for room in rooms if room.pool in self._doubtful] if self._doubtful else ()
+        for room in doubtful or rooms:
+            tally.pools[room.pool] = tally.pools.get(room.pool, 0) + 1
+            tally.opened += 1
 
     def _carry_on(self, job: WaitingJob, next_one: Placement, tally: _Tally, first_mark: _Tally) -> None:
         if self._budget.runs_out_for(job, next_one.partition):

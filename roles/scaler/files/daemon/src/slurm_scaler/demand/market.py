@@ -32,6 +32,8 @@ class Outlet(NamedTuple):
 
 def find(packer: Packer, outlets: Sequence[Outlet], avoid: Container[Room]) -> Placement | None:
     """What no pool can sell now is still counted, against the first that may grow later."""
+    if len(outlets) == 1 and len(outlets[0].alone) == len(outlets[0].in_part) == 1:  # there is nothing to compare
+        return packer.find(outlets[0].request, outlets[0].partition, outlets[0].alone[0].node, avoid)
     cheapest = unsold = None
     least_cost, unsold_is_braked = math.inf, False
     for partition, request, alone, _in_part in outlets:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..slurm import gres
@@ -19,6 +20,16 @@ class Placement(NamedTuple):
     opened: list[Room]  # those of its rooms that would have to be bought
 
 
+@dataclass
+class _Search:
+    """For the jobs of one task that are alike."""
+
+    cpus: int  # the least that a room must have
+    memory: int
+    index: int = 0  # no earlier room is of use
+    fits_new: Room | None = None
+
+
 class Packer:
     """First fit, in the order in which the rooms are given."""
 
@@ -28,6 +39,7 @@ class Packer:
         self._by_name = {room.name: room for room in self._rooms if room.name}
         # A room that was useless to a request stays so, and need not be looked at again.
         self._first_useful: dict[tuple[Request, str, int], int] = {}
+        self._searches: dict[tuple[Request, str], _Search] = {}
 
     def new_nodes_alone(self, request: Request, partition: Partition, new_node: Room) -> int | None:
         """How many new nodes would run the job with no help from others, or None if no number would."""
@@ -75,16 +87,18 @@ class Packer:
 
     def _find_one(self, request: Request, partition: Partition, new_node: Room | None) -> Placement | None:
         """Most of a long queue is jobs of one task, for which the first room that fits will do."""
-        rooms, key = self._rooms, (request, partition.name, 0)
-        index, least = self._first_useful.get(key, 0), self._least_room(request, 1)
-        while (index := rooms.next_with(index, *least)) < len(rooms):
+        rooms, key = self._rooms, (request, partition.name)
+        if not (search := self._searches.get(key)):
+            search = self._searches[key] = _Search(*self._least_room(request, 1))
+        while (index := rooms.next_with(search.index, search.cpus, search.memory)) < len(rooms):
+            search.index = index
             if self.tasks_that_fit(request, partition, rooms[index]):
-                break
-            index += 1
-        self._first_useful[key] = index
-        if index < len(rooms):
-            return Placement(request, partition, {rooms[index]: 1}, [])
-        if new_node and self.tasks_that_fit(request, partition, new_node):
+                return Placement(request, partition, {rooms[index]: 1}, [])
+            search.index += 1
+        search.index = index
+        if new_node and search.fits_new is not new_node and self.tasks_that_fit(request, partition, new_node):
+            search.fits_new = new_node
+        if new_node and search.fits_new is new_node:
             room = new_node.another()
             return Placement(request, partition, {room: 1}, [room])
         return None

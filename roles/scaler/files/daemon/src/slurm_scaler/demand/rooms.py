@@ -32,7 +32,8 @@ class Room:
         return cls(name, shape, partitions, shape.cpus, shape.memory, shape.gres, pool, new)
 
     def another(self) -> Room:
-        return Room.empty(None, self.shape, self.partitions, self.pool, self.new)
+        shape = self.shape
+        return Room(None, shape, self.partitions, shape.cpus, shape.memory, shape.gres, self.pool, self.new)
 
 
 class Rooms(list[Room]):

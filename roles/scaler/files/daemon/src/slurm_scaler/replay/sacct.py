@@ -46,8 +46,11 @@ def _rows(lines: Iterator[str]) -> Iterator[Sequence[str]]:
     header = next(lines)
     rows: Iterable[Sequence[str]]
     if delimiter := next((each for each in "|,;\t" if each in header), None):
-        quoting = csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL  # the others are a spreadsheet's
-        rows = csv.reader(itertools.chain([header], lines), delimiter=delimiter, quoting=quoting)
+        rows = csv.reader(
+            itertools.chain([header], lines),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL,  # the others are a spreadsheet's
+        )
     else:
         rule = next(lines, "")
         spans = [slice(*dashes.span()) for dashes in re.finditer("-+", rule)]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import secrets
+import select
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,28 +36,29 @@ class SlurmCommands:
             "LC_ALL": "C",
             "TZ": "UTC",
             "SLURM_BITSTR_LEN": "0",
-            "SLURM_TIME_FORMAT": "%s",
         }
         conf = conf or os.environ.get("SLURM_CONF")
         if conf:
             self._environment["SLURM_CONF"] = conf
         self._node_limits: dict[tuple[str, ...], int | None] = {}
         self._nodes = Memo(parse_scontrol.node)
+        self._rows: Memo[tuple[str, int], parse_jobs.Row] = Memo(lambda record: parse_jobs.row_of(*record))
         self._waiting: Memo[tuple[parse_jobs.Row, int | None, str], WaitingJob] = Memo(
             lambda record: parse_jobs.waiting_job(*record)
         )
         self._placed = Memo(parse_jobs.placed_job)
 
     def read(self) -> Cluster:
-        # The small questions, and parsing the nodes, take place while Slurm is answering the two large ones.
-        with ThreadPoolExecutor(max_workers=1) as aside:
-            asked_config = aside.submit(self.config)
+        # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
+        # scontrol has Slurm's whole answer before it prints any, so squeue need not wait for the printing.
+        answered = threading.Event()
+        with ThreadPoolExecutor(max_workers=2) as aside:
+            nodes = aside.submit(self._parse, self._parse_nodes, *_SHOW_NODES, answered=answered)
+            nodes.add_done_callback(lambda _nodes: answered.set())
+            config = self.config()
             partitions = aside.submit(self._parse, parse_scontrol.partitions, *_SHOW_PARTITIONS)
-            # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
-            output = self.run(*_SHOW_NODES)
-            nodes = aside.submit(_understand, self._parse_nodes, output, _SHOW_NODES)
             reservations = aside.submit(self._parse, parse_scontrol.reservations, *_SHOW_RESERVATIONS)
-            config = asked_config.result()
+            answered.wait()
             waiting, placed = self._jobs(config)
         quotas, licences = limits.Limits(), {}
         if waiting and config.enforces_limits:
@@ -120,7 +123,10 @@ class SlurmCommands:
         # Without --states, squeue lists every job that has not ended, whatever its state is called.
         squeue = ("squeue", "--all", "--noheader")
         rows = self._parse(
-            lambda output: list(parse_jobs.rows(output, fields)), *squeue, "--Format", parse_jobs.row_format(fields)
+            lambda output: self._rows.parse_all((record, fields) for record in parse_jobs.records(output)),
+            *squeue,
+            "--Format",
+            parse_jobs.row_format(fields),
         )
         pending = [row for row in rows if row.State == "PENDING"]
         excluded: dict[str, str] = {}
@@ -148,7 +154,7 @@ class SlurmCommands:
                 break
             marker = secrets.token_hex(8)
             try:
-                output = self.run("scontrol", "--oneliner", "show", "job", key[0], SLURM_TIME_FORMAT=f"%s-{marker}")
+                output = self.run("scontrol", "--oneliner", "show", "job", key[0], time_format=f"%s-{marker}")
             except SlurmError as error:
                 if "Invalid job id" in str(error):
                     continue
@@ -156,35 +162,41 @@ class SlurmCommands:
             self._node_limits[key] = parse_jobs.node_limit(output, marker)
         return {key[0]: limit for key, limit in self._node_limits.items()}
 
-    def _parse(self, parser: Callable[[str], T], *command: str) -> T:
-        return _understand(parser, self.run(*command), command)
-
-    def run(self, *command: str, **environment: str) -> str:
+    def _parse(self, parser: Callable[[str], T], *command: str, answered: threading.Event | None = None) -> T:
+        output = self.run(*command, answered=answered)
         try:
-            done = subprocess.run(
+            return parser(output)
+        except (ValueError, KeyError) as error:
+            raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
+
+    def run(self, *command: str, time_format: str = "%s", answered: threading.Event | None = None) -> str:
+        """Sets `answered` when the command begins to print."""
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        try:
+            process = subprocess.Popen(
                 command,
-                env={**self._environment, **environment},
+                env={**self._environment, "SLURM_TIME_FORMAT": time_format},
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 encoding="utf-8",
                 errors="replace",
-                timeout=_TIMEOUT_SECONDS,
-                check=False,
             )
         except OSError as error:
             raise SlurmError(f"cannot run {command[0]}: {error.strerror}; set slurm.bin-dir to its folder") from None
-        except subprocess.TimeoutExpired:
-            raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s") from None
-        if done.returncode:
-            raise SlurmError(f"{_title(command)} failed: {' '.join((done.stderr or done.stdout).split())[:400]}")
-        return done.stdout
-
-
-def _understand(parser: Callable[[str], T], output: str, command: Sequence[str]) -> T:
-    try:
-        return parser(output)
-    except (ValueError, KeyError) as error:
-        raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
+        with process:
+            try:
+                if answered and process.stdout:
+                    select.select([process.stdout], [], [], _TIMEOUT_SECONDS)
+                    answered.set()
+                output, complaints = process.communicate(timeout=deadline - time.monotonic())
+            except subprocess.TimeoutExpired:
+                raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s") from None
+            finally:
+                process.kill()
+        if process.returncode:
+            raise SlurmError(f"{_title(command)} failed: {' '.join((complaints or output).split())[:400]}")
+        return output
 
 
 def _title(command: Sequence[str]) -> str:

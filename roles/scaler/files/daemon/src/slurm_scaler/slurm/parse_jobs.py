@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -72,15 +72,18 @@ def row_format(fields: int) -> str:
     return ",".join(f"{field.replace('_', '-')}:{SEPARATOR}" for field in Row._fields[:fields])
 
 
-def rows(output: str, expected: int) -> Iterator[Row]:
-    *records, rest = output.split(SEPARATOR + "\n")
+def records(output: str) -> list[str]:
+    *whole, rest = output.split(SEPARATOR + "\n")
     if rest:
         raise ValueError(f"it ends in the middle of a job: {rest[:80]!r}")
-    for record in records:
-        fields = record.split(SEPARATOR)
-        if len(fields) != expected:
-            raise ValueError(f"a job has {len(fields)} fields instead of {expected}: {record[:80]!r}")
-        yield Row(*fields)
+    return whole
+
+
+def row_of(record: str, expected: int) -> Row:
+    fields = record.split(SEPARATOR)
+    if len(fields) != expected:
+        raise ValueError(f"a job has {len(fields)} fields instead of {expected}: {record[:80]!r}")
+    return Row(*fields)
 
 
 def exclusions(output: str) -> dict[str, str]:
