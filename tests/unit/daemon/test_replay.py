@@ -10,6 +10,7 @@ from slurm_scaler.replay.player import Player
 from slurm_scaler.replay.site import Conditions
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Request
+from tests.unit.daemon.support import spy
 
 CLASSIC = "user:\n  ak:\n  sk:\nslurm:\n  stable-nodes: hpc-[1-4]\n  variable-partition: dyn1\n  cpu: 4\n"
 POOLS = """
@@ -60,8 +61,18 @@ def test_there_is_no_maximum_and_no_stable_node_unless_options_give_them(replay)
     assert (queued["node_hours"], queued["longest_wait_seconds"], queued["cost"]) == (0, 100, None)
 
 
+def test_a_backlog_at_the_maximum_is_not_planned_again_for_each_job(monkeypatch):
+    player = Player(config_file.parse(CLASSIC.encode(), offline=True), Conditions(90, max_nodes={"": 2}))
+    rounds = spy(monkeypatch, player.site, player.daemon, "round")
+    done = []
+    player.progress = done.append
+    outcome = player.play([PastJob(10 * n, 1000, Request(tasks=4, memory_per_cpu=1)) for n in range(200)])
+    assert (outcome.launches, sum(done), max(done)) == (2, 200, 1)
+    assert len(rounds) < 50
+
+
 def test_each_pool_has_its_own_hours_and_price(replay):
-    history = "Partition|Submit|ElapsedRaw|AllocTRES\nold|0|3600|cpu=1,node=1,gres/gpu=1\nold|0|3600|cpu=1,node=1\n"
+    history = "JobID|Partition|Submit|ElapsedRaw|AllocTRES\n1|old|0|3600|cpu=1,gres/gpu=1\n2|old|0|3600|cpu=1\n"
     [outcome] = replay(history, "--max-nodes 4,gpu=1", POOLS)
     hours = {name: pool["node_hours"] for name, pool in outcome["pools"].items()}
     assert hours == pytest.approx({"cpu": 4010 / HOUR, "gpu": 3770 / HOUR}, abs=10 / HOUR)
@@ -76,7 +87,7 @@ def test_people_get_a_table_with_bars_and_a_word_on_what_was_left_out(scaler):
         ["900", "s", "#" * 12 + "." * 12, "#" * 24],
     ]
     assert "0/4" in err
-    assert "never ran: 1 of the jobs" in err
+    assert "no times: 1 of the jobs" in err
 
 
 @pytest.mark.parametrize(

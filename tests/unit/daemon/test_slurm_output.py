@@ -1,4 +1,5 @@
 import os
+import threading
 from dataclasses import replace
 
 import pytest
@@ -271,3 +272,9 @@ def test_which_nodes_a_partition_takes_in(tmp_path, lines, expected):
     (tmp_path / "lab.d" / "p.conf").write_text("NodeSet=x Feature=included\nPartitionName=dyn Nodes=x\n")
     (tmp_path / "slurm.conf").write_text(lines)
     assert conf_file.partition_features(tmp_path / "slurm.conf", "lab", "dyn") == expected
+
+
+def test_a_flood_of_warnings_neither_blocks_a_command_nor_passes_for_its_answer():
+    answered = threading.Event()
+    assert SlurmCommands().run("sh", "-c", "head -c 200000 /dev/zero >&2; echo ok", answered=answered) == "ok\n"
+    assert not answered.is_set()

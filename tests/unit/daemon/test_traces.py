@@ -60,16 +60,36 @@ def test_the_standard_workload_format(read):
     [
         "JobID|Submit|Start|End|NCPUS|NNodes|ReqMem|\n1|100|160|90220|1K|4|2Gc|\n",
         "jobid|submit|elapsed|alloccpus|allocnodes|reqmem\n1|100|1-01:01:00|1024|4|512Gn\n",
-        'Submit,ElapsedRaw,ReqTRES\n100,90060,"cpu=1024,mem=2T,node=4"\n',
-        "    Submit    Elapsed  AllocCPUS   NNodes ReqMem \n"
-        "---------- ---------- ---------- -------- ------ \n"
-        "       100 1-01:01:00       1024        4     2T \n",
+        'JobIDRaw,Submit,ElapsedRaw,ReqTRES\n1,100,90060,"cpu=1024,mem=2T,node=4"\n',
+        "JobID     Submit    Elapsed  AllocCPUS   NNodes ReqMem \n"
+        "----- ---------- ---------- ---------- -------- ------ \n"
+        "1            100 1-01:01:00       1024        4     2T \n",
     ],
 )
 def test_other_columns_tell_the_same(read, text):
     [job], _never_ran = read(text)
     assert (job.arrives_at, job.seconds) == (100, 90060)
     assert job.request == Request(tasks=1024, min_nodes=4, memory_per_cpu=2048)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JobID|Submit|Elapsed|NCPUS|State\n1|1|00:00|4|COMPLETED\n2|1|00:00|400|CANCELLED by 1000\n",
+        "JobID|Submit|Start|End|NCPUS|NodeList\n1|1|1|2|4|a\n2|1|5|5|400|None assigned\n",
+        "JobID|Submit|ElapsedRaw|AllocTRES|ReqTRES\n1|1|0|cpu=4|cpu=4\n2|1|0||cpu=400\n",
+        f"1 1 -1 9 4{' -1' * 13}\n2 1 -1 0 400 -1 -1 400 -1 -1 5{' -1' * 7}\n",
+        f"1 1 -1 9 4{' -1' * 13}\n1 1 -1 5 4 -1 -1 -1 -1 -1 2{' -1' * 7}\n2 -1 -1 9 400{' -1' * 13}\n",
+    ],
+)
+def test_what_was_cancelled_while_it_waited_or_has_no_time_is_left_out(read, text):
+    jobs, never_ran = read(text)
+    assert ([job.cpus for job in jobs], never_ran) == ([4], 1)
+
+
+def test_memory_that_slurm_did_not_allocate_takes_no_room(read):
+    [job], _never_ran = read("JobID|Submit|ElapsedRaw|AllocTRES|ReqMem\n1|1|9|cpu=1,node=1|12600M\n")
+    assert job.request.memory_per_node == 1
 
 
 @pytest.mark.parametrize("text", [SACCT, SWF])
@@ -89,8 +109,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, text):
         (SACCT.replace("|gpu|", "|g|pu|"), "line 4: it has 8 fields and the header 7"),
         (SACCT.replace("2026-03-01T08:10:00", "Ystday 08:10"), "line 2: 'Ystday 08:10' is not a time"),
         (SACCT.replace("cpu=16", "cpu=99999999"), "line 4: the job has 99,999,999 CPUs"),
-        ("Submit  Elapsed AllocTRES\n------ -------- ---------\n     1 00:00:01 billing=+\n", "cut AllocTRES short"),
-        ("Submit|Start|End|NCPUS\n1|9|5|1\n", "ends before it starts"),
+        (
+            "JobID Submit Elapsed AllocTRES\n----- ------ ------- ---------\n1          1   00:01 billing=+",
+            "run it with -P",
+        ),
+        ("JobID|Submit|Start|End|NCPUS\n1|1|9|5|1\n", "ends before it starts"),
+        ("Submit|ElapsedRaw|NCPUS\n1|9|1\n", "the header has no JobID"),
         (SWF + "3 9 -1", "line 4: it has 3 fields"),
         (SACCT.encode("utf-16"), "not UTF-8"),
         ("x" * 100_000, "longer than"),

@@ -38,7 +38,7 @@ def run(arguments: argparse.Namespace) -> Iterator[str]:
             player.progress = bar.update
             outcomes.append(player.play(history))
     if never_ran:
-        _note(f"left out, since they never ran: {never_ran:,} of the jobs")
+        _note(f"left out, since they never ran or have no times: {never_ran:,} of the jobs")
     if misfits := outcomes[0].jobs_that_fit_nowhere:
         _note(f"left out, since they are too large for the pools' nodes or for --max-nodes: {misfits:,} of the jobs")
 

@@ -45,7 +45,8 @@ class Player:
         self._arrivals_left = 0
         self._looked_at = 0.0
         self._noticed_at = math.inf  # when a glance will show a job that has had to wait
-        self.progress: Callable[[], object] = lambda: None  # called for each job
+        self._ended = 0
+        self.progress: Callable[[int], object] = lambda _jobs: None  # told how many more jobs are done with
 
     def play(self, history: Sequence[PastJob]) -> Outcome:
         played = self.book(history)
@@ -65,14 +66,15 @@ class Player:
                 played.append(job)
                 self._book(job, partition, job.arrives_at - played[0].arrives_at)
             else:
-                self.progress()
+                self.progress(1)
         if not played:
             raise ScalerError("no job fits the pools; check their cpu, memory and gres, and --max-nodes")
         return played
 
     def _book(self, past: PastJob, partition: str, delay: float) -> None:
         def notice() -> None:
-            self._noticed_at = min(self._noticed_at, self._clock.monotonic() + self._periods.glance_period / 2)
+            if not self._is_full(partition):
+                self._noticed_at = min(self._noticed_at, self._clock.monotonic() + self._periods.glance_period / 2)
 
         def arrive() -> None:
             job = self.site.slurm.submit(past.request, past.seconds, partition)
@@ -81,7 +83,6 @@ class Player:
             if job.started_at is None:
                 notice()
                 self._clock.call_later(self.daemon.rules.job_wait_time, notice)
-            self.progress()
 
         self._arrivals_left += 1
         self._clock.call_later(delay, arrive)
@@ -119,10 +120,11 @@ class Player:
                 return
 
     def _sleep_until_news(self) -> bool:
-        """Jobs come and go unseen while none waits, no spare is taken and no idle time is up."""
+        """Jobs come and go unseen while none could buy a node, no spare is taken and no idle time is up."""
         before, latest = self._state(), self._clock.monotonic() + self.daemon.rules.start_timeout
         while self._noticed_at == math.inf:
-            waiting = any(job.started_at is None for job in self.site.slurm.jobs.values())
+            queues = {job.partition for job in self.site.slurm.jobs.values() if job.started_at is None}
+            waiting = not all(map(self._is_full, queues))
             if (waiting or self._has_spares) and self._state() != before:
                 break
             # The planner's own time limits are no events, so while jobs wait it is also asked now and then.
@@ -137,7 +139,18 @@ class Player:
         """Wakes at the next event, and says whether the time is up."""
         until_event = self._clock.until_next_event()
         self._clock.sleep(min(seconds, until_event))
+        if newly_ended := len(self._submitted) - len(self.site.slurm.jobs) - self._ended:
+            self._ended += newly_ended
+            self.progress(newly_ended)
         return seconds <= until_event
+
+    def _is_full(self, partition: str) -> bool:
+        """Its pools have their maximum and each node has a job, so its queue can neither buy nor keep anything."""
+        groups = [self.site.clouds[pool.name].state for pool in self.daemon.rules.pools if pool.partition == partition]
+        if any(group.desired < group.maximum for group in groups):
+            return False
+        nodes = (node for node in self.site.slurm.records.values() if node.dynamic and partition in node.partitions)
+        return sum(bool(node.cpus_used) for node in nodes) == sum(group.maximum for group in groups)
 
     def _state(self) -> tuple[int, ...]:
         """It changes when a job arrives or ends, and when a node joins or a server goes."""

@@ -17,7 +17,7 @@ from .jobs import LEAST_MEMORY, PastJob
 COMMAND = "sacct -a -X -P -S DATE -o JobID,Partition,Submit,Eligible,Start,ElapsedRaw,AllocTRES"
 
 # Where several columns tell the same thing, the first that has a value is taken.
-_ARRIVAL = ("Eligible", "Submit")  # a held or dependent job buys nothing
+_ARRIVAL = ("Eligible", "Submit", "Start")  # a held or dependent job buys nothing
 _LENGTH = ("ElapsedRaw", "Elapsed", "End")
 _CPUS = ("AllocCPUS", "NCPUS", "ReqCPUS")
 _NODES = ("AllocNodes", "NNodes", "ReqNodes")
@@ -29,14 +29,12 @@ def jobs(lines: Iterator[str]) -> Iterator[PastJob | None]:
     rows = _rows(lines)
     header = next(rows)
     names = [name.lower() for name in header]
-    for choices in (_ARRIVAL, _LENGTH if "start" in names else _LENGTH[:2], _CPUS + _TRES):
+    for choices in (_ARRIVAL[:2], _LENGTH if "start" in names else _LENGTH[:2], _CPUS + _TRES, ("JobID", "JobIDRaw")):
         if not any(choice.lower() in names for choice in choices):
             raise ValueError(f"the header has no {' or '.join(choices)}. Give an SWF file, or the output of: {COMMAND}")
     for cells in rows:
         if len(cells) != len(names):
-            raise ValueError(
-                f"it has {len(cells)} fields and the header {len(names)}. Leave job names and comments out"
-            )
+            raise ValueError(f"it has {len(cells)} fields and the header {len(names)}. Use -P alone, and no job names")
         record = _Record(dict(zip(names, cells)))
         if cells != header and not record.is_a_step:  # the header comes again where files were joined
             yield record.job()
@@ -64,19 +62,28 @@ class _Record:
         self.is_a_step = "." in (cells.get("jobid") or cells.get("jobidraw", ""))
 
     def job(self) -> PastJob | None:
-        if self._cells.get("state") == "PENDING" or ("start" in self._cells and not self._first("Start")):
-            return None
         seconds = self._seconds()
+        if seconds is None or self._never_started(seconds):
+            return None
         tres = {
             name: amount for name, _sign, amount in (item.partition("=") for item in self._first(*_TRES).split(","))
         }
         cpus = _count(self._first(*_CPUS) or tres.get("cpu", "0"))
-        if seconds is None or not cpus:
+        if not cpus:
             return None
         nodes = min(_count(self._first(*_NODES) or tres.get("node", "0")), cpus)
-        memory = values.mebibytes(tres["mem"]) if "mem" in tres else self._requested_memory(cpus, max(nodes, 1))
+        memory = values.mebibytes(tres.get("mem", "0")) if self._first(*_TRES) else self._asked_memory(cpus, nodes or 1)
         request = _request(cpus, nodes, memory, _gpus(self._first(*_TRES)))
         return PastJob(_time(self._first(*_ARRIVAL)), seconds, request, self._cells.get("partition", ""))
+
+    def _never_started(self, seconds: float) -> bool:
+        """A job that was cancelled while it waited may show a start, and the CPUs that it asked for."""
+        if any(column.lower() in self._cells and not self._first(column) for column in ("Start", "AllocTRES")):
+            return True
+        if seconds:
+            return False
+        state, nodes = self._cells.get("state", ""), self._cells.get("nodelist", "")
+        return state.startswith(("PENDING", "CANCELLED")) or nodes == "None assigned"
 
     def _seconds(self) -> float | None:
         if raw := self._first("ElapsedRaw"):
@@ -85,9 +92,10 @@ class _Record:
             if (seconds := values.duration(elapsed)) is None:
                 raise ValueError(f"{elapsed!r} is not a length of time, such as 1-02:30:00")
             return seconds
-        return _time(end) - _time(self._first("Start")) if (end := self._first("End")) else None
+        start, end = self._first("Start"), self._first("End")
+        return _time(end) - _time(start) if start and end else None
 
-    def _requested_memory(self, cpus: int, nodes: int) -> int:
+    def _asked_memory(self, cpus: int, nodes: int) -> int:
         """Before Slurm 21.08 a letter said whether it was for each CPU or for each node."""
         match = re.fullmatch(r"([\d.]+[KMGTP]?)([cn]?)", self._first("ReqMem"))
         return values.mebibytes(match[1]) * {"c": cpus, "n": nodes, "": 1}[match[2]] if match else 0

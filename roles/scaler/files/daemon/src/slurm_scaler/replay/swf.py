@@ -9,6 +9,8 @@ from ..slurm.model import Request
 from .jobs import LEAST_MEMORY, PastJob
 
 _FIELDS = 18
+_PARTS = (2, 3, 4)  # statuses of the lines for a job's pieces, which stand beside one for the whole
+_CANCELLED = 5
 
 
 def starts(line: str) -> bool:
@@ -22,9 +24,13 @@ def jobs(lines: Iterable[str]) -> Iterator[PastJob | None]:
             continue
         if len(fields) != _FIELDS:
             raise ValueError(f"it has {len(fields)} fields, and a job in the Standard Workload Format has {_FIELDS}")
-        _id, submitted, _wait, seconds, given, _cpu_time, _used, asked, _limit, kib_per_cpu = map(float, fields[:10])
+        _id, submitted, _wait, seconds, given, _time, _used, asked, _limit, kib_per_cpu, status = map(
+            float, fields[:11]
+        )
+        if status in _PARTS:
+            continue
         cpus = int(given if given > 0 else asked)
-        if seconds < 0 or cpus < 1:
+        if submitted < 0 or seconds < 0 or cpus < 1 or (not seconds and (status == _CANCELLED or given < 1)):
             yield None
         else:
             memory = max(int(kib_per_cpu / 1024), LEAST_MEMORY)

@@ -21,6 +21,7 @@ from .model import Cluster, Config, Glance, Node, PlacedJob, Shape, WaitingJob
 T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 60
+_HEAD_START_SECONDS = 0.5
 _NAMES_PER_COMMAND = 500
 _SHOW_PARTITIONS = ("scontrol", "--all", "--oneliner", "show", "partitions")
 _SHOW_RESERVATIONS = ("scontrol", "--oneliner", "show", "reservations")
@@ -170,12 +171,12 @@ class SlurmCommands:
             raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
 
     def run(self, *command: str, time_format: str = "%s", answered: threading.Event | None = None) -> str:
-        """Sets `answered` when the command begins to print."""
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        """Sets `answered` if the command soon begins to print."""
+        environment = {**self._environment, "SLURM_TIME_FORMAT": time_format}
         try:
             process = subprocess.Popen(
                 command,
-                env={**self._environment, "SLURM_TIME_FORMAT": time_format},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -186,10 +187,10 @@ class SlurmCommands:
             raise SlurmError(f"cannot run {command[0]}: {error.strerror}; set slurm.bin-dir to its folder") from None
         with process:
             try:
-                if answered and process.stdout:
-                    select.select([process.stdout], [], [], _TIMEOUT_SECONDS)
+                # Only briefly, since it may be blocked on a full pipe of warnings.
+                if answered and process.stdout and select.select([process.stdout], [], [], _HEAD_START_SECONDS)[0]:
                     answered.set()
-                output, complaints = process.communicate(timeout=deadline - time.monotonic())
+                output, complaints = process.communicate(timeout=_TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s") from None
             finally:
