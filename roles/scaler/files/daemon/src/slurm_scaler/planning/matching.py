@@ -73,6 +73,12 @@ def match(
     return matched
 
 
+def _still_has_its_address(node: Node, instance: Instance) -> bool:
+    """A master's clock that is ahead makes an earlier server's node look new, so that one must also answer."""
+    silent_forerunner = "NOT_RESPONDING" in node.state and marks.instance_of(node) not in (None, instance.id)
+    return not node.dynamic or (started_since(node, instance) and not silent_forerunner)
+
+
 class _Way(NamedTuple):
     keys_of_node: Callable[[Node], Iterable[str | None]]
     keys_of_instance: Callable[[Instance, Server | None], Iterable[str | None]]
@@ -84,7 +90,7 @@ _WAYS = (
     _Way(
         lambda node: (node.address,),
         lambda _instance, server: server.addresses if server else (),
-        lambda node, instance: not node.dynamic or started_since(node, instance),
+        _still_has_its_address,
     ),
     _Way(lambda node: (marks.instance_of(node),), lambda instance, _server: (instance.key,)),
 )
