@@ -1,6 +1,6 @@
 ---
 # Ansible ends a run when all hosts of a play have failed or cannot be reached. So that one part cannot stop the
-# others, each play holds the whole site, and begins by dismissing the hosts that it has no work for.
+# others, their play holds the whole site, and a part that fails is rescued until the end.
 #
 # rolespec_validate is off since Ansible tags that check `always`. Each role's validate.yml includes it.
 
@@ -34,19 +34,23 @@
       tags: [gitops, validate]
       ansible.builtin.import_role: {name: mlfleet.ops.gitops, tasks_from: validate}
 
-- name: Burst Slurm into Huawei Cloud
+# Each host at its own pace, so that a slow Azure deployment holds up nothing else.
+- name: Run the scaler, GPU monitoring, the Azure ML endpoints and the pulls
   hosts: *site
-  become: true
+  strategy: free  # noqa: run-once[play]
   gather_facts: false
-  tags: [scaler]
   vars:
     __mlfleet_validated: true
   tasks:
-    - name: Dismiss the other hosts
-      when: "'slurm_master' not in group_names"
+    - name: Dismiss the hosts that only serve
+      when: group_names | intersect(['slurm_master', 'gpu_clusters', 'aml_workspaces', 'gitops_hosts']) | length == 0
+      tags: [always]
       ansible.builtin.meta: end_host
 
     - name: Apply scaler
+      when: "'slurm_master' in group_names"
+      tags: [scaler]
+      become: true
       block:
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.scaler, rolespec_validate: false}
@@ -54,20 +58,12 @@
         - name: Go on with the other parts
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
-- name: Monitor GPUs and scale on them
-  hosts: *site
-  connection: local
-  gather_facts: false
-  tags: [gpu_monitoring]
-  vars:
-    __mlfleet_validated: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
-  tasks:
-    - name: Dismiss the other hosts
-      when: "'gpu_clusters' not in group_names"
-      ansible.builtin.meta: end_host
-
     - name: Apply gpu_monitoring
+      when: "'gpu_clusters' in group_names"
+      tags: [gpu_monitoring]
+      connection: local
+      vars:
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
       block:
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.gpu_monitoring, rolespec_validate: false}
@@ -75,20 +71,12 @@
         - name: Go on with the other parts
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
-- name: Declare Azure ML online endpoints
-  hosts: *site
-  connection: local
-  gather_facts: false
-  tags: [aml_endpoint]
-  vars:
-    __mlfleet_validated: true
-    ansible_python_interpreter: "{{ ansible_playbook_python }}"
-  tasks:
-    - name: Dismiss the other hosts
-      when: "'aml_workspaces' not in group_names"
-      ansible.builtin.meta: end_host
-
     - name: Apply aml_endpoint
+      when: "'aml_workspaces' in group_names"
+      tags: [aml_endpoint]
+      connection: local
+      vars:
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
       block:
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.aml_endpoint, rolespec_validate: false}
@@ -96,19 +84,10 @@
         - name: Go on with the other parts
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
-- name: Leave the hosts to Git
-  hosts: *site
-  become: true
-  gather_facts: false
-  tags: [gitops]
-  vars:
-    __mlfleet_validated: true
-  tasks:
-    - name: Dismiss the other hosts
-      when: "'gitops_hosts' not in group_names"
-      ansible.builtin.meta: end_host
-
     - name: Apply gitops
+      when: "'gitops_hosts' in group_names"
+      tags: [gitops]
+      become: true
       block:
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.gitops, rolespec_validate: false}

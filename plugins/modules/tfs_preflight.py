@@ -10,14 +10,15 @@ short_description: Check a serving host before anything is built or switched
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
+  - If a killed run left a server stopped in the middle of a switch, only brings that back, and returns RV(recovered).
   - Pulls a production image that is missing. Refuses a missing volume, a C(logging_config) in a model config,
     and a hand-made container that may not be replaced or has something that would be lost.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
-  given_paths:
-    description: The paths in the image that the user gives files for.
+  given:
+    description: The user's own files for the image, from P(mlfleet.ops.tfs_binary_files#filter).
     type: list
-    elements: str
+    elements: dict
     default: []
 """
 
@@ -28,13 +29,22 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+recovered:
+  description: Whether a server was brought back. Nothing was checked then, so call the module again.
+  returned: success
+  type: bool
 versions:
   description: The TF Serving release in each production image, if a build has to agree with it.
-  returned: success
+  returned: unless RV(recovered)
   type: dict
+settled_with:
+  description: The SHA-256 of the files with which the host needs no rollout, or null if none are known.
+  returned: unless RV(recovered)
+  type: list
+  elements: str
 stored:
   description: The SHA-256 of each binary or library that the host already has.
-  returned: success
+  returned: unless RV(recovered)
   type: list
   elements: str
 """
@@ -43,6 +53,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._outcome import finish
 from ..module_utils._tfs import preflight
+from ..module_utils._tfs.image import layer_files
 from ..module_utils._tfs.site import Site
 
 
@@ -50,12 +61,13 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "site": {"type": "str", "required": True, "no_log": True},
-            "given_paths": {"type": "list", "elements": "str", "default": []},
+            "given": {"type": "list", "elements": "dict", "default": []},
         },
         supports_check_mode=True,
     )
     site = Site.from_json(module.params["site"])
-    finish(module, lambda: preflight.check(site, module.params["given_paths"], module.check_mode))
+    given = layer_files(module.params["given"])
+    finish(module, lambda: preflight.check(site, given, module.check_mode))
 
 
 if __name__ == "__main__":

@@ -17,12 +17,11 @@ extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
   stage:
     description:
-      - V(recover) only brings back a server that a run left stopped when it was killed in the middle of a switch.
       - V(configure) only writes the logger's settings, which running servers read again.
       - V(prepare) makes the images and tries each on a spare loopback port, which disturbs no server.
       - V(switch) then writes the logger's settings and replaces the containers.
     type: str
-    choices: [recover, configure, prepare, switch]
+    choices: [configure, prepare, switch]
     required: true
   files:
     description: What to layer on the production images, from M(mlfleet.ops.tfs_build) or the user.
@@ -50,27 +49,23 @@ due:
   returned: when O(stage=prepare)
   type: list
   elements: str
-settled:
-  description: Whether the switch has nothing to do, and can be left out.
-  returned: when O(stage=prepare) succeeds
-  type: bool
 """
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._outcome import Outcome, finish
-from ..module_utils._tfs.image import LayerFile
+from ..module_utils._tfs.image import LayerFile, layer_files
 from ..module_utils._tfs.rollout import Rollout
 from ..module_utils._tfs.site import SERVER_BINARY, Site
 
 
 def converge(module: AnsibleModule) -> Outcome:
     site = Site.from_json(module.params["site"])
-    files = [LayerFile(file["dest"], file["sha256"], file["executable"]) for file in module.params["files"]]
+    files = layer_files(module.params["files"])
     if module.check_mode and site.build and not files:
         files = [LayerFile(SERVER_BINARY, "not built yet", executable=True)]
     rollout = Rollout(site, files, module.check_mode)
-    stages = {stage.__name__: stage for stage in (rollout.recover, rollout.configure, rollout.prepare, rollout.switch)}
+    stages = {stage.__name__: stage for stage in (rollout.configure, rollout.prepare, rollout.switch)}
     return stages[module.params["stage"]]()
 
 
@@ -78,7 +73,7 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "site": {"type": "str", "required": True, "no_log": True},
-            "stage": {"type": "str", "choices": ["recover", "configure", "prepare", "switch"], "required": True},
+            "stage": {"type": "str", "choices": ["configure", "prepare", "switch"], "required": True},
             "files": {"type": "list", "elements": "dict", "default": []},
         },
         supports_check_mode=True,

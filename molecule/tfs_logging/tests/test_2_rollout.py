@@ -27,7 +27,7 @@ WITH_TZDATA = (
 
 
 def converge(site, files=()):
-    preflight.check(site, [file.dest for file in files], check_mode=False)
+    preflight.check(site, files, check_mode=False)
     prepared = Rollout(site, files, check_mode=False).prepare()
     return prepared.changes + Rollout(site, files, check_mode=False).switch().changes
 

@@ -6,10 +6,11 @@ import io
 import json
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from .._outcome import RefusalError
@@ -25,6 +26,10 @@ class LayerFile:
     dest: str  # an absolute path, or SERVER_BINARY for wherever the image has that
     sha256: str
     executable: bool
+
+
+def layer_files(described: Sequence[Mapping[str, Any]]) -> list[LayerFile]:
+    return [LayerFile(file["dest"], file["sha256"], file["executable"]) for file in described]
 
 
 def tag_for(base_id: str, zone: Zone | None, files: Sequence[LayerFile]) -> str:

@@ -9,18 +9,24 @@ from pathlib import Path
 from .._outcome import Outcome, RefusalError
 from . import handmade, models
 from .engine import Engine
+from .image import LayerFile
+from .rollout import Rollout
 from .site import SERVER_BINARY, Site
 
 
-def check(site: Site, given_paths: Sequence[str], check_mode: bool) -> Outcome:
+def check(site: Site, given: Sequence[LayerFile], check_mode: bool) -> Outcome:
+    # A server that is down comes first, and no refusal may keep the user's own tasks from following it.
+    outcome = Rollout(site, [], check_mode).recover()
+    if outcome.changes and not check_mode:
+        outcome.details = {"recovered": True}
+        return outcome
     engine = Engine(site.engine, site.engine_socket)
-    outcome = Outcome()
     versions = {}
     for server in site.present:
         image = engine.ensure_image(server.image, outcome, check_mode)  # a take-over is compared with it
         current = engine.container(server.name)
         if current and not current.fingerprint:
-            handmade.check_take_over(engine, site, server, current, given_paths)
+            handmade.check_take_over(engine, site, server, current, [file.dest for file in given])
         for source in server.mounts.values():
             # Docker would mount a new, empty folder.
             if source.startswith("/") and not Path(source).exists():
@@ -29,7 +35,15 @@ def check(site: Site, given_paths: Sequence[str], check_mode: bool) -> Outcome:
             models.wanted(engine, server)
             if site.build and site.build.check_versions and server.image not in versions:
                 versions[server.image] = _version(engine, server.image)
-    outcome.details = {"versions": versions, "stored": sorted(path.name for path in site.store.glob("*"))}
+    stored = [path.name for path in sorted(site.store.glob("*"), key=lambda path: path.stat().st_mtime)]
+    outcome.details = {"recovered": False, "versions": versions, "stored": stored, "settled_with": None}
+
+    # Most runs find nothing to do. Which binary the build gives is not known yet, but it is likely the newest here.
+    files = [LayerFile(SERVER_BINARY, name, executable=True) for name in stored[-1:]] if site.build else given
+    if not outcome.changes and (files or not site.build):
+        survey = Rollout(site, files, check_mode).survey()
+        outcome.warnings += survey.warnings
+        outcome.details["settled_with"] = [file.sha256 for file in files] if survey.details["settled"] else None
     return outcome
 
 

@@ -72,11 +72,17 @@ class Rollout:
                 for step in steps:
                     self._prepare(step)
             leaving = [server.name for server in self._leaving()]
-        due = [step.name for step in steps] + leaving
-        settled = not due and not self._stale_config()
+        self._outcome.details["due"] = [step.name for step in steps] + leaving
+        return self._outcome
+
+    def survey(self) -> Outcome:
+        """Changes nothing, and says whether a rollout would change nothing either."""
+        settled = not (
+            any(self._plan(each).due for each in self._site.present) or self._leaving() or self._stale_config()
+        )
         if settled:
             self._warn_of_strays()  # since no switch will follow
-        self._outcome.details.update(due=due, settled=settled)
+        self._outcome.details["settled"] = settled
         return self._outcome
 
     def switch(self) -> Outcome:

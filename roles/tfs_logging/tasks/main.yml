@@ -8,21 +8,12 @@
     __tfs_logging_site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
   no_log: true
 
-- name: Bring back a server that a killed run left stopped
-  mlfleet.ops.tfs_servers:
-    site: "{{ __tfs_logging_site }}"
-    stage: recover
-  register: __tfs_logging_recovered
+- name: Check the host
+  ansible.builtin.import_tasks: preflight.yml
 
-- name: Run the user's tasks that the killed run did not reach
-  when: tfs_logging_after_switch | length > 0 and __tfs_logging_recovered.changes | length > 0
-  ansible.builtin.include_tasks: "{{ tfs_logging_after_switch }}"
-
-- name: Check the inventory and the host
-  mlfleet.ops.tfs_preflight:
-    site: "{{ __tfs_logging_site }}"
-    given_paths: "{{ __tfs_logging_given | map(attribute='dest') }}"
-  register: __tfs_logging_host
+- name: Go on from where a killed run stopped
+  when: __tfs_logging_host.recovered
+  ansible.builtin.include_tasks: recovered.yml
 
 - name: Build
   when: __tfs_logging_present and tfs_logging_build | length > 0
@@ -48,8 +39,8 @@
         site: "{{ __tfs_logging_site }}"
         stage: configure
 
-- name: Leave the rollout to a run that finds the build done
-  when: __tfs_logging_building
+- name: Leave the rollout to a run that finds the build done, or skip it if the host is as declared
+  when: __tfs_logging_building or __tfs_logging_files | map(attribute='sha256') | list == __tfs_logging_host.settled_with
   ansible.builtin.meta: end_role
 
 - name: Bring the binary to the host
@@ -70,7 +61,6 @@
       ansible.builtin.include_tasks: "{{ tfs_logging_before_switch }}"
 
     - name: Write the rates, and switch the servers
-      when: not __tfs_logging_prepared.settled
       mlfleet.ops.tfs_servers:
         site: "{{ __tfs_logging_site }}"
         files: "{{ __tfs_logging_files }}"

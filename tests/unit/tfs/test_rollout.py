@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, logs, models, rollout, verify
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, logs, models, preflight, rollout, verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL, Engine
 
 from tests.tfs import declared_site
@@ -184,6 +184,13 @@ def test_a_server_that_a_killed_run_stopped_comes_back_first(engine, declare, su
     with pytest.raises(RefusalError, match="failed its trial"):
         rollout.Rollout(site, [], check_mode=False).prepare()
     assert engine.states == {"rank": "running"}
+
+
+def test_the_first_check_of_a_host_brings_it_back_before_it_refuses_anything(engine, declare):
+    engine.states = {"rank": "exited", "rank.next": "created"}
+    engine.labels = {"rank": {LABEL: "earlier"}, "rank.next": {LABEL: "later"}}
+    outcome = preflight.check(declare({"volumes": ["/nowhere:/models"]}), [], check_mode=False)
+    assert (outcome.details, engine.states) == ({"recovered": True}, {"rank": "running"})
 
 
 def test_a_successor_that_a_killed_run_left_alone_is_what_a_failed_switch_falls_back_on(engine, declare, fail):
