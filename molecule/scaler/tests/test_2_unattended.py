@@ -62,7 +62,7 @@ def test_limits_of_a_real_slurmdbd_and_licences_bound_what_is_bought(site):
     assert site.scaler(f"demand {limited}")["nodes_needed"] == 0
 
     def replayed():
-        answer = accounting.replay(site, "--max-nodes 4")
+        answer = accounting.replay(site, "--max-nodes 4 --boot-seconds 10")
         return isinstance(answer, list) and answer[0]["jobs"] >= 2 and answer[0]["node_hours"] > 0
 
     wait_for("a replay of the two tasks, once sacct has them", replayed)
