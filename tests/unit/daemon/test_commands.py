@@ -9,6 +9,7 @@ import pytest
 
 from slurm_scaler import checks, cli, exclusion, logs
 from slurm_scaler.errors import ScalerError
+from slurm_scaler.exclusion import running_jar
 from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request, Shape
 from slurm_scaler.state import FileStore, GroupMemory, Memory
@@ -184,7 +185,7 @@ def test_verify_names_each_broken_link(world):
 def test_the_jar_is_recognised(tmp_path, command, found):
     (tmp_path / "42").mkdir()
     (tmp_path / "42" / "cmdline").write_text(command)
-    assert exclusion.running_jar(tmp_path) == found
+    assert running_jar(tmp_path) == found
 
 
 def test_the_log_rolls_to_the_manuals_name(tmp_path):

@@ -32,10 +32,10 @@ def run(arguments: argparse.Namespace) -> Iterator[str]:
 
     outcomes = []
     interval = 0.1 if sys.stderr.isatty() else 10
-    with tqdm(total=len(history) * len(variants), unit="job", leave=False, mininterval=interval) as bar:
+    with tqdm(total=len(history) * len(variants), unit="job", leave=False, mininterval=interval) as progress:
         for variant in variants:
             player = Player(variant, conditions)
-            player.progress = bar.update
+            player.progress = progress.update
             outcomes.append(player.play(history))
     if never_ran:
         _note(f"left out, since they never ran or have no times: {never_ran:,} of the jobs")

@@ -27,7 +27,7 @@ _TRES = ("AllocTRES", "ReqTRES")
 def jobs(lines: Iterator[str]) -> Iterator[PastJob | None]:
     """None stands for a job that never ran."""
     rows = _rows(lines)
-    header = next(rows)
+    header = next(rows, [])
     names = [name.lower() for name in header]
     for choices in (_ARRIVAL[:2], _LENGTH if "start" in names else _LENGTH[:2], _CPUS + _TRES, ("JobID", "JobIDRaw")):
         if not any(choice.lower() in names for choice in choices):
@@ -41,7 +41,7 @@ def jobs(lines: Iterator[str]) -> Iterator[PastJob | None]:
 
 
 def _rows(lines: Iterator[str]) -> Iterator[Sequence[str]]:
-    header = next(lines)
+    header = next(lines, "")
     rows: Iterable[Sequence[str]]
     if delimiter := next((each for each in "|,;\t" if each in header), None):
         rows = csv.reader(
