@@ -1,6 +1,6 @@
 """`run_suites.py TARGET... [--alone TARGET...]`: makes the targets side by side, and ends with what failed.
 
-Slurm, systemd and Kubernetes have time limits of their own, which a crowded machine can pass. So a suite with a lab
+Slurm, systemd and Kubernetes have time limits of their own, which a crowded machine can pass. So a suite
 that fails beside others is made once more by itself. That second result counts, and the first is still shown.
 """
 
@@ -47,7 +47,7 @@ def main() -> int:
         results = list(pool.map(make, arguments.together))
     results += map(make, arguments.alone)
     crowded = [each.target for each in results if not each.passed and each.target in arguments.together]
-    results += [make(target, "-again") for target in crowded if target.startswith("test-")]
+    results += [make(target, "-again") for target in crowded]
 
     final = {result.target: result.passed for result in results}
     for result in [result for result in results if not result.passed]:
