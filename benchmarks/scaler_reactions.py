@@ -25,6 +25,7 @@ ResumeProgram=/usr/local/bin/note-the-time
 """
 _TIMED_SUBMIT = "date +%s.%N; sbatch --quiet --output=/dev/null {} --wrap 'sleep 999'"
 _REPEATS = 9
+_JOINS = 7  # left alone, Slurm takes anything from a second to a whole scheduling cycle
 
 
 def install(workspace: Workspace, changes: Mapping[str, float]) -> None:
@@ -78,14 +79,14 @@ def to_resume_program(site: SlurmSite) -> float:
 def from_joining_to_running(site: SlurmSite, by_hand: bool) -> float:
     """From slurmd's start to the job's, as the node itself notes them."""
     delays = []
-    for _repeat in range(3):
+    for _repeat in range(_JOINS):
         site.shell("scaler pause")
         job = site.submit("", "date +%s.%N > /tmp/started; sleep 999")
         # A container can boot before the scheduling pass that the submission itself sets off. No server can.
         time.sleep(6)
         site.shell("scaler resume")
         if by_hand:
-            site.cloud(limits=[len(site.cloud()["servers"]) + 1, 8])
+            site.cloud(limits=[len(site.cloud()["servers"]) + 1, 2 * _JOINS])
         node = wait_for("the job", lambda: site.jobs()[job][1])  # noqa: B023
         script = (
             "journalctl --unit=slurmd --output=short-unix --grep='slurmd started' | cut -d' ' -f1; cat /tmp/started"
@@ -104,7 +105,7 @@ def main() -> None:
         site.containers.write("master", "/usr/local/bin/note-the-time", "#!/bin/sh\ndate +%s.%N > /tmp/resumed\n")
         site.shell(f"chmod +x /usr/local/bin/note-the-time; echo '{_POWER_SAVING}' >> /etc/slurm/slurm.conf")
         site.shell("sed -i 's/^MaxNodeCount=.*/MaxNodeCount=6000/' /etc/slurm/slurm.conf; systemctl restart slurmctld")
-        site.cloud(limits=[0, 8])
+        site.cloud(limits=[0, 2 * _JOINS])
         install(workspace, {})
         say(f"Empty queue: {idle_share_of_a_core(site):.1%} of a core; the target is under 2%")
         ours, slurms = to_the_cloud_call(site), to_resume_program(site)
