@@ -20,6 +20,10 @@ options:
     type: list
     elements: dict
     default: []
+  recover:
+    description: Turn it off for the call that follows a recovery, which may have failed and would only be repeated.
+    type: bool
+    default: true
 """
 
 EXAMPLES = r"""
@@ -62,12 +66,13 @@ def main() -> None:
         argument_spec={
             "site": {"type": "str", "required": True, "no_log": True},
             "given": {"type": "list", "elements": "dict", "default": []},
+            "recover": {"type": "bool", "default": True},
         },
         supports_check_mode=True,
     )
     site = Site.from_json(module.params["site"])
     given = layer_files(module.params["given"])
-    finish(module, lambda: preflight.check(site, given, module.check_mode))
+    finish(module, lambda: preflight.check(site, given, module.check_mode, module.params["recover"]))
 
 
 if __name__ == "__main__":

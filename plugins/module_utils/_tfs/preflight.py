@@ -14,9 +14,9 @@ from .rollout import Rollout
 from .site import SERVER_BINARY, Site
 
 
-def check(site: Site, given: Sequence[LayerFile], check_mode: bool) -> Outcome:
+def check(site: Site, given: Sequence[LayerFile], check_mode: bool, recover: bool = True) -> Outcome:
     # A server that is down comes first, and no refusal may keep the user's own tasks from following it.
-    outcome = Rollout(site, [], check_mode).recover()
+    outcome = Rollout(site, [], check_mode).recover() if recover else Outcome()
     if outcome.changes and not check_mode:
         outcome.details = {"recovered": True}
         return outcome

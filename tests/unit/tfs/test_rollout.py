@@ -200,6 +200,16 @@ def test_a_successor_that_a_killed_run_left_alone_is_what_a_failed_switch_falls_
     assert engine.states == {"rank": "running"}
 
 
+def test_the_checks_are_made_after_a_recovery_that_did_not_help(engine, declare, monkeypatch):
+    engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
+    monkeypatch.setattr(launch.Launcher, "comes_back", lambda _self, _container: False)
+    monkeypatch.setattr(preflight, "Engine", lambda *_where: engine)
+    monkeypatch.setattr(engine, "ensure_image", lambda *_what: None, raising=False)
+    assert preflight.check(declare(), [], check_mode=False).details == {"recovered": True}
+    details = preflight.check(declare(), [], check_mode=False, recover=False).details
+    assert details == {"recovered": False, "versions": {}, "stored": [], "settled_with": None}
+
+
 def test_a_lone_successor_that_does_not_serve_is_not_taken_for_the_server(engine, declare, monkeypatch):
     engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
     monkeypatch.setattr(launch.Launcher, "comes_back", lambda _self, _container: False)
