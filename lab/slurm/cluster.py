@@ -12,7 +12,7 @@ from lab.huawei import account
 from lab.podman import Containers
 from lab.workspace import LabError, Workspace, run, say, tool, wait_for
 
-SUITES = {"24.11": "trixie", "22.05": "bookworm"}
+SUITES = {"26.05": "forky", "24.11": "trixie", "22.05": "bookworm"}
 _PACKAGES = (*images.MACHINE_PACKAGES, "munge", "slurmctld", "slurmd", "slurm-client", "slurmdbd", "mariadb-server")
 _FINISHING = (
     "systemctl disable munge slurmctld slurmd slurmdbd mariadb && rm /etc/munge/munge.key && useradd u1 && useradd u2"

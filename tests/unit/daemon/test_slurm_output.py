@@ -10,7 +10,7 @@ from slurm_scaler.demand.estimate import estimate
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.errors import SlurmError
 from slurm_scaler.planning import marks, members
-from slurm_scaler.slurm import conf_file, gres, parse_jobs, parse_scontrol
+from slurm_scaler.slurm import conf_file, gres, parse_jobs, parse_nodes
 from slurm_scaler.slurm.commands import SlurmCommands
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import MemoryDefault, Request, Shape
@@ -248,8 +248,8 @@ def test_array_sizes(ranges, throttle):
 @given(st.text())
 def test_no_node_comment_changes_the_other_fields(comment):
     plain = RecordedSlurm("24.11").outputs["scontrol --all --future --details --oneliner show nodes"].splitlines()[0]
-    [before] = parse_scontrol.nodes(plain).values()
-    [after] = parse_scontrol.nodes(f"{plain} Comment={comment} State=DOWN CPUAlloc=9\n").values()
+    [before] = parse_nodes.nodes(plain).values()
+    [after] = parse_nodes.nodes(f"{plain} Comment={comment} State=DOWN CPUAlloc=9\n").values()
     assert replace(after, comment="") == before
 
 

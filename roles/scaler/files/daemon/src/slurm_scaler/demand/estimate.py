@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
 
 from ..slurm import gres
-from ..slurm.model import Cluster, Node, WaitingJob
+from ..slurm.model import Cluster, Node, Request, WaitingJob
 from . import eligibility, market
 from .market import Offer
 from .packing import Packer, Placement
@@ -36,17 +36,20 @@ class Share:
     """What the queue asks of one pool."""
 
     nodes: int = 0  # further ones, before the pool's maximum
-    jobs: int = 0  # that those are for
+    jobs: list[str] = field(default_factory=list)  # keys of the jobs that those are for
     booting: int = 0  # of the nodes that are on their way
 
 
 @dataclass(frozen=True)
 class Demand:
     shares: Mapping[str, Share]  # by pool
-    nodes_awaited: frozenset[str]  # registered nodes that some waiting job is going to use
-    nodes_only_named: frozenset[str]  # those of them whose job cannot start yet
+    awaited_by: Mapping[str, str]  # registered nodes that waiting jobs are going to use, with the first one's key
     ready: frozenset[str]  # keys of the jobs that could start now, on elastic nodes
     verdicts: tuple[Verdict, ...]
+
+    @property
+    def nodes_awaited(self) -> frozenset[str]:
+        return frozenset(self.awaited_by)
 
     @property
     def nodes_needed(self) -> int:
@@ -59,21 +62,22 @@ def estimate(
     job_wait_time: float,
     now: float,
     shelved: Mapping[str, str] = MappingProxyType({}),
+    one_more: Container[str] = (),
 ) -> Demand:
-    """`supplies` are listed cheapest first. `shelved` says, by job's key, why a job counts for nothing."""
+    """`supplies` are listed cheapest first. `shelved` says, by job's key, why a job counts for nothing.
+
+    The jobs in `one_more` did not start where they seemed to fit, and get a whole node more if one can be had.
+    """
     if not cluster.waiting:
-        return Demand({supply.pool: Share() for supply in supplies}, frozenset(), frozenset(), frozenset(), ())
-    queue = _Queue(cluster, supplies, job_wait_time, now, shelved)
+        return Demand({supply.pool: Share() for supply in supplies}, {}, frozenset(), ())
+    queue = _Queue(cluster, supplies, job_wait_time, now, shelved, one_more)
     in_line = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.key)))
     verdicts = tuple(map(queue.judge, in_line))
-    naming = (job for job in in_line if job.request.required_nodes)
-    hopeful = (job for job in naming if job.reason != "DependencyNeverSatisfied" and job.key not in shelved)
-    named = frozenset().union(*(job.request.required_nodes for job in hopeful))
-    used = frozenset(room.name for room in queue.used if room.name)
+    awaited_by = {room.name: key for room, key in queue.used.items() if room.name}
     for room in queue.used:
         if room.name is None and not room.new:
             queue.shares[room.pool].booting += 1
-    return Demand(queue.shares, named | used, named - used, frozenset(queue.ready), verdicts)
+    return Demand(queue.shares, awaited_by, frozenset(queue.ready), verdicts)
 
 
 @dataclass
@@ -89,8 +93,15 @@ class _Tally:
 
 class _Queue:
     def __init__(
-        self, cluster: Cluster, supplies: Sequence[Supply], job_wait_time: float, now: float, shelved: Mapping[str, str]
+        self,
+        cluster: Cluster,
+        supplies: Sequence[Supply],
+        job_wait_time: float,
+        now: float,
+        shelved: Mapping[str, str],
+        one_more: Container[str],
     ) -> None:
+        self._one_more = one_more
         self._job_wait_time = job_wait_time
         self._now = now
         self._shelved = shelved
@@ -109,7 +120,7 @@ class _Queue:
         self._someone_blocks: set[str] = set()
         self._components: dict[str, set[Room]] = {}
         self.shares = {supply.pool: Share() for supply in supplies}
-        self.used: set[Room] = set()
+        self.used: dict[Room, str] = {}  # with the key of the first job on each
         self.ready: set[str] = set()
 
     def judge(self, job: WaitingJob) -> Verdict:
@@ -128,7 +139,7 @@ class _Queue:
             self._started[job.array_id] += tally.placed
         for pool, count in tally.pools.items():
             self.shares[pool].nodes += count
-            self.shares[pool].jobs += 1
+            self.shares[pool].jobs.append(job.key)
 
         if tally.opened or tally.placed == tally.copies or (tally.placed and tally.stopped_by):
             return Verdict(job.id, True, tally.opened, _how_it_counts(job, tally))
@@ -166,15 +177,33 @@ class _Queue:
         return market.find(self._packer, route.outlets, avoid)
 
     def _take(self, job: WaitingJob, placement: Placement, tally: _Tally) -> None:
-        self._packer.take(placement)
-        self.used.update(placement.tasks)
-        if placement.opened:
-            self._buy(placement.opened, tally)
+        rooms = self._occupy(job, placement, tally)
+        if not tally.placed and job.key in self._one_more and (further := self._further_node(placement)):
+            rooms += self._occupy(job, further, tally)
         if self._price_of and not tally.placed and (job.eligible_at or 0) <= self._now:
-            names = [room.name for room in placement.tasks]
+            names = [room.name for room in rooms]
             if all(names) and not self._price_of.keys().isdisjoint(names):
                 self.ready.add(job.key)
         tally.placed += 1
+
+    def _occupy(self, job: WaitingJob, placement: Placement, tally: _Tally) -> list[Room]:
+        self._packer.take(placement)
+        for room in placement.tasks:
+            self.used.setdefault(room, job.key)
+        if placement.opened:
+            self._buy(placement.opened, tally)
+        return list(placement.tasks)
+
+    def _further_node(self, placement: Placement) -> Placement | None:
+        """A whole one, of the pool that the job's other nodes are from."""
+        for offer in self._offers.values():
+            supply = offer.supply
+            if any(room.name in supply.elastic if room.name else room.pool == supply.pool for room in placement.tasks):
+                others = frozenset(node.name for node in self._stable).union(self._price_of) - supply.elastic
+                whole = Request(exclusive=True, min_cpus_per_node=supply.shape.cpus, excluded_nodes=others)
+                found = self._packer.find(whole, placement.partition, offer.node, placement.tasks)
+                return found if found and len(found.opened) <= offer.left else None
+        return None
 
     def _buy(self, rooms: Sequence[Room], tally: _Tally) -> None:
         for room in rooms:

@@ -44,7 +44,7 @@ def about(
     if stalls.shelved(memory.stalls, snapshot.now):
         yield "some jobs did not start on nodes that fit them, and buy none for now; see `scaler demand`"
     for situation in situations:
-        yield from map(situation.pool.about, _about_a_pool(situation, demand))
+        yield from map(situation.pool.about, _about_a_pool(situation))
     yield from outsiders.warnings(strangers, snapshot)
 
 
@@ -52,7 +52,7 @@ def lack(declared: Sequence[str]) -> str:
     return f"its nodes register without {', '.join(declared)}, so jobs that need that get none; mend the image"
 
 
-def _about_a_pool(situation: Situation, demand: Demand) -> Iterator[str]:
+def _about_a_pool(situation: Situation) -> Iterator[str]:
     if shrinking.many_look_dead(situation):
         yield "many nodes look dead at once, so they are removed only slowly; check the network and slurmctld"
     if situation.lacking:
@@ -65,9 +65,6 @@ def _about_a_pool(situation: Situation, demand: Demand) -> Iterator[str]:
         yield f"{worn[0].name} cannot be replaced until the group's policy grows it past its minimum"
     for member in situation.having(Standing.LEFT_ALONE, Standing.AILING):
         yield f"{member.name} is {member.standing.value}: {member.detail}"
-    for member in situation.having(Standing.IDLE):
-        if member.name in demand.nodes_only_named and situation.idle_for(member) >= situation.pool.idle_time:
-            yield f"{member.name} is idle, and kept only because a job that cannot start yet names it"
     for instance_id, at in situation.memory.removed_at.items():
         if situation.now - at > _LEAK_SUSPECTED_SECONDS:
             yield f"server {instance_id} still exists after its removal, and is billed; look at it in ECS"

@@ -12,7 +12,7 @@ from .situation import Situation
 
 class Need:
     def __init__(self, situation: Situation, share: Share, awaited: frozenset[str]) -> None:
-        self.jobs = share.jobs
+        self.jobs = len(share.jobs)
         self.for_jobs = share.nodes
         self.awaited = awaited
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..errors import SlurmError
-from . import conf_file, gres, limits, parse_jobs, parse_scontrol
+from . import conf_file, gres, limits, parse_jobs, parse_nodes, parse_scontrol
 from .memo import Memo
 from .model import Cluster, Config, Glance, Node, PlacedJob, Shape, WaitingJob
 
@@ -42,7 +42,7 @@ class SlurmCommands:
         if conf:
             self._environment["SLURM_CONF"] = conf
         self._node_limits: dict[tuple[str, ...], int | None] = {}
-        self._nodes = Memo(parse_scontrol.node)
+        self._nodes = Memo(parse_nodes.node)
         self._rows: Memo[tuple[str, int], parse_jobs.Row] = Memo(lambda record: parse_jobs.row_of(*record))
         self._waiting: Memo[tuple[parse_jobs.Row, int | None, str], WaitingJob] = Memo(
             lambda record: parse_jobs.waiting_job(*record)
@@ -84,7 +84,7 @@ class SlurmCommands:
         return self._parse(self._parse_nodes, *_SHOW_NODES)
 
     def _parse_nodes(self, output: str) -> Mapping[str, Node]:
-        return parse_scontrol.nodes(output, self._nodes)
+        return parse_nodes.nodes(output, self._nodes)
 
     def partition_features(self, config: Config, partition: str) -> tuple[str, ...] | None:
         try:
@@ -93,12 +93,15 @@ class SlurmCommands:
             raise SlurmError(f"cannot read {error.filename}: {error.strerror}") from None
 
     def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None:
+        cores = shape.cpus // shape.cpus_per_core
+        sockets = 1 if cores % shape.sockets else shape.sockets  # cores kept for the system can leave an odd number
         fields = {
             "cpus": shape.cpus,
-            "sockets": 1,
-            "corespersocket": shape.cpus // shape.cpus_per_core,
+            "sockets": sockets,
+            "corespersocket": cores // sockets,
             "threadspercore": shape.cpus_per_core,
             "realmemory": shape.memory,
+            "tmpdisk": shape.tmp_disk,
             "state": "future",
         }
         if shape.features:

@@ -19,6 +19,8 @@ class Shape:
     cpus_per_core: int = 1
     features: frozenset[str] = frozenset()
     gres: tuple[Gres, ...] = ()
+    sockets: int = 1
+    tmp_disk: int = 0
 
     def __str__(self) -> str:
         return ", ".join([f"{self.cpus} CPUs", f"{self.memory} MiB", *map(str, self.gres)])
@@ -42,6 +44,8 @@ class Node:
     reason: str = ""
     comment: str = ""
     extra: str = ""
+    weight: int = 1  # Slurm fills lighter nodes first
+    unreadable: str = ""  # why its record was not understood. Then only its name is known
 
     @property
     def dynamic(self) -> bool:
@@ -120,6 +124,22 @@ class PlacedJob:
     array_id: str | None = None
 
 
+class EndedJob(NamedTuple):
+    """Slurm lists a job for MinJobAge seconds after its end."""
+
+    id: str
+    nodes: frozenset[str]
+    ended_at: float
+
+
+class Unreadable(NamedTuple):
+    """A record that was not understood, other than a node's."""
+
+    what: str  # as in "job 17"
+    why: str
+    may_hold_nodes: bool = False  # and which ones is not known, so no node can be shown to be free
+
+
 @dataclass(frozen=True)
 class MemoryDefault:
     per_node: int = 0
@@ -172,6 +192,7 @@ class Config:
     tree_width: int = 65533
     enforces_limits: bool = False
     gres_types: frozenset[str] = frozenset()
+    topology: str = ""  # the plugin, as in "topology/tree"
 
 
 @dataclass(frozen=True)
@@ -186,6 +207,8 @@ class Cluster:
     reservations: Sequence[Reservation] = ()
     limits: Limits = field(default_factory=Limits)
     free_licences: Mapping[str, int] = field(default_factory=dict)
+    ended: Sequence[EndedJob] = ()
+    unreadable: Sequence[Unreadable] = ()
 
     @cached_property
     def occupied(self) -> frozenset[str]:
@@ -195,8 +218,9 @@ class Cluster:
 
     @cached_property
     def reserved(self) -> frozenset[str]:
-        """Nodes in a reservation. A node's own state shows it late, and a future one not at all."""
-        return frozenset().union(*(reservation.nodes for reservation in self.reservations))
+        """Nodes that a reservation names. A node's own state shows it late, and a future one not at all."""
+        naming = (each for each in self.reservations if not each.whole_cluster and not each.whole_partition)
+        return frozenset().union(*(reservation.nodes for reservation in naming))
 
     @cached_property
     def reserved_now(self) -> frozenset[str]:

@@ -44,3 +44,7 @@ def duration(value: str) -> int | None:
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def fields_of(record: str) -> dict[str, str]:
+    return {key: value for key, _equals, value in (word.partition("=") for word in record.split())}
