@@ -6,16 +6,31 @@ It shares no placement code with the demand estimate, so that each can show up t
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ..errors import SlurmError
 from ..slurm.gres import Gres
-from ..slurm.model import Cluster, Config, Glance, Node, Partition, PlacedJob, Request, Reservation, Shape, WaitingJob
+from ..slurm.model import (
+    Cluster,
+    Config,
+    EndedJob,
+    Glance,
+    Node,
+    Partition,
+    PlacedJob,
+    Request,
+    Reservation,
+    Shape,
+    WaitingJob,
+)
 from .clock import Timers
 
 _SLURMD_TIMEOUT_SECONDS = 300
+_MIN_JOB_AGE_SECONDS = 300
+_NOT_RESPONDING = "Not responding"
 
 
 class Share(NamedTuple):
@@ -35,6 +50,7 @@ class Job:
     shares: dict[str, Share] = field(default_factory=dict)  # by node
     starts: int = 0
     started_at: float | None = None
+    held: bool = False
 
 
 class SimulatedSlurm:
@@ -52,19 +68,20 @@ class SimulatedSlurm:
         self._config = config
         self._ids = itertools.count(1)
         self.refuses: Callable[[Job], bool] = lambda _job: False  # for a cause that it does not tell
+        self.reason_of: Callable[[Job], str] = lambda _job: "Resources"
+        self.fails_jobs: Callable[[str], str | None] = lambda _node: None  # with which reason, as in "Prolog error"
+        self._ended: deque[EndedJob] = deque()
 
     def read(self) -> Cluster:
-        waiting = [
-            WaitingJob(job.id, job.request, (job.partition,), "Resources", eligible_at=job.submitted_at)
-            for job in self.jobs.values()
-            if job.state == "PENDING"
-        ]
+        waiting = [self._as_waiting(job) for job in self.jobs.values() if job.state == "PENDING"]
         placed = [PlacedJob(job.id, job.state, frozenset(job.shares)) for job in self.jobs.values() if job.shares]
         partitions = {name: Partition(name) for name in self._features}
-        return Cluster(self._config, partitions, self.nodes(), waiting, placed, tuple(self.reservations))
+        reservations = tuple(map(self._with_its_nodes, self.reservations))
+        self._forget_old_jobs()
+        return Cluster(self._config, partitions, self.nodes(), waiting, placed, reservations, ended=tuple(self._ended))
 
     def glance(self, with_nodes: bool) -> Glance:
-        jobs = frozenset(job.id for job in self.jobs.values() if job.state == "PENDING")
+        jobs = frozenset(job.id for job in self.jobs.values() if job.state == "PENDING" and not job.held)
         return Glance(jobs, ",".join(self.records) if with_nodes else "")
 
     def config(self) -> Config:
@@ -90,6 +107,7 @@ class SimulatedSlurm:
                 reason=fields.get("reason", node.reason),
                 comment=fields.get("comment", node.comment),
                 extra=fields.get("extra", node.extra),
+                weight=int(fields.get("weight", node.weight)),
             )
             if "state" in fields:
                 self._set_state(name, fields["state"])
@@ -101,8 +119,8 @@ class SimulatedSlurm:
                 raise SlurmError(f"{name} is busy")
             del self.records[name]
 
-    def submit(self, request: Request, seconds: float, partition: str = "") -> Job:
-        job = Job(str(next(self._ids)), request, seconds, self._timers.now(), partition or self._partition)
+    def submit(self, request: Request, seconds: float, partition: str = "", held: bool = False) -> Job:
+        job = Job(str(next(self._ids)), request, seconds, self._timers.now(), partition or self._partition, held=held)
         self.jobs[job.id] = job
         self._schedule()
         return job
@@ -112,8 +130,7 @@ class SimulatedSlurm:
         job.state = "SUSPENDED"
 
     def cancel(self, job: Job) -> None:
-        self._vacate(job, "CANCELLED")
-        del self.jobs[job.id]
+        self._end(job, "CANCELLED")
 
     def register(self, name: str, address: str, shape: Shape, dynamic: bool = True) -> None:
         now = self._timers.now()
@@ -132,7 +149,8 @@ class SimulatedSlurm:
         self._schedule()
 
     def switch_off(self, name: str, by_accident: bool = False) -> None:
-        if not by_accident and name in self.records and self.records[name].up:
+        already_dead = name in self.records and "NOT_RESPONDING" in self.records[name].state
+        if not by_accident and not already_dead:
             self.killed += [job.id for job in self.jobs.values() if name in job.shares]
         if name in self.records:
             self._change_flags(name, add={"NOT_RESPONDING"})
@@ -141,7 +159,26 @@ class SimulatedSlurm:
     def _give_up_on(self, name: str) -> None:
         node = self.records.get(name)
         if node and "NOT_RESPONDING" in node.state:
-            self.update_nodes([name], state="down", reason=node.reason or "Not responding")
+            self.update_nodes([name], state="down", reason=node.reason or _NOT_RESPONDING)
+
+    def _as_waiting(self, job: Job) -> WaitingJob:
+        if job.held:
+            return WaitingJob(job.id, job.request, (job.partition,), "JobHeldUser", priority=0, eligible_at=None)
+        return WaitingJob(job.id, job.request, (job.partition,), self.reason_of(job), eligible_at=job.submitted_at)
+
+    def _with_its_nodes(self, reservation: Reservation) -> Reservation:
+        if not reservation.whole_cluster and not reservation.whole_partition:
+            return reservation
+        taken_in = (
+            name
+            for name, node in self.records.items()
+            if reservation.whole_cluster or reservation.whole_partition in node.partitions
+        )
+        return replace(reservation, nodes=frozenset(taken_in))
+
+    def _forget_old_jobs(self) -> None:
+        while self._ended and self._ended[0].ended_at < self._timers.now() - _MIN_JOB_AGE_SECONDS:
+            self._ended.popleft()
 
     def _set_state(self, name: str, state: str) -> None:
         if state == "resume":
@@ -156,7 +193,8 @@ class SimulatedSlurm:
         if state == "down":
             for job in self.jobs.values():
                 if name in job.shares:
-                    self.killed += [job.id] * ("NOT_RESPONDING" not in self.records[name].state)
+                    if "NOT_RESPONDING" not in self.records[name].state:
+                        self.killed.append(job.id)
                     self._vacate(job, "PENDING")
 
     def _change_flags(self, name: str, add: set[str] | None = None, drop: set[str] | None = None) -> None:
@@ -164,17 +202,19 @@ class SimulatedSlurm:
         self.records[name] = replace(node, state=(node.state - (drop or set())) | (add or set()))
 
     def _schedule(self) -> None:
-        waiting = [job for job in self.jobs.values() if job.state == "PENDING" and not self.refuses(job)]
+        waiting = [
+            job for job in self.jobs.values() if job.state == "PENDING" and not job.held and not self.refuses(job)
+        ]
         if not waiting:
             return
-        reserved = {name for item in self.reservations if item.active for name in item.nodes}
+        reserved = {name for item in self.reservations if item.active for name in self._with_its_nodes(item).nodes}
         usable = [name for name, node in self.records.items() if node.up and not node.drained and name not in reserved]
         hopeless = set()  # room only shrinks during a pass
         for job in waiting:
             if (job.request, job.partition) in hopeless:
                 continue
             nodes = [node for node in map(self.records.__getitem__, usable) if job.partition in node.partitions]
-            if shares := _find_room(job.request, nodes):
+            if shares := _find_lightest_room(job.request, nodes):
                 self._start(job, shares)
             else:
                 hopeless.add((job.request, job.partition))
@@ -187,11 +227,33 @@ class SimulatedSlurm:
 
         def finish() -> None:
             if job.state == "RUNNING" and job.starts == start:
-                self._vacate(job, "COMPLETED")
-                del self.jobs[job.id]
+                self._end(job, "COMPLETED")
+
+        def fail() -> None:
+            if job.state == "RUNNING" and job.starts == start:
+                self._vacate(job, "PENDING")
+                for name, reason in faults.items():
+                    self._take_out(name, reason)
                 self._schedule()
 
-        self._timers.call_later(job.seconds, finish)
+        if faults := {name: reason for name in shares if (reason := self.fails_jobs(name))}:
+            self._timers.call_later(1, fail)
+        else:
+            self._timers.call_later(job.seconds, finish)
+
+    def _take_out(self, name: str, reason: str) -> None:
+        if reason == _NOT_RESPONDING:
+            self.switch_off(name, by_accident=True)
+        elif node := self.records.get(name):
+            self.records[name] = replace(node, state=node.state | {"DRAIN"}, reason=reason)
+
+    def _end(self, job: Job, state: str) -> None:
+        if job.shares:
+            self._forget_old_jobs()
+            self._ended.append(EndedJob(job.id, frozenset(job.shares), self._timers.now()))
+        self._vacate(job, state)
+        del self.jobs[job.id]
+        self._schedule()
 
     def _vacate(self, job: Job, state: str) -> None:
         if job.state == "RUNNING":
@@ -200,7 +262,8 @@ class SimulatedSlurm:
 
     def _account(self, job: Job, sign: int) -> None:
         for name, (cpus, memory, gpus) in job.shares.items():
-            node = self.records[name]
+            if not (node := self.records.get(name)):
+                continue
             self.records[name] = replace(
                 node,
                 cpus_used=node.cpus_used + sign * cpus,
@@ -223,14 +286,27 @@ def could_run(request: Request, nodes: Sequence[Node]) -> bool:
     return len(offers) >= request.min_nodes and sum(offers) >= request.tasks
 
 
+def _find_lightest_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
+    """As in Slurm, nodes of the next weight are considered only if the lighter ones will not do."""
+    for weight in sorted({node.weight for node in nodes}):
+        if shares := _find_room(request, [n for n in nodes if n.weight <= weight or n.name in request.required_nodes]):
+            return shares
+    return None
+
+
 def _find_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
-    """Takes the nodes with the most room, as few as will do."""
-    offers = sorted(((_tasks_on(node, request), node) for node in nodes), key=lambda offer: -offer[0])
-    offers = [offer for offer in offers if offer[0]][: request.max_nodes]
+    """Takes the nodes that the job names, and then those with the most room, as few as will do."""
+    required = request.required_nodes
+    offers = [(tasks, node) for node in nodes if (tasks := _tasks_on(node, request))]
+    offers.sort(key=lambda offer: (offer[1].name not in required, -offer[0]))
+    offers = offers[: request.max_nodes]
+    if required and not required <= {node.name for _tasks, node in offers}:
+        return None
+    min_nodes = max(request.min_nodes, len(required))
     shares: dict[str, Share] = {}
-    unplaced = request.tasks
+    unplaced = max(request.tasks, len(required))
     for capacity, node in offers:
-        tasks = min(capacity, unplaced - max(request.min_nodes - len(shares) - 1, 0))
+        tasks = min(capacity, unplaced - max(min_nodes - len(shares) - 1, 0))
         cpus = node.shape.cpus if request.exclusive else tasks * request.cpus_per_task
         memory = request.memory_per_cpu * cpus or request.memory_per_node or node.shape.memory
         shares[node.name] = Share(cpus, memory, _gpus(request.gres_per_node) + tasks * _gpus(request.gres_per_task))
