@@ -35,6 +35,8 @@ class Switches:
     sold_out_refuses_update: bool = False  # else the group accepts, and fails later
     sold_out_disables_group: bool = False  # else it retries without end
     failure_shows_in_detail: bool = True  # else only in the activity log
+    removing_protected_only_detaches: bool = False  # so its server keeps running
+    detail_keeps_old_text: bool = False  # through enabling, and through activities that succeed
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class SimulatedGroup:
         self.shortfall: int | None = None  # as last reported
         self.stock: int | None = None  # how many more servers the cloud can sell
         self.reuses_names = False
+        self.deleted = False  # ECS and Cloud Eye still answer
         self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
         self._freed_names: list[str] = []
         self._flavors = {group.configuration_id: flavor}
@@ -92,9 +95,11 @@ class SimulatedGroup:
         self._settle_soon()
 
     def group(self) -> Group:
+        self._require_existence()
         return self.state
 
     def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
+        self._require_existence()
         if start < 0:
             raise refusal("AS.4000", "start_number is not valid")
         if not 0 <= limit <= 100:
@@ -113,13 +118,16 @@ class SimulatedGroup:
         return self._flavors[configuration_id]
 
     def enabled_policies(self) -> list[str]:
+        self._require_existence()
         return [name for name, enabled in self.policies.items() if enabled]
 
     def launch_failure(self, since: float | None) -> str | None:
+        self._require_existence()
         ended_at, failure = self.last_activity
         return failure if ended_at >= (since or 0) else None
 
     def set_desired(self, number: int) -> None:
+        self._require_existence()
         if number == self.state.desired:
             return
         if self.switches.update_refused_while_scaling and self.state.enabled:
@@ -134,6 +142,7 @@ class SimulatedGroup:
         self._settle_soon()
 
     def set_protection(self, ids: Sequence[str], protected: bool) -> None:
+        self._require_existence()
         if len(ids) > PROTECT_BATCH:
             raise refusal("AS.4043", f"a batch takes {PROTECT_BATCH} instances at most")
         if self.switches.protect_refused_while_scaling:
@@ -141,6 +150,7 @@ class SimulatedGroup:
         self._apply_batch(ids, "AS.4033", lambda good: self._update(good, protected=protected))
 
     def remove(self, ids: Sequence[str], delete_servers: bool = True) -> None:
+        self._require_existence()
         if len(ids) > (50 if self.switches.removal_takes_50 else 10):
             raise refusal("AS.4026" if self.switches.removal_takes_50 else "AS.4043", "too many instances")
         if not self.state.enabled:
@@ -161,6 +171,7 @@ class SimulatedGroup:
         self.shortfall = shortfall
 
     def set_limits(self, minimum: int, maximum: int) -> None:
+        self._require_existence()
         if not 0 <= minimum <= maximum:
             raise refusal("AS.2004", "the minimum and the maximum are not valid")
         if maximum > 300:
@@ -175,7 +186,8 @@ class SimulatedGroup:
         self.state = replace(self.state, configuration_id=configuration_id, configuration_name=name)
 
     def set_enabled(self, enabled: bool) -> None:
-        self.state = replace(self.state, status="INSERVICE" if enabled else "PAUSED", detail="")
+        self._require_existence()
+        self.state = replace(self.state, status="INSERVICE" if enabled else "PAUSED", detail=self._detail_left())
         self._settle_soon()
 
     def add_by_hand(self, name: str) -> str:
@@ -190,6 +202,13 @@ class SimulatedGroup:
     def _finish_audit(self, server_id: str) -> None:
         if self.instances.pop(server_id, None):
             self._settle_soon()
+
+    def _detail_left(self) -> str:
+        return self.state.detail if self.switches.detail_keeps_old_text else ""
+
+    def _require_existence(self) -> None:
+        if self.deleted:
+            raise refusal("AS.2007", "the scaling group does not exist")
 
     def _require_no_activity(self) -> None:
         if self.state.scaling:
@@ -215,7 +234,7 @@ class SimulatedGroup:
         self._timers.call_later(self._delays.activity_start, self._settle)
 
     def _settle(self) -> None:
-        if self.state.scaling or not self.state.enabled:
+        if self.deleted or self.state.scaling or not self.state.enabled:
             return
         shortfall = self.state.desired - len(self.instances)
         if shortfall > 0:
@@ -252,7 +271,7 @@ class SimulatedGroup:
         cause = f"{_SOLD_OUT}: the flavor is sold out"
         self.last_activity = (self._timers.now(), cause)
         status = "ERROR" if self.switches.sold_out_disables_group else self.state.status
-        detail = cause if self.switches.failure_shows_in_detail else ""
+        detail = cause if self.switches.failure_shows_in_detail else self._detail_left()
         self.state = replace(self.state, scaling=False, status=status, detail=detail)
         self._settle()
 
@@ -274,6 +293,8 @@ class SimulatedGroup:
                 instance = self.instances.pop(instance_id, None)
                 if not delete_servers or not instance or instance.added_by_hand:
                     continue
+                if instance.protected and self.switches.removing_protected_only_detaches:
+                    continue
                 if self.switches.server_outlives_its_row:
                     self._timers.call_later(self._delays.removal * 3, partial(self._destroy, instance_id))
                 else:
@@ -289,7 +310,7 @@ class SimulatedGroup:
 
     def _end_activity(self) -> None:
         self.last_activity = (self._timers.now(), None)
-        self.state = replace(self.state, scaling=False, detail="")
+        self.state = replace(self.state, scaling=False, detail=self._detail_left())
         self._settle_soon()
 
     def _update(self, ids: Sequence[str], life_cycle: str | None = None, protected: bool | None = None) -> None:
