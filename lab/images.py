@@ -36,8 +36,14 @@ def debian(suite: str, packages: Sequence[str], finishing: str = "true") -> str:
 def _bootstrap(suite: str, image: str, packages: Sequence[str], finishing: str, scratch: Path) -> None:
     mirror = filter(None, [os.environ.get("LAB_DEBIAN_MIRROR")])
     options = ("--variant=minbase", f"--include={','.join(packages)}", f"--chrooted-customize-hook={finishing}")
-    run("mmdebstrap", *options, suite, scratch / "root.tar", *mirror)
+    run("mmdebstrap", *options, *_date_checks(), suite, scratch / "root.tar", *mirror)
     podman("import", "--quiet", scratch / "root.tar", image)
+
+
+def _date_checks() -> list[str]:
+    """As this machine's apt has them: the lists of Debian's testing expire in a week, and a mirror may be older."""
+    settings = run("apt-config", "dump", "Acquire::Check-Valid-Until", "Acquire::Check-Date")
+    return [f"--aptopt={setting}" for setting in settings.splitlines()]
 
 
 def _build_on(base: str, image: str, packages: Sequence[str], finishing: str, scratch: Path) -> None:
