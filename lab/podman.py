@@ -11,6 +11,10 @@ from pathlib import Path
 
 from .workspace import CACHE, ROOT, LabError, Workspace, process_start, run, wait_for
 
+_HYBRID_CGROUPS = Path("/sys/fs/cgroup/unified")
+_FIRST_WITHOUT_CGROUP_V1 = 258  # of systemd
+_SYS_ADMIN = "--cap-add=SYS_ADMIN"
+
 
 def podman(*arguments: str | Path, stdin: str = "") -> str:
     runtime_dir = f"/run/mlfleet-lab/{_digest(CACHE)}"
@@ -47,6 +51,19 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(bytes(path)).hexdigest()[:6]
 
 
+@cache
+def _systemd_version(image: str) -> int:
+    options = ("--rm", "--pull=never", "--network=none", "--env=SYSTEMD_COLORS=0")
+    return int(podman("run", *options, image, "systemctl", "--version").split()[1])
+
+
+def _with_cgroup_v2(command: Sequence[str], keep_sys_admin: bool) -> list[str]:
+    """Shows the container only its own part of the v2 hierarchy. SYS_ADMIN is needed for that mount."""
+    drop = [] if keep_sys_admin else ["setpriv", "--bounding-set=-sys_admin"]
+    mount = 'mount -t cgroup2 cgroup2 /sys/fs/cgroup && exec "$@"'
+    return ["unshare", "--cgroup", "sh", "-c", mount, "sh", *drop, *command]
+
+
 class Containers:
     """One lab's containers, on a network that nothing leaves."""
 
@@ -64,7 +81,11 @@ class Containers:
         """Starts a machine under systemd, and returns its address."""
         name = self._name(hostname)
         identity = ("--name", name, "--hostname", hostname, "--label", self._label, "--network", self.prefix)
-        podman("run", "--detach", "--pull=never", "--systemd=always", *identity, *options, image, "/sbin/init", *init)
+        command = ["/sbin/init", *init]
+        if _HYBRID_CGROUPS.exists() and _systemd_version(image) >= _FIRST_WITHOUT_CGROUP_V1:
+            command = _with_cgroup_v2(command, keep_sys_admin=_SYS_ADMIN in options)
+            options = [*options, _SYS_ADMIN]
+        podman("run", "--detach", "--pull=never", "--systemd=always", *identity, *options, image, *command)
         return str(json.loads(podman("inspect", name))[0]["NetworkSettings"]["Networks"][self.prefix]["IPAddress"])
 
     def wait_until_booted(self, hostname: str) -> None:
