@@ -86,8 +86,21 @@ def test_people_get_a_table_with_bars_and_a_word_on_what_was_left_out(scaler):
         ["900", "s", "45", "s"],
         ["900", "s", "#" * 12 + "." * 12, "#" * 24],
     ]
-    assert "0/4" in err
-    assert "no times: 1 of the jobs" in err
+    assert err == "scaler: left out, since they never ran or have no times: 1 of the jobs\n"
+
+
+def test_only_a_terminal_gets_a_progress_bar(scaler, monkeypatch):
+    assert scaler(swf((0, 60, 1)))[2] == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "0/1" in scaler(swf((0, 60, 1)))[2]
+
+
+def test_a_partition_whose_name_was_cut_is_found_unless_two_begin_so(scaler, replay):
+    history = "JobID|Partition|Submit|ElapsedRaw|AllocTRES\n1|burst-wit+|0|60|cpu=1\n"
+    config = POOLS.replace("partition: gpu", "partition: burst-with-gpus")
+    assert replay(history, config=config)[0]["pools"]["gpu"]["launches"] == 1
+    status, _out, err = scaler(history, config=config.replace("partition: burst}", "partition: burst-without}"))
+    assert (status, "cut Partition" in err) == (1, True)
 
 
 @pytest.mark.parametrize(

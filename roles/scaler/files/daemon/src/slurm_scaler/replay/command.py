@@ -28,17 +28,14 @@ def run(arguments: argparse.Namespace) -> Iterator[str]:
     maximums = _by_pool(arguments.max_nodes, settings)
     conditions = Conditions(arguments.boot_seconds, arguments.removal_seconds, arguments.stable_nodes, maximums)
     variants = [with_idle_time(settings, seconds) for seconds in arguments.scale_in_time or ()] or [settings]
-    history, never_ran = trace.read(arguments.trace)
+    history, _left_out = trace.read(arguments.trace, _note)
 
     outcomes = []
-    interval = 0.1 if sys.stderr.isatty() else 10
-    with tqdm(total=len(history) * len(variants), unit="job", leave=False, mininterval=interval) as progress:
+    with tqdm(total=len(history) * len(variants), unit="job", leave=False, disable=not sys.stderr.isatty()) as progress:
         for variant in variants:
             player = Player(variant, conditions)
             player.progress = progress.update
             outcomes.append(player.play(history))
-    if never_ran:
-        _note(f"left out, since they never ran or have no times: {never_ran:,} of the jobs")
     if misfits := outcomes[0].jobs_that_fit_nowhere:
         _note(f"left out, since they are too large for the pools' nodes or for --max-nodes: {misfits:,} of the jobs")
 

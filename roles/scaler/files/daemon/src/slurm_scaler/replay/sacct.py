@@ -6,17 +6,19 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from ..slurm import gres, values
 from ..slurm.gres import Gres
 from ..slurm.model import Request
-from .jobs import LEAST_MEMORY, PastJob
+from . import cells
+from .jobs import LEAST_MEMORY, FormatError, PastJob, Row, Unreadable
 
 COMMAND = "sacct -a -X -P -S DATE -o JobID,Partition,Submit,Eligible,Start,ElapsedRaw,AllocTRES"
 
 # Where several columns tell the same thing, the first that has a value is taken.
+_ID = ("JobID", "JobIDRaw")
 _ARRIVAL = ("Eligible", "Submit", "Start")  # a held or dependent job buys nothing
 _LENGTH = ("ElapsedRaw", "Elapsed", "End")
 _CPUS = ("AllocCPUS", "NCPUS", "ReqCPUS")
@@ -24,57 +26,96 @@ _NODES = ("AllocNodes", "NNodes", "ReqNodes")
 _TRES = ("AllocTRES", "ReqTRES")
 
 
-def jobs(lines: Iterator[str]) -> Iterator[PastJob | None]:
-    """None stands for a job that never ran."""
-    rows = _rows(lines)
-    header = next(rows, [])
-    names = [name.lower() for name in header]
-    for choices in (_ARRIVAL[:2], _LENGTH if "start" in names else _LENGTH[:2], _CPUS + _TRES, ("JobID", "JobIDRaw")):
+def rows(lines: Iterator[str]) -> Iterator[Row]:
+    names: list[str] = []
+    last_id = ""
+    for row in _split(lines):
+        if isinstance(row, Unreadable):
+            yield row
+        elif not names or _is_a_header(row):  # it comes again where files were joined
+            names = _header(row)
+        elif len(row) != len(names):
+            yield Unreadable(f"it has {len(row)} fields and the header {len(names)}. Use -P alone, and no job names")
+        elif not (record := _Record(dict(zip(names, row)))).is_a_step(last_id):
+            last_id = record.id
+            try:
+                yield record.job()
+            except (ValueError, OverflowError) as error:
+                yield Unreadable(str(error))
+
+
+def _is_a_header(row: Sequence[str]) -> bool:
+    return not any(cell[:1].isdigit() for cell in row) and any(cell.lower().startswith("jobid") for cell in row)
+
+
+def _header(row: Sequence[str]) -> list[str]:
+    names = [name.lower() for name in row]
+    for choices in (_ARRIVAL[:2], _LENGTH if "start" in names else _LENGTH[:2], _CPUS + _TRES, _ID):
         if not any(choice.lower() in names for choice in choices):
-            raise ValueError(f"the header has no {' or '.join(choices)}. Give an SWF file, or the output of: {COMMAND}")
-    for cells in rows:
-        if len(cells) != len(names):
-            raise ValueError(f"it has {len(cells)} fields and the header {len(names)}. Use -P alone, and no job names")
-        record = _Record(dict(zip(names, cells)))
-        if cells != header and not record.is_a_step:  # the header comes again where files were joined
-            yield record.job()
+            raise FormatError(
+                f"the header has no {' or '.join(choices)}. Give an SWF file, or the output of: {COMMAND}"
+            )
+    return names
 
 
-def _rows(lines: Iterator[str]) -> Iterator[Sequence[str]]:
-    header = next(lines, "")
-    rows: Iterable[Sequence[str]]
-    if delimiter := next((each for each in "|,;\t" if each in header), None):
-        rows = csv.reader(
-            itertools.chain([header], lines),
-            delimiter=delimiter,
-            quoting=csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL,  # the others are a spreadsheet's
-        )
-    else:
-        rule = next(lines, "")
-        spans = [slice(*dashes.span()) for dashes in re.finditer("-+", rule)]
-        rows = ([line[span] for span in spans] for line in itertools.chain([header], lines) if line != rule)
-    return ([cell.strip() for cell in row] for row in rows)
+def _split(lines: Iterator[str]) -> Iterator[list[str] | Unreadable]:
+    header = next(lines)
+    if not (delimiter := next((each for each in "|,;\t" if each in header), None)):
+        yield from _split_columns(header, lines)
+        return
+    as_printed = delimiter == "|" and '"' not in header  # sacct quotes nothing, and a spreadsheet may
+    quoting = csv.QUOTE_NONE if as_printed else csv.QUOTE_MINIMAL
+    for row in csv.reader(itertools.chain([header], lines), delimiter=delimiter, quoting=quoting, strict=True):
+        if any(stripped := [cell.strip() for cell in row]):
+            yield stripped
+
+
+def _split_columns(header: str, lines: Iterator[str]) -> Iterator[list[str] | Unreadable]:
+    rule = next(lines, "")
+    spans = [slice(*dashes.span()) for dashes in re.finditer("-+", rule)]
+    yield [header[span].strip() for span in spans]
+    for line in lines:
+        if any(line[span.stop : span.stop + 1].strip() for span in spans):
+            yield Unreadable("a value is wider than its column, and has moved the others; run sacct with -P")
+        elif line != rule:
+            yield [line[span].strip() for span in spans]
 
 
 class _Record:
-    def __init__(self, cells: Mapping[str, str]) -> None:
-        self._cells = cells
-        self.is_a_step = "." in (cells.get("jobid") or cells.get("jobidraw", ""))
+    def __init__(self, row: Mapping[str, str]) -> None:
+        self._cells = row
+        self.id = row.get("jobid") or row.get("jobidraw", "")
+
+    def is_a_step(self, last_id: str) -> bool:
+        """Where the ID has lost its ending, a step is known by having no partition."""
+        if "." in self.id:
+            return True
+        is_cut = self.id.endswith("+") and "[" not in self.id  # an array's waiting tasks have no steps
+        if is_cut and "partition" not in self._cells:
+            raise FormatError("sacct has cut JobID short, so jobs cannot be told from their steps; run it with -P")
+        # A spreadsheet saves step 7.0 as the number 7.
+        return (is_cut or self.id == last_id) and self._cells.get("partition") == ""
 
     def job(self) -> PastJob | None:
+        if not self.id[:1].isdigit():
+            raise ValueError(f"{self.id!r} is not a job ID")
         seconds = self._seconds()
         if seconds is None or self._never_started(seconds):
             return None
         tres = {
             name: amount for name, _sign, amount in (item.partition("=") for item in self._first(*_TRES).split(","))
         }
-        cpus = _count(self._first(*_CPUS) or tres.get("cpu", "0"))
+        if self._first(*_TRES) and "cpu" not in tres:
+            raise ValueError(f"{self._first(*_TRES)!r} is not a list such as cpu=4,mem=8G,node=1")
+        cpus = cells.count(self._first(*_CPUS) or tres.get("cpu", "0"))
         if not cpus:
             return None
-        nodes = min(_count(self._first(*_NODES) or tres.get("node", "0")), cpus)
+        nodes = min(cells.count(self._first(*_NODES) or tres.get("node", "0")), cpus)
         memory = values.mebibytes(tres.get("mem", "0")) if self._first(*_TRES) else self._asked_memory(cpus, nodes or 1)
         request = _request(cpus, nodes, memory, _gpus(self._first(*_TRES)))
-        return PastJob(_time(self._first(*_ARRIVAL)), seconds, request, self._cells.get("partition", ""))
+        arrival = self._first(*_ARRIVAL)
+        run = "" if self.id.endswith("+") else f"{self.id} {arrival} {self._first('Start')}"
+        return PastJob(cells.time(arrival), seconds, request, self._cells.get("partition", ""), run)
 
     def _never_started(self, seconds: float) -> bool:
         """A job that was cancelled while it waited may show a start, and the CPUs that it asked for."""
@@ -83,32 +124,32 @@ class _Record:
         if seconds:
             return False
         state, nodes = self._cells.get("state", ""), self._cells.get("nodelist", "")
-        return state.startswith(("PENDING", "CANCELLED")) or nodes == "None assigned"
+        return state.startswith(("PENDING", "CANCEL")) or nodes.startswith("None ")  # "None assigned", or that cut
 
     def _seconds(self) -> float | None:
         if raw := self._first("ElapsedRaw"):
-            return _count(raw)
+            return cells.count(raw)
         if elapsed := self._first("Elapsed"):
-            if (seconds := values.duration(elapsed)) is None:
-                raise ValueError(f"{elapsed!r} is not a length of time, such as 1-02:30:00")
-            return seconds
+            return cells.length(elapsed)
         start, end = self._first("Start"), self._first("End")
-        return _time(end) - _time(start) if start and end else None
+        return cells.time(end) - cells.time(start) if start and end else None
 
     def _asked_memory(self, cpus: int, nodes: int) -> int:
         """Before Slurm 21.08 a letter said whether it was for each CPU or for each node."""
-        match = re.fullmatch(r"([\d.]+[KMGTP]?)([cn]?)", self._first("ReqMem"))
-        return values.mebibytes(match[1]) * {"c": cpus, "n": nodes, "": 1}[match[2]] if match else 0
+        asked = self._first("ReqMem").removesuffix("?") or "0"  # 0? where none was asked for
+        times = {"c": cpus, "n": nodes}.get(asked[-1])
+        return values.mebibytes(asked[:-1]) * times if times else values.mebibytes(asked)
 
     def _first(self, *columns: str) -> str:
         for column in columns:
             if value := values.text(self._cells.get(column.lower(), "")):
                 if value.endswith("+"):
-                    raise ValueError(f"sacct has cut {column} short; run it with -P")
+                    raise FormatError(f"sacct has cut {column} short; run it with -P")
                 return value
         return ""
 
 
+@lru_cache(maxsize=4096)  # so that like jobs share one
 def _request(cpus: int, nodes: int, memory: int, gpus: int) -> Request:
     """A job of one node stays on one. Others may take more nodes than they had, where those are smaller."""
     per_node = (Gres("gpu", count=math.ceil(gpus / max(nodes, 1))),) if gpus else ()
@@ -127,16 +168,3 @@ def _gpus(tres: str) -> int:
     """Typed GPUs are listed once more without their type, if that is tracked too."""
     listed = [each for each in gres.in_tres(tres) if each.name == "gpu"]
     return sum(each.count for each in [each for each in listed if not each.type] or listed)
-
-
-def _count(text: str) -> int:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)([KM]?)", text)):
-        raise ValueError(f"{text!r} is not a count")
-    return round(float(match[1]) * {"": 1, "K": 1024, "M": 1024**2}[match[2]])
-
-
-def _time(text: str) -> float:
-    try:
-        return float(text) if text.isdigit() else datetime.fromisoformat(text).timestamp()
-    except ValueError:
-        raise ValueError(f"{text!r} is not a time such as 2026-01-31T08:00:00; unset SLURM_TIME_FORMAT") from None

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ..cloud.model import Flavor, Group
+from ..errors import ScalerError
 from ..planning import shape
 from ..planning.rules import Pool, Rules
 from ..sim.clock import SimulatedClock
@@ -84,7 +85,10 @@ class Site:
     def partition_for(self, request: Request, own: str) -> str | None:
         """Its own if a pool serves that, else the cheapest that could run it."""
         served = list(dict.fromkeys(pool.partition for pool in self._pools))
-        return next((name for name in ([own] if own in served else served) if self._could_run(request, name)), None)
+        meant = [name for name in served if name == own or (own.endswith("+") and name.startswith(own[:-1]))]
+        if len(meant) > 1:
+            raise ScalerError(f"sacct has cut Partition to {own}, which may be {' or '.join(meant)}; run it with -P")
+        return next((name for name in meant or served if self._could_run(request, name)), None)
 
     def _could_run(self, request: Request, partition: str) -> bool:
         nodes = [node for node in self.stable.values() if partition in node.partitions]

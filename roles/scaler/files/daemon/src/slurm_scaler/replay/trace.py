@@ -6,51 +6,102 @@ import csv
 import gzip
 import itertools
 import zlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from ..errors import ScalerError
 from . import sacct, swf
-from .jobs import PastJob
+from .jobs import FormatError, PastJob, Row, Unreadable
 
 MAX_LINES = 2_000_000
 _MAX_LINE_LENGTH = 65_536
+_FEW_ROWS = 10
 
 
-def read(path: Path) -> tuple[list[PastJob], int]:
-    """The jobs that ran, in order of arrival, and the number of those that did not."""
-    lines = _Lines(path)
+def read(path: Path, note: Callable[[str], None] = lambda _text: None) -> tuple[list[PastJob], int]:
+    """The jobs that ran, in order of arrival, and the number of rows left out. `note` is told why."""
+    history = _History()
     try:
-        filled = (line for line in lines if line.strip())
-        first = next(filled, "")
-        parse = swf.jobs if swf.starts(first) else sacct.jobs
-        records = list(parse(itertools.chain([first], filled))) if first else []
-    except (ValueError, OverflowError, csv.Error) as error:
-        raise ScalerError(f"{path}, line {lines.number}: {error}") from None
+        history.take(_checked_lines(path))
+    except FormatError as error:
+        raise ScalerError(f"{path}, line {history.line}: {error}") from None
+    except csv.Error as error:
+        raise ScalerError(f"{path}, line {history.line}: {error}; look for a stray quote up to there") from None
     except (OSError, EOFError, zlib.error) as error:
         raise ScalerError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    jobs = sorted(filter(None, records), key=lambda job: job.arrives_at)
-    if not jobs:
+    if history.unreadable and not history.jobs:
+        raise ScalerError(f"{path}, {history.first_fault}")
+    if history.unreadable > max(len(history.jobs), _FEW_ROWS):  # the rest is then no fair sample
+        raise ScalerError(f"most jobs in {path} cannot be read. The first is in {history.first_fault}")
+    if not history.jobs:
         raise ScalerError(f"{path} has no job that ran")
-    return jobs, len(records) - len(jobs)
+    if history.never_ran:
+        note(f"left out, since they never ran or have no times: {history.never_ran:,} of the jobs")
+    if history.repeated:
+        note(f"left out, since they repeat a job: {history.repeated:,} of the rows")
+    if history.unreadable:
+        first = f"The first is in {history.first_fault}"
+        note(f"left out, since they cannot be read: {history.unreadable:,} of the rows. {first}")
+    jobs = sorted(history.jobs.values(), key=lambda job: job.arrives_at)
+    return jobs, history.never_ran + history.repeated + history.unreadable
 
 
-class _Lines:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.number = 0
+class _History:
+    def __init__(self) -> None:
+        self.jobs: dict[str | int, PastJob] = {}
+        self.never_ran = self.repeated = self.unreadable = 0
+        self.first_fault = ""
+        self.line = 0
 
-    def __iter__(self) -> Iterator[str]:
-        opener = gzip.open if self._path.suffix == ".gz" else open
-        # Only names and comments can be in another encoding, and neither is used.
-        with opener(self._path, "rt", encoding="utf-8-sig", errors="replace") as file:
-            for line in iter(partial(file.readline, _MAX_LINE_LENGTH), ""):
-                self.number += 1
-                if "\0" in line:
-                    raise ValueError("it is not UTF-8 text. Convert UTF-16, and end a gzip file's name in .gz")
-                if len(line) == _MAX_LINE_LENGTH:
-                    raise ValueError(f"it is longer than {_MAX_LINE_LENGTH:,} characters")
-                if self.number > MAX_LINES:
-                    raise ValueError(f"the limit is {MAX_LINES:,} lines; replay a shorter time")
+    def take(self, lines: Iterable[str]) -> None:
+        filled = self._filled(lines)
+        if first := next(filled, ""):
+            parse = swf.rows if swf.starts(first) else sacct.rows
+            for row in parse(itertools.chain([first], filled)):
+                self._add(row)
+
+    def _filled(self, lines: Iterable[str]) -> Iterator[str]:
+        for line in lines:
+            self.line += 1
+            if line.strip():
+                yield line
+
+    def _add(self, row: Row) -> None:
+        if row is None:
+            self.never_ran += 1
+        elif isinstance(row, Unreadable):
+            self.unreadable += 1
+            self.first_fault = self.first_fault or f"line {self.line}: {row.why}"
+        elif known := self.jobs.get(row.run):
+            # Files that were joined both list a job that ran at the end of one, and the later has all of it.
+            self.repeated += 1
+            self.jobs[row.run] = max(known, row, key=lambda job: job.seconds)
+        else:
+            self.jobs[row.run or self.line] = row
+
+
+def _checked_lines(path: Path) -> Iterable[str]:
+    """Goes through all of them first, which is quick, so that a file that is too long is refused before any work."""
+    if not path.is_file():
+        return list(_lines(path))  # a pipe can be read only once
+    deque(_lines(path), maxlen=0)
+    return _lines(path)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    opener = gzip.open if path.suffix == ".gz" else open
+    # Only names and comments can be in another encoding, and neither is used.
+    with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(iter(partial(file.readline, _MAX_LINE_LENGTH), ""), 1):
+            if "\0" in line:
+                fault = "it is not UTF-8 text. Convert UTF-16, and end a gzip file's name in .gz"
+            elif len(line) == _MAX_LINE_LENGTH:
+                fault = f"it is longer than {_MAX_LINE_LENGTH:,} characters"
+            elif number > MAX_LINES:
+                fault = f"the limit is {MAX_LINES:,} lines; replay a shorter time"
+            else:
                 yield line.rstrip("\n")
+                continue
+            raise ScalerError(f"{path}, line {number}: {fault}")
