@@ -26,7 +26,7 @@ USERS = ("u1", "u2")
 
 def start(site: SlurmSite) -> None:
     """Both users are in account `team`, which is part of `dept`. Nothing has a limit yet."""
-    if cluster.version() == "24.11":
+    if cluster.version() != "22.05":
         _lend_older_client_library(site)
     site.containers.write("master", "/etc/slurm/slurmdbd.conf", _SLURMDBD_CONF)
     site.shell(
@@ -38,7 +38,7 @@ def start(site: SlurmSite) -> None:
     site.shell(
         "sacctmgr -i add cluster lab; sacctmgr -i add account dept; sacctmgr -i add account team parent=dept;"
         f"sacctmgr -i add user {','.join(USERS)} account=team;"
-        # 24.11 would refuse its old state, now that slurmdbd has given the cluster another ID.
+        # From 24.11 it would refuse its old state, now that slurmdbd has given the cluster another ID.
         "systemctl stop slurmctld; rm -f /var/lib/slurm/slurmctld/clustername; systemctl start slurmctld"
     )
     wait_for("the associations", lambda: USERS[0] in site.shell("scontrol show assoc_mgr flags=assoc || true"))
@@ -51,7 +51,7 @@ def replay(site: SlurmSite, options: str) -> Any:
 
 
 def _lend_older_client_library(site: SlurmSite) -> None:
-    """With Debian 13's libmariadb, slurmdbd dies at its first query (error 5027). Debian 12's works."""
+    """With the libmariadb of Debian 13 and later, slurmdbd dies at its first query (error 5027). Debian 12's works."""
     library = podman(
         "run", "--rm", "--network=none", cluster.image_of("22.05"), "sh", "-c", "base64 /usr/lib/*/libmariadb.so.3"
     )
