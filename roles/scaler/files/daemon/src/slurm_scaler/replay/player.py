@@ -52,7 +52,7 @@ class Player:
         played = self.book(history)
         jobs, active_at = self.site.slurm.jobs, 0.0
         while self.turn():
-            if self._arrivals_left or not jobs or any(job.started_at for job in jobs.values()):
+            if self._arrivals_left or not jobs or self.site.slurm.placed:
                 active_at = self._clock.monotonic()
             elif self._clock.monotonic() - active_at > _LONGEST_STANDSTILL_SECONDS + self.daemon.rules.job_wait_time:
                 raise ScalerError(f"the planner buys nothing that would start {len(jobs):,} of the jobs")
@@ -123,8 +123,7 @@ class Player:
         """Jobs come and go unseen while none could buy a node, no spare is taken and no idle time is up."""
         before, latest = self._state(), self._clock.monotonic() + self.daemon.rules.start_timeout
         while self._noticed_at == math.inf:
-            queues = {job.partition for job in self.site.slurm.jobs.values() if job.started_at is None}
-            waiting = not all(map(self._is_full, queues))
+            waiting = not all(map(self._is_full, self.site.slurm.queue.partitions))
             if (waiting or self._has_spares) and self._state() != before:
                 break
             # The planner's own time limits are no events, so while jobs wait it is also asked now and then.

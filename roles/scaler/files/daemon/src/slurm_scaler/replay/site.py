@@ -12,7 +12,8 @@ from ..planning import shape
 from ..planning.rules import Pool, Rules
 from ..sim.clock import SimulatedClock
 from ..sim.cloud import Delays, SimulatedGroup
-from ..sim.scheduler import SimulatedSlurm, could_run
+from ..sim.placement import could_run
+from ..sim.scheduler import SimulatedSlurm
 from ..slurm.model import Config, Node, Request, Shape
 from .jobs import MAX_CPUS
 

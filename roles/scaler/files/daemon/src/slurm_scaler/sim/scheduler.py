@@ -1,7 +1,4 @@
-"""A Slurm that runs jobs in order of arrival on whichever nodes have room.
-
-It shares no placement code with the demand estimate, so that each can show up the other's mistakes.
-"""
+"""A Slurm that runs jobs in order of arrival on whichever nodes have room."""
 
 from __future__ import annotations
 
@@ -9,7 +6,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cache
 
 from ..errors import SlurmError
 from ..slurm.gres import Gres
@@ -27,16 +24,12 @@ from ..slurm.model import (
     WaitingJob,
 )
 from .clock import Timers
+from .placement import Share, count_gpus, find_room
+from .queue import Ask, Queue
 
 _SLURMD_TIMEOUT_SECONDS = 300
 _MIN_JOB_AGE_SECONDS = 300
 _NOT_RESPONDING = "Not responding"
-
-
-class Share(NamedTuple):
-    cpus: int
-    memory: int
-    gpus: int
 
 
 @dataclass
@@ -52,6 +45,10 @@ class Job:
     started_at: float | None = None
     held: bool = False
 
+    @property
+    def ask(self) -> Ask:
+        return Ask(self.partition, self.request)
+
 
 class SimulatedSlurm:
     """The scaler's Slurm, and below that what users and machines do to it. Its only GRES is `gpu`."""
@@ -60,6 +57,8 @@ class SimulatedSlurm:
         """`partitions` gives the feature by which nodes join each. The first is the default."""
         self.records: dict[str, Node] = {}
         self.jobs: dict[str, Job] = {}  # those that have not finished
+        self.placed: dict[str, Job] = {}  # those that hold nodes
+        self.queue = Queue()  # the others
         self.reservations: list[Reservation] = []
         self.killed: list[str] = []  # jobs whose node was switched off under them
         self._timers = timers
@@ -73,8 +72,8 @@ class SimulatedSlurm:
         self._ended: deque[EndedJob] = deque()
 
     def read(self) -> Cluster:
-        waiting = [self._as_waiting(job) for job in self.jobs.values() if job.state == "PENDING"]
-        placed = [PlacedJob(job.id, job.state, frozenset(job.shares)) for job in self.jobs.values() if job.shares]
+        waiting = [self._as_waiting(job) for job in self._listed_as_waiting()]
+        placed = [PlacedJob(job.id, job.state, frozenset(job.shares)) for job in self.placed.values()]
         partitions = {name: Partition(name) for name in self._features}
         reservations = tuple(map(self._with_its_nodes, self.reservations))
         self._forget_old_jobs()
@@ -122,6 +121,7 @@ class SimulatedSlurm:
     def submit(self, request: Request, seconds: float, partition: str = "", held: bool = False) -> Job:
         job = Job(str(next(self._ids)), request, seconds, self._timers.now(), partition or self._partition, held=held)
         self.jobs[job.id] = job
+        self.queue.add(int(job.id), job.ask)
         self._schedule()
         return job
 
@@ -136,8 +136,8 @@ class SimulatedSlurm:
         now = self._timers.now()
         if name in self.records:
             if "NOT_RESPONDING" in self.records[name].state:  # it has rebooted, so its jobs are requeued
-                for job in [job for job in self.jobs.values() if name in job.shares]:
-                    self._vacate(job, "PENDING")
+                for job in self._jobs_on(name):
+                    self._requeue(job)
             old = self.records[name]
             self.records[name] = replace(old, address=address, started_at=now, state=old.state - {"NOT_RESPONDING"})
         elif len(self.records) < self._config.max_node_count:
@@ -151,7 +151,7 @@ class SimulatedSlurm:
     def switch_off(self, name: str, by_accident: bool = False) -> None:
         already_dead = name in self.records and "NOT_RESPONDING" in self.records[name].state
         if not by_accident and not already_dead:
-            self.killed += [job.id for job in self.jobs.values() if name in job.shares]
+            self.killed += [job.id for job in self._jobs_on(name)]
         if name in self.records:
             self._change_flags(name, add={"NOT_RESPONDING"})
             self._timers.call_later(_SLURMD_TIMEOUT_SECONDS, lambda: self._give_up_on(name))
@@ -160,6 +160,12 @@ class SimulatedSlurm:
         node = self.records.get(name)
         if node and "NOT_RESPONDING" in node.state:
             self.update_nodes([name], state="down", reason=node.reason or _NOT_RESPONDING)
+
+    def _jobs_on(self, name: str) -> list[Job]:
+        return [job for job in self.placed.values() if name in job.shares]
+
+    def _listed_as_waiting(self) -> list[Job]:
+        return [job for job in self.jobs.values() if job.state == "PENDING"]
 
     def _as_waiting(self, job: Job) -> WaitingJob:
         if job.held:
@@ -191,37 +197,43 @@ class SimulatedSlurm:
         else:
             self._change_flags(name, add={state.upper()})
         if state == "down":
-            for job in self.jobs.values():
-                if name in job.shares:
-                    if "NOT_RESPONDING" not in self.records[name].state:
-                        self.killed.append(job.id)
-                    self._vacate(job, "PENDING")
+            for job in self._jobs_on(name):
+                if "NOT_RESPONDING" not in self.records[name].state:
+                    self.killed.append(job.id)
+                self._requeue(job)
 
     def _change_flags(self, name: str, add: set[str] | None = None, drop: set[str] | None = None) -> None:
         node = self.records[name]
         self.records[name] = replace(node, state=(node.state - (drop or set())) | (add or set()))
 
     def _schedule(self) -> None:
-        waiting = [
-            job for job in self.jobs.values() if job.state == "PENDING" and not job.held and not self.refuses(job)
-        ]
-        if not waiting:
+        if not (partitions := self.queue.partitions):
             return
         reserved = {name for item in self.reservations if item.active for name in self._with_its_nodes(item).nodes}
-        usable = [name for name, node in self.records.items() if node.up and not node.drained and name not in reserved]
-        hopeless = set()  # room only shrinks during a pass
-        for job in waiting:
-            if (job.request, job.partition) in hopeless:
-                continue
-            nodes = [node for node in map(self.records.__getitem__, usable) if job.partition in node.partitions]
-            if shares := _find_lightest_room(job.request, nodes):
+        free = [
+            node
+            for node in self.records.values()
+            if node.cpus_used < node.shape.cpus and node.up and not node.drained and node.name not in reserved
+        ]
+        if not free:
+            return
+        names = {name: [node.name for node in free if name in node.partitions] for name in partitions}
+
+        @cache
+        def room_for(ask: Ask) -> dict[str, Share] | None:
+            return find_room(ask.request, [self.records[name] for name in names[ask.partition]])
+
+        for number in self.queue.candidates(sum(node.shape.cpus - node.cpus_used for node in free), room_for):
+            job = self.jobs[str(number)]
+            if not job.held and not self.refuses(job) and (shares := room_for(job.ask)):
                 self._start(job, shares)
-            else:
-                hopeless.add((job.request, job.partition))
+                room_for.cache_clear()
 
     def _start(self, job: Job, shares: dict[str, Share]) -> None:
         job.state, job.shares, job.started_at = "RUNNING", shares, self._timers.now()
         job.starts += 1
+        self.queue.remove(int(job.id), job.ask)
+        self.placed[job.id] = job
         self._account(job, +1)
         start = job.starts
 
@@ -231,7 +243,7 @@ class SimulatedSlurm:
 
         def fail() -> None:
             if job.state == "RUNNING" and job.starts == start:
-                self._vacate(job, "PENDING")
+                self._requeue(job)
                 for name, reason in faults.items():
                     self._take_out(name, reason)
                 self._schedule()
@@ -251,14 +263,21 @@ class SimulatedSlurm:
         if job.shares:
             self._forget_old_jobs()
             self._ended.append(EndedJob(job.id, frozenset(job.shares), self._timers.now()))
+        else:
+            self.queue.remove(int(job.id), job.ask)
         self._vacate(job, state)
         del self.jobs[job.id]
         self._schedule()
+
+    def _requeue(self, job: Job) -> None:
+        self._vacate(job, "PENDING")
+        self.queue.add(int(job.id), job.ask)
 
     def _vacate(self, job: Job, state: str) -> None:
         if job.state == "RUNNING":
             self._account(job, -1)
         job.state, job.shares = state, {}
+        self.placed.pop(job.id, None)
 
     def _account(self, job: Job, sign: int) -> None:
         for name, (cpus, memory, gpus) in job.shares.items():
@@ -268,7 +287,7 @@ class SimulatedSlurm:
                 node,
                 cpus_used=node.cpus_used + sign * cpus,
                 memory_used=node.memory_used + sign * memory,
-                gres_used=(Gres("gpu", count=_gpus(node.gres_used) + sign * gpus),) if gpus else node.gres_used,
+                gres_used=(Gres("gpu", count=count_gpus(node.gres_used) + sign * gpus),) if gpus else node.gres_used,
                 last_busy_at=self._timers.now(),
             )
 
@@ -279,59 +298,3 @@ class SimulatedSlurm:
         if name not in self.records:
             raise SlurmError(f"Invalid node name specified: {name}")
         return self.records[name]
-
-
-def could_run(request: Request, nodes: Sequence[Node]) -> bool:
-    offers = sorted(filter(None, (_tasks_on(node, request) for node in nodes)), reverse=True)[: request.max_nodes]
-    return len(offers) >= request.min_nodes and sum(offers) >= request.tasks
-
-
-def _find_lightest_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
-    """As in Slurm, nodes of the next weight are considered only if the lighter ones will not do."""
-    for weight in sorted({node.weight for node in nodes}):
-        if shares := _find_room(request, [n for n in nodes if n.weight <= weight or n.name in request.required_nodes]):
-            return shares
-    return None
-
-
-def _find_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
-    """Takes the nodes that the job names, and then those with the most room, as few as will do."""
-    required = request.required_nodes
-    offers = [(tasks, node) for node in nodes if (tasks := _tasks_on(node, request))]
-    offers.sort(key=lambda offer: (offer[1].name not in required, -offer[0]))
-    offers = offers[: request.max_nodes]
-    if required and not required <= {node.name for _tasks, node in offers}:
-        return None
-    min_nodes = max(request.min_nodes, len(required))
-    shares: dict[str, Share] = {}
-    unplaced = max(request.tasks, len(required))
-    for capacity, node in offers:
-        tasks = min(capacity, unplaced - max(min_nodes - len(shares) - 1, 0))
-        cpus = node.shape.cpus if request.exclusive else tasks * request.cpus_per_task
-        memory = request.memory_per_cpu * cpus or request.memory_per_node or node.shape.memory
-        shares[node.name] = Share(cpus, memory, _gpus(request.gres_per_node) + tasks * _gpus(request.gres_per_task))
-        unplaced -= tasks
-        if not unplaced:
-            return shares
-    return None
-
-
-def _tasks_on(node: Node, request: Request) -> int:
-    cpus, memory = node.shape.cpus - node.cpus_used, node.shape.memory - node.memory_used
-    if request.memory_per_cpu:
-        cpus = min(cpus, memory // request.memory_per_cpu)
-    elif memory < (request.memory_per_node or node.shape.memory):
-        return 0
-    if request.exclusive and cpus < node.shape.cpus:
-        return 0
-    if request.constraint and request.constraint not in node.shape.features:
-        return 0
-    tasks = min(cpus // request.cpus_per_task, request.tasks_per_node or request.tasks)
-    if not request.gres_per_node and not request.gres_per_task:
-        return tasks
-    gpus = _gpus(node.shape.gres) - _gpus(node.gres_used) - _gpus(request.gres_per_node)
-    return 0 if gpus < 0 else min(tasks, gpus // _gpus(request.gres_per_task)) if request.gres_per_task else tasks
-
-
-def _gpus(resources: Sequence[Gres]) -> int:
-    return sum(gres.count for gres in resources)
