@@ -40,6 +40,17 @@ _SETTINGS = {*_DEFAULT_SETTINGS, "scaling_group_name", "vpc_id", "networks", "se
 _TERMINATE_POLICIES = ("OLD_CONFIG_OLD_INSTANCE", "OLD_CONFIG_NEW_INSTANCE", "OLD_INSTANCE", "NEW_INSTANCE")
 
 
+@dataclass
+class UpdateSwitches:
+    """What the documents leave open about updating a group."""
+
+    limits_move_desired: bool = True  # else limits that leave it outside are refused
+    omitted_desired_means_minimum: bool = False
+    omitted_limits_mean_zero: bool = False
+    same_desired_refuses_other_changes: bool = True  # else AS.2028 comes only when nothing else would change
+    delete_publicip_is_fixed: bool = False
+
+
 class ImagedMachines(Protocol):
     def boot(self, server_id: str, hostname: str, image: str) -> str:
         """Returns the server's private address."""
@@ -72,7 +83,7 @@ class Resources:
         self.groups: dict[str, SimulatedGroup] = {}
         self.settings: dict[str, Json] = {}  # each group's fields that do not bear on its behaviour here
         self.spot_servers: set[str] = set()
-        self.limits_move_desired = True  # else limits that leave it outside are refused; the documents do not say
+        self.switches = UpdateSwitches()
         self._timers = timers
         self._machines = machines or NoMachines()
         self._delays = delays
@@ -81,12 +92,18 @@ class Resources:
     def servers(self) -> dict[str, Server]:
         return {key: server for group in self.groups.values() for key, server in group.all_servers.items()}
 
+    @property
+    def hidden_servers(self) -> set[str]:
+        return {key for group in self.groups.values() for key in group.hidden_servers}
+
     def configuration(self, configuration_id: str) -> Json:
         _require(configuration_id in self.configurations, "AS.1004", "the scaling configuration does not exist")
         return self.configurations[configuration_id]
 
     def group(self, group_id: str) -> SimulatedGroup:
-        _require(group_id in self.groups, "AS.2007", "the scaling group does not exist")
+        _require(
+            group_id in self.groups and not self.groups[group_id].deleted, "AS.2007", "the scaling group does not exist"
+        )
         return self.groups[group_id]
 
     def make_by_hand(self, state: Group) -> SimulatedGroup:
@@ -137,24 +154,32 @@ class Resources:
 
     def update_group(self, group_id: str, body: Json) -> None:
         group = self.group(group_id)
-        state = group.state
+        state, switches = group.state, self.switches
         settings = {**self.settings[group_id], **{key: body[key] for key in body.keys() & _SETTINGS - {"vpc_id"}}}
         _check_settings(settings)
-        _require(
-            body.get("desire_instance_number") != state.desired, "AS.2028", "the new desired number equals the old one"
+        minimum = int(body.get("min_instance_number", 0 if switches.omitted_limits_mean_zero else state.minimum))
+        maximum = int(body.get("max_instance_number", 0 if switches.omitted_limits_mean_zero else state.maximum))
+        configuration_id = body.get("scaling_configuration_id", state.configuration_id)
+        changes_more = (settings, minimum, maximum, configuration_id) != (
+            self.settings[group_id],
+            state.minimum,
+            state.maximum,
+            state.configuration_id,
         )
+        if switches.same_desired_refuses_other_changes or not changes_more:
+            is_new = body.get("desire_instance_number") != state.desired
+            _require(is_new, "AS.2028", "the new desired number equals the old one")
+        if switches.delete_publicip_is_fixed:
+            _require("delete_publicip" not in body, "AS.2057", "the EIP release configuration cannot be modified")
         locked = state.scaling and state.enabled and group.switches.update_refused_while_scaling
         _require(not locked, "AS.0003", "the group is locked by a scaling activity")
         if body.keys() & {"networks", "available_zones", "security_groups"}:
             at_rest = not (state.enabled or state.scaling or group.instances)
             _require(at_rest, "AS.2020", "the network can change only while the group is paused and empty")
-        configuration_id = body.get("scaling_configuration_id", state.configuration_id)
         name, flavor = self._name_and_flavor(configuration_id)
 
-        minimum = int(body.get("min_instance_number", state.minimum))
-        maximum = int(body.get("max_instance_number", state.maximum))
-        unasked = min(max(state.desired, minimum), maximum) if self.limits_move_desired else state.desired
-        desired = body.get("desire_instance_number", unasked)
+        unasked = min(max(state.desired, minimum), maximum) if switches.limits_move_desired else state.desired
+        desired = body.get("desire_instance_number", minimum if switches.omitted_desired_means_minimum else unasked)
         _check_numbers(minimum, desired, maximum)
         if (minimum, maximum) != (state.minimum, state.maximum):
             group.set_limits(minimum, maximum)

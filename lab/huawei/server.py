@@ -50,6 +50,7 @@ def console(gateway: Gateway, machines: ContainerMachines, request: web.Request)
     change, resources = json.loads(request.body or "{}"), gateway.services.resources
     gateway.is_down = change.get("outage", gateway.is_down)
     machines.nodes_join = change.get("nodes_join", machines.nodes_join)
+    resources.switches = replace(resources.switches, **change.get("update_switches", {}))
     if "reclaim" in change:
         resources.reclaim(change["reclaim"])
     groups = {resources.settings[key]["scaling_group_name"]: group for key, group in resources.groups.items()}
@@ -71,6 +72,9 @@ def _change_group(group: SimulatedGroup, change: Json) -> Json:
     group.policies = change.get("policies", group.policies)
     group.stock = change.get("stock", group.stock)
     group.switches = replace(group.switches, **change.get("switches", {}))
+    group.hidden_servers = set(change.get("hidden_servers", group.hidden_servers))
+    group.may_show_server = change.get("may_show_server", group.may_show_server)
+    group.deleted = change.get("deleted", group.deleted)
     if "limits" in change:
         group.set_limits(*change["limits"])
     if "add_by_hand" in change:

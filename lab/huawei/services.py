@@ -73,7 +73,8 @@ class Services:
         ]
 
     def list_groups(self, call: Call) -> Answer:
-        return call.page("scaling_groups", list(map(self._group_row, self.resources.groups.values())), "AS.2001")
+        rows = [self._group_row(group) for group in self.resources.groups.values() if not group.deleted]
+        return call.page("scaling_groups", rows, "AS.2001")
 
     def create_group(self, call: Call) -> Answer:
         return 200, {"scaling_group_id": self.resources.create_group(call.body)}
@@ -139,7 +140,7 @@ class Services:
         return 200, {"total_number": len(rows), "scaling_activity_log": rows}
 
     def list_servers(self, call: Call) -> Answer:
-        known = self.resources.servers
+        known, hidden = self.resources.servers, self.resources.hidden_servers
         ids = call.query["server_id"].split(",") if "server_id" in call.query else list(known)
         limit, page = call.number("limit", 25), max(call.number("offset", 1), 1)  # offset counts pages, not rows
         if limit > 1000 or ("server_id" in call.query and len(ids) > 100):
@@ -147,10 +148,14 @@ class Services:
         rows = [
             self._server(known[key]) if key in known else {"id": key, "fault": {"code": 404, "message": "not found"}}
             for key in ids[(page - 1) * limit : page * limit]
+            if key not in hidden
         ]
         return 200, {"count": len(ids), "servers": rows}
 
     def show_server(self, call: Call) -> Answer:
+        may_show = all(group.may_show_server for group in self.resources.groups.values())
+        if not may_show or call.id in self.resources.hidden_servers:
+            raise CloudError("Policy doesn't allow ecs:cloudServers:showServer to be performed.", 403, "Ecs.0003")
         if call.id not in self.resources.servers:
             raise CloudError(f"Instance[{call.id}] could not be found.", 404, "Ecs.0114")
         return 200, {"server": self._server(self.resources.servers[call.id])}

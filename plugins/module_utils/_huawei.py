@@ -85,6 +85,9 @@ class Service:
         session.trust_env = False
         if access.proxy_url:
             session.proxies = {"http": access.proxy_url, "https": access.proxy_url}
+        # We read the JSON itself. Building the SDK's models from it would fail a whole list for one odd row.
+        build_model = self._client._deserialize
+        self._client._deserialize = lambda _body, model: build_model({}, model)
         logging.getLogger(f"HuaweiCloud-SDK-{client_class.__name__}").handlers = [logging.NullHandler()]
 
     def call(self, operation: str, request: Any) -> dict[str, Any]:

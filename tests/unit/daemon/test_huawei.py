@@ -1,6 +1,7 @@
 """The official SDKs against the stand-in, with its instances in memory."""
 
 import base64
+import json
 import socket
 import ssl
 import subprocess
@@ -19,7 +20,7 @@ from lab.huawei.resources import Resources
 from lab.huawei.services import Services
 from slurm_scaler.cloud import connection, huawei
 from slurm_scaler.cloud.connection import Access, CloudError
-from slurm_scaler.cloud.model import Flavor
+from slurm_scaler.cloud.model import Flavor, is_shortage
 from slurm_scaler.cloud.reader import FleetReader
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.sim.clock import SimulatedClock
@@ -210,7 +211,114 @@ def test_a_failed_launch_is_cancelled_through_the_sdk(bench):
 
 def test_an_unchanged_desired_number_is_success(bench):
     bench.cloud().set_desired(0)
-    assert [name for _at, name in bench.gateway.calls] == ["update_group"]
+    assert [name for _at, name in bench.gateway.calls] == ["show_group", "update_group"]
+
+
+@pytest.mark.parametrize("omitted_means_zero", [False, True])
+def test_setting_the_desired_number_keeps_the_limits(bench, omitted_means_zero):
+    bench.gateway.services.resources.switches.omitted_limits_mean_zero = omitted_means_zero
+    for minimum, number in ((1, 3), (0, 0)):
+        bench.group.set_limits(minimum, 9)
+        bench.cloud().set_desired(number)
+        assert (bench.group.state.minimum, bench.group.state.desired, bench.group.state.maximum) == (minimum, number, 9)
+
+
+def test_a_server_that_ecs_hides_is_unknown_and_its_job_runs_on(bench):
+    world, config = bench.world, bench.settings(daemon={"round_period": 20})
+    world.daemon = Daemon(config, world.slurm, huawei.groups(config), world.clock, world.store, "master")
+    world.slurm.submit(Request(tasks=4, min_nodes=4), 5000)
+    world.run(250)
+    ids = bench.group.hidden_servers = set(bench.group.instances)
+    world.run(200)
+    assert (len(ids), len(world.slurm.jobs), world.slurm.killed, set(bench.group.all_servers)) == (4, 1, [], ids)
+    assert [name for _at, name in bench.gateway.calls].count("show_server") == 4  # not again in every round
+    assert bench.cloud().servers(list(ids)) == bench.group.servers(list(ids)) == {}
+
+
+def test_keys_that_may_not_show_a_server_confirm_only_what_is_presumed(bench):
+    bench.group.may_show_server = False
+    [alive] = bench.launch(1)
+    ids, presumed = [alive, "removed", "vanished"], {alive, "removed"}
+    reader = FleetReader(bench.cloud(), SimulatedClock(), page_size=100)
+    assert reader.servers(ids) == bench.group.all_servers
+    expected = {**bench.group.all_servers, "removed": None}
+    assert reader.servers(ids, presumed) == bench.group.servers(ids, presumed) == expected
+
+
+def spoil_first_row(bench, key, spoil):
+    def answer(request):
+        response = bench.gateway.handle(request)
+        body = json.loads(response.body)
+        if key in body:
+            body[key][0] = spoil(body[key][0])
+        return web.Response.json(body, response.status)
+
+    bench.answer = answer
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"create_time": "yesterday"},
+        {"create_time": 1798714327},
+        {"life_cycle_state": None},
+        {"life_cycle_state": {"state": "INSERVICE"}},
+        {"scaling_configuration_id": ["a"]},
+        {"instance_name": 7},
+        {"instance_id": ["a"]},
+        None,
+    ],
+    ids=str,
+)
+def test_an_instance_that_is_not_understood_stays_a_member(bench, odd):
+    first, second = bench.launch(2)
+    spoil_first_row(bench, "scaling_group_instances", lambda row: odd and {**row, **odd})
+    spoilt, whole = FleetReader(bench.cloud(), SimulatedClock(), page_size=100).read()[0].instances
+    assert whole == bench.group.instances[second]
+    assert (spoilt.id, spoilt.life_cycle) == (first if odd and "instance_id" not in odd else None, "UNKNOWN")
+    assert "cannot be understood" in spoilt.unreadable
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"addresses": "none"}, {"addresses": {"a": [{}]}}, {"metadata": [1]}, {"name": 7}, {"status": None}],
+    ids=str,
+)
+def test_a_server_that_is_not_understood_is_unknown_and_named_once(bench, odd, caplog):
+    first, second = bench.launch(2)
+    spoil_first_row(bench, "servers", lambda row: {**row, **odd})
+    cloud = bench.cloud()
+    for _round in range(2):
+        assert cloud.servers([first, second], presumed_gone={first}) == {second: bench.group.all_servers[second]}
+    assert caplog.text.count(first) == 1
+
+
+def test_a_row_without_an_id_may_be_any_servers(bench):
+    [alive], bench.group.may_show_server = bench.launch(1), False
+    spoil_first_row(bench, "servers", lambda _row: "?")
+    assert bench.cloud().servers([alive], presumed_gone={alive}) == {}
+
+
+def test_an_odd_field_that_we_do_not_use_does_no_harm(bench):
+    ids = bench.launch(1)
+    spoil_first_row(bench, "servers", lambda row: {**row, "progress": "half", "flavor": 3})
+    assert bench.cloud().servers(ids) == bench.group.all_servers
+
+
+@pytest.mark.parametrize(
+    ("code", "words", "expected"),
+    [  # from Auto Scaling's table of error codes
+        ("AS.2038", "The type [c7] of ECS in the AZ you selected has been sold out.", True),
+        ("AS.2043", "There is not avalid volume in the AZ [a] you selected.", True),
+        ("AS.2044", "The AZ in the AS group is not available.", True),
+        ("AS.7019", "The number of private IP addresses in the subnet is insufficient.", True),
+        ("AS.7115", "Insufficient cpu quota.", True),
+        ("AS.2011", "Invalid AZ in AS group.", False),
+        ("AS.7022", "The key pair does not exist.", False),
+    ],
+)
+def test_a_shortage_is_known_by_its_code_or_its_words(code, words, expected):
+    assert (is_shortage(code), is_shortage(words)) == (expected, expected)
 
 
 def test_enabled_policies_are_found_past_the_first_page(bench):

@@ -109,7 +109,7 @@ def test_a_wrong_image_in_one_pool_changes_no_group(cloud):
 
 @pytest.mark.parametrize("limits_move_desired", [True, False])
 def test_a_lower_maximum_deletes_no_server(cloud, limits_move_desired):
-    cloud.resources.limits_move_desired = limits_move_desired
+    cloud.resources.switches.limits_move_desired = limits_move_desired
     cloud.run()
     servers = cloud.resize(5)
     assert "Later runs lower it to 2" in cloud.run(maximum=2).warnings[0]
@@ -122,7 +122,7 @@ def test_a_lower_maximum_deletes_no_server(cloud, limits_move_desired):
 
 @pytest.mark.parametrize("limits_move_desired", [True, False])
 def test_the_desired_number_moves_only_up_to_a_new_minimum(cloud, limits_move_desired):
-    cloud.resources.limits_move_desired = limits_move_desired
+    cloud.resources.switches.limits_move_desired = limits_move_desired
     cloud.run()
     cloud.resize(3)
     for minimum, desired in ((2, 3), (4, 4), (0, 4)):

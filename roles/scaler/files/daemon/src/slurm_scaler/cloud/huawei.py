@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -18,6 +19,9 @@ with importing_sdk():
     import huaweicloudsdkces.v1 as ces
     import huaweicloudsdkecs.v2 as ecs
 
+log = logging.getLogger(__name__)
+
+_MISREADINGS = (KeyError, TypeError, ValueError, AttributeError)
 _DESIRED_UNCHANGED = "AS.2028"
 _PAGE = 100
 _LOOKUPS_IN_FIVE_MINUTES = 170
@@ -50,6 +54,8 @@ class HuaweiCloud:
         self._scaling, self._ecs, self._ces, self._asked_at = account
         self._group_id = group_id
         self._metric = metric
+        self._forbidden_at: dict[str, float] = {}  # servers that the keys were not allowed to show
+        self._unreadable: set[str] = set()  # servers that the log has named
 
     def group(self) -> Group:
         answer = self._scaling.call("show_scaling_group", scaling.ShowScalingGroupRequest(self._group_id))
@@ -73,30 +79,51 @@ class HuaweiCloud:
         with _understanding("the group's instances"):
             return int(answer["total_number"]), [_instance(row) for row in answer.get("scaling_group_instances") or ()]
 
-    def servers(self, ids: Sequence[str]) -> dict[str, Server | None]:
+    def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
         request = ecs.ListServersDetailsRequest(server_id=",".join(ids), limit=len(ids), offset=1)
         answer = self._ecs.call("list_servers_details", request)
         with _understanding("the servers"):
-            found = {row["id"]: _server(row) for row in answer["servers"] if row.get("status")}
-        # An unknown ID comes back as a stub, but so might one that ECS has trouble with. Only a 404 is proof.
+            rows = {row["id"]: row for row in answer["servers"] if _text_in(row, "id")}
+            all_named = len(rows) == len(answer["servers"])
+        found: dict[str, Server | None] = {}
         for server_id in ids:
-            if server_id not in found:
-                found.update(self._one_server(server_id))
+            row = rows.get(server_id, {})
+            # An unknown ID comes back as a stub, but so might one that ECS has trouble with. Only a 404 is proof.
+            if row.get("status") or row.get("name"):
+                found.update(self._understood(server_id, row))
+            else:
+                found.update(self._one_server(server_id, presumed_gone=all_named and server_id in presumed_gone))
         return found
 
-    def _one_server(self, server_id: str) -> dict[str, Server | None]:
+    def _one_server(self, server_id: str, presumed_gone: bool) -> dict[str, Server | None]:
         now = time.monotonic()
+        self._forbidden_at = {key: at for key, at in self._forbidden_at.items() if now - at < 300}
+        if server_id in self._forbidden_at:
+            return {server_id: None} if presumed_gone else {}
         if len(self._asked_at) == _LOOKUPS_IN_FIVE_MINUTES and now - self._asked_at[0] < 300:
             return {}  # after a large scale-in, the rest are confirmed later
         self._asked_at.append(now)
         try:
             answer = self._ecs.call("show_server", ecs.ShowServerRequest(server_id))
         except CloudError as error:
-            # A gateway's or a proxy's 404 is about the path. For keys that may not ask, the stub has to do.
+            if error.status == 403:
+                self._forbidden_at[server_id] = now
+                return {server_id: None} if presumed_gone else {}
+            # A gateway's or a proxy's 404 is about the path.
             from_ecs = error.code is not None and not error.code.startswith("APIG")
-            return {server_id: None} if from_ecs and error.status in (403, 404) else {}
-        with _understanding("a server"):
-            return {server_id: _server(answer["server"])}
+            return {server_id: None} if from_ecs and error.status == 404 else {}
+        return self._understood(server_id, answer.get("server"))
+
+    def _understood(self, server_id: str, row: Any) -> dict[str, Server | None]:
+        try:
+            return {server_id: _server(row)}
+        except _MISREADINGS as error:
+            if server_id not in self._unreadable:
+                self._unreadable.add(server_id)
+                log.warning(
+                    "cannot understand what ECS says of server %s, so it counts as unknown: %r", server_id, error
+                )
+            return {}
 
     def flavor(self, configuration_id: str) -> Flavor | None:
         answer = self._scaling.call("show_scaling_config", scaling.ShowScalingConfigRequest(configuration_id))
@@ -147,7 +174,11 @@ class HuaweiCloud:
             self._scaling.call("pause_scaling_group", request)
 
     def set_desired(self, number: int) -> None:
-        body = scaling.UpdateScalingGroupOption(desire_instance_number=number)
+        # The service may give an omitted number its default. Huawei's Terraform provider always sends all three.
+        group = self.group()
+        body = scaling.UpdateScalingGroupOption(
+            desire_instance_number=number, min_instance_number=group.minimum, max_instance_number=group.maximum
+        )
         try:
             self._scaling.call("update_scaling_group", scaling.UpdateScalingGroupRequest(self._group_id, body))
         except CloudError as error:
@@ -191,7 +222,7 @@ class HuaweiCloud:
 def _understanding(subject: str) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except _MISREADINGS as error:
         raise CloudError(f"cannot understand the answer about {subject}: {error!r}") from None
 
 
@@ -203,30 +234,46 @@ def _is_true(value: object) -> bool:
     return str(value).lower() == "true"
 
 
-def _instance(row: dict[str, Any]) -> Instance:
-    joined = row.get("create_time")
-    configuration_id = row.get("scaling_configuration_id") or ""
-    in_service = row["life_cycle_state"] == "INSERVICE"
-    return Instance(
-        id=row.get("instance_id") or None,
-        name=row.get("instance_name") or "",
-        life_cycle=row["life_cycle_state"],
-        joined_at=_timestamp(joined) if joined else None,
-        protected=_is_true(row.get("protect_from_scaling_down")),
-        configuration_id=configuration_id,
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r:.40} is not text")
+    return value
+
+
+def _text_in(row: object, key: str) -> str:
+    """Empty for whatever else the row has there."""
+    value = row.get(key) if isinstance(row, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def _instance(row: Any) -> Instance:
+    try:
+        joined, life_cycle = row.get("create_time"), _text(row["life_cycle_state"])
+        configuration_id = _text(row.get("scaling_configuration_id") or "")
         # MANNUAL_ADD is the service's spelling.
-        added_by_hand=row.get("scaling_configuration_name") == "MANNUAL_ADD" or (in_service and not configuration_id),
-    )
+        named_manual = row.get("scaling_configuration_name") == "MANNUAL_ADD"
+        return Instance(
+            id=_text(row.get("instance_id") or "") or None,
+            name=_text(row.get("instance_name") or ""),
+            life_cycle=life_cycle,
+            joined_at=_timestamp(joined) if joined else None,
+            protected=_is_true(row.get("protect_from_scaling_down")),
+            configuration_id=configuration_id,
+            added_by_hand=named_manual or (life_cycle == "INSERVICE" and not configuration_id),
+        )
+    except _MISREADINGS as error:
+        why = f"its row in the group's list cannot be understood: {error!r}"
+        return Instance(_text_in(row, "instance_id") or None, _text_in(row, "instance_name"), "UNKNOWN", unreadable=why)
 
 
 def _server(row: dict[str, Any]) -> Server | None:
-    if row["status"] in ("DELETED", "SOFT_DELETED"):
+    if _text(row["status"]) in ("DELETED", "SOFT_DELETED"):
         return None
     addresses = (address for network in (row.get("addresses") or {}).values() for address in network)
     return Server(
         id=row["id"],
-        name=row.get("name") or "",
-        hostname=row.get("OS-EXT-SRV-ATTR:hostname") or "",
-        addresses=frozenset(address["addr"] for address in addresses),
-        prepaid=(row.get("metadata") or {}).get("charging_mode") == "1",
+        name=_text(row.get("name") or ""),
+        hostname=_text(row.get("OS-EXT-SRV-ATTR:hostname") or ""),
+        addresses=frozenset(_text(address["addr"]) for address in addresses),
+        prepaid=str((row.get("metadata") or {}).get("charging_mode")) == "1",
     )

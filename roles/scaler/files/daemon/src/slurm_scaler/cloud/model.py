@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 PROTECT_BATCH = 10
 
+_SHORTAGE = re.compile(
+    r"AS\.(2038|2043|2044|7019|711[1-5])|sold.?out|insufficient|quota|not enough"
+    r"|not ava\w+ volume|AZ\b.* not available|售罄|配额|不足",
+    re.IGNORECASE,
+)
+
 
 def is_shortage(text: str) -> bool:
-    """A sold-out flavour, a full subnet or a quota. The group's detail may have only words."""
-    return bool(re.search(r"AS\.(2038|7019|711[1-5])|sold.?out|insufficient|quota|售罄|配额|不足", text, re.IGNORECASE))
+    """A sold-out flavour or type of disk, a closed zone, a full subnet or a quota. The text may lack the code."""
+    return _SHORTAGE.search(text) is not None
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,7 @@ class Instance:
     protected: bool = False
     configuration_id: str = ""
     added_by_hand: bool = False
+    unreadable: str = ""  # why its row was not understood. Then only its ID and name are known, if those
 
     @property
     def key(self) -> str:
@@ -81,8 +88,12 @@ class Cloud(Protocol):
     def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
         """The size of the whole group, and the rows from `start` on."""
 
-    def servers(self, ids: Sequence[str]) -> dict[str, Server | None]:
-        """None for a server that is known to be gone. One that nothing is known of is left out."""
+    def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
+        """None for a server that is known to be gone. One that nothing is known of is left out.
+
+        Keys that may not show a single server get no proof. For those in `presumed_gone`, that ECS does not list
+        them is then enough.
+        """
 
     def flavor(self, configuration_id: str) -> Flavor | None:
         """The smallest that the configuration may launch."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..clock import Clock
 from .connection import CloudError
@@ -36,12 +36,13 @@ class FleetReader:
         failure = self._launch_failure(unfilled_since) if unfilled_since or group.status == "ERROR" else None
         return Fleet(group, instances, self._flavor(group.configuration_id), failure, policies), servers
 
-    def servers(self, ids: Iterable[str]) -> dict[str, Server | None]:
+    def servers(self, ids: Iterable[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
+        """`presumed_gone` is for past members that we removed, or whose nodes have long been silent."""
         wanted = sorted(set(ids))
         found: dict[str, Server | None] = {}
         for start in range(0, len(wanted), _SERVERS_PER_CALL):
             self.calls["servers"] += 1
-            found.update(self._cloud.servers(wanted[start : start + _SERVERS_PER_CALL]))
+            found.update(self._cloud.servers(wanted[start : start + _SERVERS_PER_CALL], presumed_gone))
         return found
 
     def _enabled_policies(self) -> tuple[str, ...] | None:

@@ -6,7 +6,7 @@ import random
 import string
 import uuid
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -84,6 +84,8 @@ class SimulatedGroup:
         self.shortfall: int | None = None  # as last reported
         self.stock: int | None = None  # how many more servers the cloud can sell
         self.reuses_names = False
+        self.hidden_servers: set[str] = set()  # ECS leaves them out of its list, and answers 403 for each
+        self.may_show_server = True  # else the keys get a 403 for any single server, so no proof that one is gone
         self.deleted = False  # ECS and Cloud Eye still answer
         self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
         self._freed_names: list[str] = []
@@ -109,8 +111,14 @@ class SimulatedGroup:
         page = rows[start : start + limit]
         return len(rows), [replace(row, id=None) if row.life_cycle in hidden else row for row in page]
 
-    def servers(self, ids: Sequence[str]) -> dict[str, Server | None]:
-        return {server_id: self.all_servers.get(server_id) for server_id in ids}
+    def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
+        found: dict[str, Server | None] = {}
+        for key in ids:
+            if key not in self.hidden_servers and (key in self.all_servers or self.may_show_server):
+                found[key] = self.all_servers.get(key)
+            elif key in presumed_gone:
+                found[key] = None
+        return found
 
     def flavor(self, configuration_id: str) -> Flavor:
         if configuration_id not in self._flavors:
