@@ -1,4 +1,4 @@
-"""The real loop through 10,000 seeded histories of faults."""
+"""The real loop through 30,000 seeded histories of faults."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def play(seed: int) -> str | None:
     return None
 
 
-def main(count: int = 10_000) -> None:
+def main(count: int = 30_000) -> None:
     with ProcessPoolExecutor() as pool:
         broken = list(filter(None, pool.map(play, range(count), chunksize=50)))
     say("\n".join([*broken, f"{len(broken)} of {count} histories broke a promise"]))

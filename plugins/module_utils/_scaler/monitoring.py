@@ -24,6 +24,8 @@ def dashboard() -> dict[str, Any]:
     wanted = {"wanted": f"sum({of('scaler_workload')})", "{{bound}}": f"sum by (bound) ({of('scaler_group_size')})"}
     trouble = {
         "{{brake}}": f"sum by (brake) ({of('scaler_brake')})",
+        "pools that cannot grow": f"sum({of('scaler_growth_stopped')})",
+        "billed without a job": f"sum({of('scaler_unused_servers')})",
         "jobs shelved": f"sum({of('scaler_jobs_shelved')})",
         "failed rounds in 5 minutes": f"sum(increase({of('scaler_failed_rounds_total')}[5m]))",
     }
@@ -45,6 +47,7 @@ def dashboard() -> dict[str, Any]:
 
 def alert_group() -> dict[str, Any]:
     on = "The scaler on {{ $labels.instance }}"
+    cause = "{{ $labels.cause }}"
     rules = [
         alert(
             "SlurmScalerDown",
@@ -58,10 +61,22 @@ def alert_group() -> dict[str, Any]:
             "SlurmScalerProtected",
             'scaler_brake{brake="protected"} == 1',
             "1m",
-            f"{on} buys nothing, because new nodes do not boot. Mend that, then run `scaler resume`.",
+            f"{on} buys nothing, because new nodes fail. Fix that, then run `scaler resume`.",
         ),
         alert(
             "SlurmScalerShortage", 'scaler_brake{brake="shortage"} == 1', "15m", f"{on} gets no servers from the cloud."
+        ),
+        alert(
+            "SlurmScalerBilledWithoutJob",
+            "scaler_unused_servers > 0",
+            "5m",
+            f"{on} has {{{{ $value }}}} servers that are billed without a job ({cause}); see `scaler status`.",
+        ),
+        alert(
+            "SlurmScalerGrowthStopped",
+            "scaler_growth_stopped == 1",
+            "15m",
+            f"{on} buys no node though jobs wait ({cause}); see `scaler status`.",
         ),
         alert(
             "SlurmScalerPaused",

@@ -199,8 +199,8 @@ def test_a_job_that_never_starts_counts_ever_more_rarely(monkeypatch):
     calls = spy(monkeypatch, world, world.cloud, "set_desired")
     world.slurm.refuses = lambda job: job.id == "1"
     world.slurm.submit(ONE_NODE, 10)
-    world.run(6000)
-    times = raises(calls)
+    world.run(7000)
+    _first, *times = raises(calls)  # the second is for one more node
     gaps = [later - earlier for earlier, later in zip(times, times[1:])]
     assert 600 < gaps[0] < 1200 < gaps[1] < 2400 < gaps[2]
     other = world.slurm.submit(ONE_NODE, 10)
@@ -215,7 +215,8 @@ def test_a_pause_holds_until_resume(paused, servers):
     world.slurm.submit(nodes(3), 10)
     world.run(3000)
     assert len(world.cloud.all_servers) == servers
-    assert world.daemon.reporter.status.picture.warnings == [f"{paused} is paused until `scaler resume`: incident 7"]
+    assert world.daemon.reporter.status.picture.warnings[0] == f"{paused} is paused until `scaler resume`: incident 7"
+    assert [server.cause for server in world.daemon.reporter.status.picture.unused] == ["paused"] * servers
     world.store.given = Orders(resumed_at=world.clock.now())
     world.run(600)
     assert (world.slurm.jobs, world.cloud.all_servers) == ({}, {})
@@ -230,7 +231,8 @@ def test_an_observer_changes_nothing_and_says_each_thing_once(caplog):
     before = (world.slurm.nodes(), dict(world.cloud.instances), world.cloud.state)
     world.run(1000)
     assert (world.slurm.nodes(), world.cloud.instances, world.cloud.state, list(world.cloud.workloads)) == (*before, [])
-    assert caplog.messages.count("would raise the group from 1 to 3: 2 more nodes needed for 1 waiting job") == 1
+    proposal = "would raise the group from 1 to 3: 2 more nodes needed for 1 waiting job: 1 (Resources)"
+    assert caplog.messages.count(proposal) == 1
 
 
 def test_a_jar_that_someone_starts_later_makes_the_daemon_stand_by():

@@ -72,7 +72,7 @@ def test_demand_takes_the_shape_and_the_maximum_from_placeholders(scaler, world)
     world.slurm.submit(Request(memory_per_node=20000), 10)
     world.slurm.submit(Request(tasks=9, min_nodes=9), 10)
     first, second = scaler("demand", "--json")[1]["jobs"]
-    assert "16384 MiB" in first["reason"]
+    assert "15565 MiB" in first["reason"]
     assert "can give 8" in second["reason"]
 
 
@@ -221,6 +221,8 @@ def test_state_of_format_2_opens_whole(tmp_path):
     stored = Path(__file__).with_name("recorded").joinpath("state-2.json").read_text()
     (tmp_path / "state.json").write_text(stored)
     opened = FileStore(tmp_path, "another").load().model_dump(mode="json", exclude_unset=True)
+    for added_since in ("sockets", "tmp_disk"):
+        del opened["groups"]["g1"]["shape"][added_since]
     assert opened == json.loads(stored)
 
 

@@ -15,11 +15,6 @@ def test_every_promise_holds(first):
         History(seed).play()
 
 
-@pytest.mark.parametrize("seed", [6405, 7885, 8590])
-def test_a_dead_node_is_not_taken_for_the_next_server_at_its_address_when_the_clock_is_ahead(seed):
-    History(seed).play()
-
-
 def lower_without_pausing(situation, need, careful=growing.resize):
     group, staying = situation.group, len(situation.staying)
     if group.desired > staying - 1 >= group.minimum and not situation.cluster.waiting and not group.scaling:
@@ -29,7 +24,7 @@ def lower_without_pausing(situation, need, careful=growing.resize):
 
 CARELESS = {
     "no re-check after the drain": [(Executor, "_still_empty", lambda _self, targets: list(targets))],
-    "an operator's drain is ignored": [(members, "drained_by_operator", lambda _node: False)],
+    "an operator's drain is ignored": [(members, "drained_by_operator", lambda _node, _rules: False)],
     "every server is taken for gone": [(Snapshot, "is_gone", lambda _self, _server: True)],
     "shrinking by number, unprotected": [
         (growing, "resize", lower_without_pausing),

@@ -248,7 +248,8 @@ def test_status_metrics_demand_and_verify_tell_the_pools_apart():
 
     world.slurm.submit(A_GPU, 5000)
     blank = dict.fromkeys(POOLS, GroupMemory())
-    demand = slurm_only.demand(world.slurm.read(), world.daemon.rules, {"burst": ()}, blank, {}, world.clock.now())
+    cluster, now = world.slurm.read(), world.clock.now()
+    demand = estimate(cluster, slurm_only.supplies(cluster, world.daemon.rules, {"burst": ()}, blank, now), 0, now)
     assert demand.verdicts[0].reason == "it needs 1 more node of pool gpu"
 
 

@@ -13,12 +13,14 @@ from .cloud.reader import FleetReader
 from .config import Settings
 from .errors import SlurmError
 from .observer import partition_features
-from .planning import concerns, lease, placeholders
+from .planning import concerns, lease, ownership, placeholders
 from .planning.members import Standing
 from .planning.rules import Pool, Rules
 from .planning.snapshot import Snapshot
+from .slurm import support
 from .slurm.model import Cluster, Config, Slurm
-from .status import Status
+from .state import Memory
+from .status import Picture, Status
 
 _OLDEST_SLURM = (22, 5)
 _FIRST_WITH_DYNAMIC_FANOUT = (23, 11)
@@ -37,7 +39,7 @@ class Finding:
 
 
 def preflight(
-    settings: Settings, slurm: Slurm, clouds: Mapping[str, Cloud], clock: Clock, host: str
+    settings: Settings, slurm: Slurm, clouds: Mapping[str, Cloud], clock: Clock, host: str, memory: Memory | None = None
 ) -> Iterator[Finding]:
     """Whether a scaler could work here."""
     if jar := exclusion.running_jar():
@@ -62,6 +64,10 @@ def preflight(
             return
         cluster = slurm.read()
         yield Finding("slurm", True, f"Slurm {_version(config)} answers")
+        if warning := support.version_warning(config):
+            yield Finding("slurm", True, warning, advisory=True)
+        if obstacle := support.topology_obstacle(config):
+            yield Finding("topology", False, obstacle)
         features = partition_features(slurm, cluster, rules.partitions)
     except SlurmError as error:
         yield Finding("slurm", False, str(error))
@@ -69,8 +75,8 @@ def preflight(
     snapshot = Snapshot(clock.now(), host, cluster, fleets, features, servers)
     yield _slurm_conf(rules, snapshot)
     yield from _stable_nodes(rules, cluster)
-    if jar:
-        yield from _image(rules, snapshot)
+    # The jar has served these groups from this host, so they are this cluster's.
+    yield from _image(rules, snapshot) if jar else _ownership(rules, snapshot, memory or Memory())
     if rival := lease.other_scaler(snapshot.slots, host, snapshot.now):
         yield Finding("sole scaler", False, f"{rival} serves this cluster; remove it there first")
 
@@ -89,7 +95,7 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
     picture = status.picture
     if not status.running:
         yield Finding("daemon", False, "it is not running; see `journalctl -u slurm-scaler`")
-    elif picture is None or now - picture.at > _STALE_SECONDS or status.errors:
+    elif picture is None or not picture.is_fresh(now) or status.errors:
         yield Finding("daemon", False, "; ".join(status.errors) or "it has finished no round in two minutes")
     else:
         yield Finding("daemon", True, f"process {status.pid} finished a round {now - picture.at:.0f} s ago")
@@ -98,8 +104,11 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
 
     on = [name for name, is_on in picture.brakes.items() if is_on]
     yield Finding("brakes", not on, "; ".join(picture.warnings[:2]) if on else "none is on")
+    yield from _cost_and_growth(picture)
     slots = [node for node in slurm.nodes().values() if placeholders.is_placeholder(node) and "FUTURE" in node.state]
     for pool in Rules.from_settings(settings).pools:
+        if pool.name in picture.unread_pools:
+            continue  # the daemon's error has said so
         if not (seen := picture.pools.get(pool.name)):
             yield Finding("group", False, pool.about("the daemon does not serve it; restart it to read the config"))
             continue
@@ -122,6 +131,29 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
     fresh = age <= settings.task.metric_report_period + _STALE_SECONDS
     detail = f"Cloud Eye took it {age:.0f} s ago" if fresh else "Cloud Eye has not taken it lately; see scaler.log"
     yield Finding("metric", fresh, detail)
+
+
+def _cost_and_growth(picture: Picture) -> Iterator[Finding]:
+    unused = "; ".join(f"{server.name} is billed without a job: {server.detail}" for server in picture.unused)
+    yield Finding("cost", not unused, unused or "no server is billed without a job")
+    if picture.growth_stopped:
+        yield Finding("growth", False, f"jobs wait, and no node is bought: {picture.growth_limit}")
+    else:
+        yield Finding("growth", True, "nothing keeps waiting jobs from new nodes")
+
+
+def _ownership(rules: Rules, snapshot: Snapshot, memory: Memory) -> Iterator[Finding]:
+    for pool in rules.pools:
+        fleet = snapshot.fleets.get(pool.name)
+        if fleet and (names := ownership.unknown_members(snapshot, fleet, memory.of(fleet.group.id))):
+            key = f"pools.{pool.name}.group" if pool.name else "as.group"
+            yield Finding(
+                "ownership",
+                False,
+                f"this Slurm knows none of the servers in group {fleet.group.id} ({len(names)}, such as {names[0]}), "
+                f"so the group may be another cluster's. Check {key}. If it is right, wait until a server has joined "
+                "Slurm, or remove the servers in the console",
+            )
 
 
 def _group(pool: Pool, fleet: Fleet, policies: list[str], grows_by_metric: bool) -> Iterator[Finding]:

@@ -21,15 +21,16 @@ from .clock import SystemClock
 from .cloud.connection import CloudError
 from .cloud.model import Cloud
 from .daemon import Daemon
+from .demand.estimate import estimate
 from .errors import ConfigError, ScalerError
 from .observer import partition_features
-from .planning import planner, slurm_only
+from .planning import planner, slurm_only, stalls
 from .planning.rules import Rules
 from .release import release
 from .replay import options as replay_options
 from .slurm.commands import SlurmCommands
 from .state import FileStore, Memory, Orders, VolatileStore
-from .status import Status
+from .status import Picture, Status
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,12 @@ class Site:
     def status(self) -> Status:
         return Status.read(self.state_dir).model_copy(update={"running": exclusion.is_running(self.state_dir)})
 
+    def fresh_picture(self) -> Picture | None:
+        status = self.status()
+        return (
+            status.picture if status.running and status.picture and status.picture.is_fresh(self.clock.now()) else None
+        )
+
 
 def check_config(site: Site) -> Answer:
     """Validate the file. Talks to nothing."""
@@ -84,13 +91,18 @@ def check_config(site: Site) -> Answer:
 def demand(site: Site) -> Answer:
     """Show how many more nodes the queue could use, and why each waiting job counts or not. Reads Slurm only."""
     rules, cluster = Rules.from_settings(site.settings), site.slurm.read()
-    features = partition_features(site.slurm, cluster, rules.partitions)
-    memory, limit = Memory(), None
+    now, memory, picture = site.clock.now(), Memory(), None
     with suppress(PermissionError, ScalerError):  # what a daemon knows is added if there is one, and we may read it
-        memory, picture = site.store.load(), site.status().picture
-        limit = picture.growth_limit if picture else None
-    memories = {name: memory.of(pool.group) for name, pool in site.settings.all_pools.items()}
-    result = slurm_only.demand(cluster, rules, features, memories, memory.stalls, site.clock.now())
+        memory, picture = site.store.load(), site.fresh_picture()
+    steady = memory.steady_time(site.clock)
+    if picture and picture.supplies:
+        supplies, spares, limit = picture.supplies, picture.spares_needed, picture.growth_limit
+    else:
+        features = partition_features(site.slurm, cluster, rules.partitions)
+        memories = {name: memory.of(pool.group) for name, pool in site.settings.all_pools.items()}
+        supplies, spares, limit = slurm_only.supplies(cluster, rules, features, memories, steady), 0, None
+    shelved, one_more = stalls.shelved(memory.stalls, steady), stalls.one_more(memory.stalls)
+    result = estimate(cluster, supplies, rules.job_wait_time, now, shelved, one_more)
 
     verdicts = list(result.verdicts)
     if job := site.arguments.job:
@@ -98,12 +110,12 @@ def demand(site: Site) -> Answer:
         if not verdicts:
             raise ScalerError(f"job {job} is not waiting; see `scontrol show job {job}`")
     data = {
-        "nodes_needed": result.nodes_needed,
+        "nodes_needed": result.nodes_needed + spares,
         "pools": {name: share.nodes for name, share in result.shares.items() if name},
         "growth_limit": limit,
         "jobs": [verdict._asdict() for verdict in verdicts],
     }
-    return Answer(data, display.demand(result.nodes_needed, verdicts, limit))
+    return Answer(data, display.demand(result.nodes_needed + spares, spares, verdicts, limit))
 
 
 def plan(site: Site) -> Answer:
@@ -111,11 +123,11 @@ def plan(site: Site) -> Answer:
     daemon = site.daemon()
     result = planner.plan(daemon.observer.look(daemon.memory), daemon.rules, daemon.memory)
     data = {
-        "nodes_needed": result.demand.nodes_needed,
+        "nodes_needed": sum(pool.need.nodes for pool in result.pools),
         "workload": sum(pool.report.value for pool in result.pools),
         "growth_limit": result.growth_limit,
         "actions": [{"action": str(action), "reason": action.reason} for action in result.actions],
-        "warnings": result.warnings,
+        "warnings": [*result.unreadable, *result.warnings],
     }
     return Answer(data, display.plan(result))
 
@@ -159,8 +171,29 @@ def pause(site: Site) -> Answer:
 
 def resume(site: Site) -> Answer:
     """End a pause, protected mode and any back-off."""
-    site.store.give(Orders(resumed_at=site.clock.now()))
+    site.store.give(Orders(resumed_at=site.clock.now(), remove=site.store.orders().remove))
     return Answer({"paused": ""}, ["scaling goes on, with every brake lifted"])
+
+
+def remove(site: Site) -> Answer:
+    """Drain a node, and delete it with its server once its jobs have ended. Another is bought if one is needed."""
+    name, picture = site.arguments.node, site.fresh_picture()
+    if not picture or site.arguments.observe:
+        raise ScalerError("only a daemon that is at work removes nodes; see `scaler status`")
+    member = next((each for each in picture.members if name in (each.node, each.instance_name, each.instance_id)), None)
+    if not member or not member.instance_id:
+        raise ScalerError(f"{name} is no server of the scaler's groups; `scaler status` lists them")
+    if not member.removable:
+        raise ScalerError(f"{name} cannot be removed, because {member.detail}")
+    orders, listed = site.store.orders(), {each.instance_id for each in picture.members}
+    earlier = {key for key in orders.remove if key in listed or picture.unread_pools}
+    site.store.give(orders.model_copy(update={"remove": sorted({*earlier, member.instance_id})}))
+    lines = [f"{name} takes no more jobs, and will be deleted with its server"]
+    if member.jobs:
+        lines.append(f"That waits until these jobs have ended: {', '.join(member.jobs)}")
+    if orders.paused:
+        lines.append(f"That waits for `scaler resume`, since {orders.paused} is paused")
+    return Answer({"instance_id": member.instance_id, "jobs": member.jobs}, lines)
 
 
 def run(site: Site) -> Answer:
@@ -171,7 +204,7 @@ def run(site: Site) -> Answer:
     with exclusion.sole_scaler(site.state_dir):
         if not site.arguments.observe and (pid := exclusion.running_jar()):
             raise ScalerError(f"the Java scaler runs as process {pid}; stop it first")
-        logs.to_file(Path(settings.daemon.log_dir or site.config_path.parent))
+        logs.to_file(Path(settings.daemon.log_dir or site.config_path.parent), settings.daemon.log_days)
         daemon = site.daemon()
         daemon.reporter.status.pid = os.getpid()
         daemon.reporter.publish = lambda current: current.write(site.state_dir)
@@ -203,7 +236,7 @@ def replay(arguments: argparse.Namespace) -> None:
 
 
 def _preflight(site: Site) -> list[checks.Finding]:
-    findings = checks.preflight(site.settings, site.slurm, site.clouds, site.clock, site.host)
+    findings = checks.preflight(site.settings, site.slurm, site.clouds, site.clock, site.host, site.store.load())
     return checks.for_an_observer(findings) if site.arguments.observe else list(findings)
 
 
@@ -221,6 +254,7 @@ COMMANDS: dict[str, Callable[[Site], Answer]] = {
     "verify": verify,
     "pause": pause,
     "resume": resume,
+    "remove": remove,
     "release": hand_back,
     "run": run,
 }
@@ -239,6 +273,8 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument("--json", action="store_true", help="answer in JSON")
         if function is demand:
             command.add_argument("job", nargs="?", metavar="JOB", help="say only why this job gets a node or not")
+        if function is remove:
+            command.add_argument("node", metavar="NODE", help="its name in Slurm, or its server's name or ID")
         if function is pause:
             command.add_argument("--scale-in", action="store_true", help="go on growing, and remove nothing")
             command.add_argument("--reason", default="", help="shown by status and in the log")

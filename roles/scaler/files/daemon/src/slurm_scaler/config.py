@@ -189,6 +189,7 @@ class Slurm(Section):
     down_timeout_minutes: Positive = 10
     start_timeout_minutes: Positive = 3
     boot_failure_limit: int = Field(default=5, ge=0)
+    health_check_reasons: Annotated[str, BeforeValidator(_comma_list)] = "NHC:"
     cpu: Optional[Cpus] = None
     memory: Optional[Positive] = None
     features: Features = ""
@@ -235,6 +236,7 @@ class Daemon(Section):
     ] = "127.0.0.1:9817"
     state_dir: AbsolutePath = "/var/lib/slurm-scaler"
     log_dir: Optional[AbsolutePath] = None
+    log_days: int = Field(default=90, ge=0)
 
 
 class Settings(Section):

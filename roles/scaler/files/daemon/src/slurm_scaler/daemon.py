@@ -25,7 +25,6 @@ from .state import Memory, Store
 _LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_REST_SECONDS = 30
 _FOLLOW_UP_SECONDS = 1
-_CLOCK_JUMP_SECONDS = 5
 
 
 class Daemon:
@@ -53,6 +52,7 @@ class Daemon:
         self._acted_at: dict[tuple[Duty, Kind], float] = {}
         self._locked_out: set[Kind] = set()
         self._failed_looks = 0
+        self._save_error = ""
 
     def step(self) -> None:
         """One round, and the wait for the next."""
@@ -82,23 +82,24 @@ class Daemon:
         self._pacer.wait(period, plan.expects_nodes or grew, lambda: self._store.orders() != snapshot.orders)
 
     def round(self, snapshot: Snapshot) -> tuple[Plan, list[Action]]:
-        self._notice_clock_jump()
         plan = planner.plan(snapshot, self.rules, self.memory)
         self.reporter.confirm_gone(filter(snapshot.is_gone, self.memory.being_removed - plan.memory.being_removed))
         self._remember(plan.memory)
         done: list[Action] = []
-        errors: list[str] = []
+        errors = list(plan.unreadable)
         if self.reporter.status.observing:
             self.reporter.would(plan.actions)
         else:
             self._act(snapshot, plan.actions, done, errors)
-        self.reporter.finish_round(snapshot, plan, errors)
+        self.reporter.finish_round(snapshot, plan, [*errors, *filter(None, [self._save_error])])
         return plan, done
 
     def _act(self, snapshot: Snapshot, planned: Iterable[Action], done: list[Action], errors: list[str]) -> None:
         batch = self._settings.as_.delete_instance_limit
         executor = Executor(self._slurm, self._clouds, self._clock, snapshot, self.memory, self._remember, batch)
-        self._locked_out = {(what, pool) for what, pool in self._locked_out if snapshot.fleets[pool].group.scaling}
+        scaling = {pool for pool, fleet in snapshot.fleets.items() if fleet.group.scaling}
+        self._locked_out = {(what, pool) for what, pool in self._locked_out if pool in scaling}
+        started = self._clock.monotonic()
         for action in self._due(planned):
             if self._store.orders() != snapshot.orders:
                 return  # an operator's pause takes effect between any two actions
@@ -107,6 +108,7 @@ class Daemon:
             try:
                 if result := executor.carry_out(action):
                     done.append(result)
+                    self._acted_at.update({(duty, action.kind): started for duty in action.duties})
                     self.reporter.did(result)
             except (SlurmError, CloudError) as error:
                 # One bad node must not hold up the rest. The next snapshot shows whether this landed.
@@ -126,27 +128,14 @@ class Daemon:
             return now - self._acted_at.get((duty, kind), -math.inf) >= period
 
         unlocked = (action for action in planned if action.kind not in self._locked_out)
-        due = [action for action in unlocked if all(has_rested(duty, action.kind) for duty in action.duties)]
-        self._acted_at.update({(duty, action.kind): now for action in due for duty in action.duties})
-        return due
+        return [action for action in unlocked if all(has_rested(duty, action.kind) for duty in action.duties)]
 
-    def _notice_clock_jump(self) -> None:
-        """After a jump or a reboot, how long anything has been in trouble is not known."""
-        offset = self._clock.now() - self._clock.monotonic()
-        known = self.memory.clock_offset
-        if known is None or abs(offset - known) > _CLOCK_JUMP_SECONDS:
-            self.memory.clock_offset = offset
-            for group in self.memory.groups.values() if known is not None else ():
-                group.troubled_since, group.brakes.unfilled_since = {}, None
-
-    def _remember(self, memory: Memory) -> bool:
-        self.memory = memory
+    def _remember(self, memory: Memory) -> None:
+        self.memory, self._save_error = memory, ""
         try:
             self._store.save(memory)
         except OSError as error:  # a full disk must not keep idle servers running
-            self.reporter.warn([f"cannot save the state: {error}"])
-            return False
-        return True
+            self._save_error = f"cannot save the state, so a restart would lose its brakes: {error}"
 
 
 def _resizes(action: Action, pool: str) -> bool:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 
 from .checks import Finding
 from .demand.estimate import Verdict
 from .planning.planner import Plan
-from .status import Status
+from .status import MemberStatus, Status
+
+_JOBS_SHOWN = 3
 
 
-def demand(nodes_needed: int, verdicts: Sequence[Verdict], growth_limit: str | None) -> Iterator[str]:
-    yield f"Nodes needed: {nodes_needed}"
+def demand(nodes_needed: int, spares: int, verdicts: Sequence[Verdict], growth_limit: str | None) -> Iterator[str]:
+    yield f"Nodes needed: {nodes_needed}" + (f", of which {spares} as spares" if spares else "")
     if growth_limit:
         yield f"Growth is limited by: {growth_limit}"
     rows = [(verdict.job, "yes" if verdict.counts else "no", verdict.reason) for verdict in verdicts]
@@ -21,7 +24,7 @@ def demand(nodes_needed: int, verdicts: Sequence[Verdict], growth_limit: str | N
 
 def plan(result: Plan) -> Iterator[str]:
     yield from (f"Would {action}: {action.reason}" for action in result.actions)
-    yield from (f"Warning: {warning}" for warning in result.warnings)
+    yield from (f"Warning: {warning}" for warning in (*result.unreadable, *result.warnings))
 
 
 def status(result: Status) -> Iterator[str]:
@@ -38,13 +41,10 @@ def status(result: Status) -> Iterator[str]:
             yield f"Workload {pool.workload}; {pool.nodes_needed} more nodes needed, of {pool.node_shape}"
         yield f"Growth is limited by: {picture.growth_limit or 'nothing'}"
         yield from (f"Warning: {warning}" for warning in picture.warnings)
-        rows = [
-            (name, member.node or "-", member.instance_id or "-", member.standing, member.detail)
-            for name, pool in picture.pools.items()
-            for member in pool.members
-        ]
+        rows = [(name, *_member_row(member)) for name, pool in picture.pools.items() for member in pool.members]
         first = 0 if any(picture.pools) else 1
-        yield from table(("POOL", "NODE", "INSTANCE", "STANDING", "DETAIL")[first:], [row[first:] for row in rows])
+        header = ("POOL", "NODE", "INSTANCE", "STANDING", "AGE", "IDLE", "JOBS", "DETAIL")
+        yield from table(header[first:], [row[first:] for row in rows])
     rows_of_decisions = [(_clock_time(item.at), f"{item.action}: {item.reason}") for item in result.decisions[-10:]]
     yield from table(("TIME", "LAST DECISIONS"), rows_of_decisions)
 
@@ -61,6 +61,17 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]
         yield ""
         for row in (header, *rows):
             yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()
+
+
+def _member_row(member: MemberStatus) -> tuple[str, ...]:
+    more = len(member.jobs) - _JOBS_SHOWN
+    jobs = ",".join(member.jobs[:_JOBS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    times = map(_duration, (member.age_seconds, member.idle_seconds))
+    return (member.node or "-", member.instance_id or "-", member.standing, *times, jobs or "-", member.detail)
+
+
+def _duration(seconds: float | None) -> str:
+    return "-" if seconds is None else str(timedelta(seconds=round(seconds)))
 
 
 def _clock_time(at: float) -> str:

@@ -24,7 +24,7 @@ _SMALL_BATCH = 10  # some regions take no more, whatever the manual says
 
 
 class Executor:
-    """Serves one round. `remember` puts `memory` on disk, and says whether it could."""
+    """Serves one round. `remember` puts `memory` on disk."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Executor:
         clock: Clock,
         snapshot: Snapshot,
         memory: Memory,
-        remember: Callable[[Memory], bool],
+        remember: Callable[[Memory], None],
         removal_batch: int,
     ) -> None:
         self._slurm = slurm
@@ -74,6 +74,11 @@ class Executor:
         self._slurm.update_nodes([action.node], extra=marks.label(action.instance_id))
         return action
 
+    @carry_out.register(actions.SetWeight)
+    def _set_weight(self, action: actions.SetWeight) -> Action:
+        self._slurm.update_nodes(action.names, weight=str(action.weight))
+        return action
+
     @carry_out.register(actions.Protect)
     def _protect(self, action: actions.Protect) -> Action:
         self._memory_of(action.pool).protected.update(action.instance_ids)
@@ -83,20 +88,21 @@ class Executor:
 
     @carry_out.register(actions.SetDesired)
     def _set_desired(self, action: actions.SetDesired) -> Action:
+        self._memory_of(action.pool).ordered += max(action.number - action.before, 0)
+        self._remember(self._memory)
         try:
             self._clouds[action.pool].set_desired(action.number)
         except CloudError as error:
             if error.refused and is_shortage(f"{error.code} {error}"):
-                brakes.note_shortage(self._memory_of(action.pool).brakes, str(error), self._clock.now())
+                brakes.note_shortage(self._memory_of(action.pool).brakes, str(error), self._now())
                 self._remember(self._memory)
             raise
         return action
 
     @carry_out.register(actions.SetEnabled)
-    def _set_enabled(self, action: actions.SetEnabled) -> Action | None:
-        # A pause that we could not note down would pass for an operator's after a restart, and stay for good.
-        if not action.enabled and not self._note_pause(action.pool, self._clock.now()):
-            return None
+    def _set_enabled(self, action: actions.SetEnabled) -> Action:
+        if not action.enabled:  # noted first, or after a restart it would pass for an operator's
+            self._note_pause(action.pool, self._now())
         try:
             self._clouds[action.pool].set_enabled(action.enabled)
         except CloudError as error:
@@ -107,12 +113,14 @@ class Executor:
             self._note_pause(action.pool, None)
         return action
 
-    def _note_pause(self, pool: str, at: float | None) -> bool:
+    def _note_pause(self, pool: str, at: float | None) -> None:
         self._memory_of(pool).brakes.group_paused_at = at
-        return self._remember(self._memory)
+        self._remember(self._memory)
 
     @carry_out.register(actions.Fence)
-    def _fence(self, action: actions.Fence) -> Action:
+    def _fence(self, action: actions.Fence) -> Action | None:
+        if not self._is_as_planned(action.node):
+            return None
         self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(Hold.REMOVING, action.instance_id))
         return action
 
@@ -152,14 +160,17 @@ class Executor:
     @carry_out.register(actions.Remove)
     def _remove(self, action: actions.Remove) -> Action | None:
         if any(target.looks_dead for target in action.targets):
-            self._memory_of(action.pool).brakes.dead_removed_at = self._clock.now()
+            self._memory_of(action.pool).brakes.dead_removed_at = self._now()
             self._remember(self._memory)
         condemned = [target for target in action.targets[: self._removal_batch] if self._condemn(target)]
         empty = self._still_empty(condemned) if condemned else []
-        removed = self._ask_to_remove(action.pool, empty) if empty else []
-        if not removed:
+        if not empty:
             return None
-        self._memory_of(action.pool).removed_at.update({target.instance_id: self._clock.now() for target in removed})
+        self._memory_of(action.pool).ordered += len(empty)  # the group may launch others in their place
+        self._remember(self._memory)
+        if not (removed := self._ask_to_remove(action.pool, empty)):
+            return None
+        self._memory_of(action.pool).removed_at.update({target.instance_id: self._now() for target in removed})
         self._remember(self._memory)
         return actions.Remove.of(action.pool, *removed)
 
@@ -179,6 +190,8 @@ class Executor:
     def _still_empty(self, targets: Sequence[Target]) -> list[Target]:
         """No job lands once a drain has returned, so this look settles it."""
         cluster = self._slurm.read()
+        if any(record.may_hold_nodes for record in cluster.unreadable) or not cluster.occupied <= cluster.nodes.keys():
+            return []
         node_of = matching.match(self._snapshot.instances, self._snapshot.servers, cluster.nodes)
 
         def is_empty(target: Target) -> bool:
@@ -192,8 +205,10 @@ class Executor:
 
     def _ask_to_remove(self, pool: str, targets: list[Target]) -> list[Target]:
         """A removal locks the group, so the first call that is accepted is also the round's last."""
+        ids = [target.instance_id for target in targets]
         try:
-            self._clouds[pool].remove([target.instance_id for target in targets])
+            self._unprotect(pool, ids)
+            self._clouds[pool].remove(ids)
         except CloudError as error:
             if not error.refused or error.status != 400 or error.group_is_busy:
                 raise
@@ -203,10 +218,19 @@ class Executor:
                 half = len(targets) // 2
                 return self._ask_to_remove(pool, targets[:half]) or self._ask_to_remove(pool, targets[half:])
             log.warning("the cloud will not remove %s, which is set aside for a while: %s", targets[0].name, error)
-            self._memory_of(pool).removal_refused_at[targets[0].instance_id] = self._clock.now()
+            self._memory_of(pool).removal_refused_at[targets[0].instance_id] = self._now()
             self._remember(self._memory)
             return []
         return targets
+
+    def _unprotect(self, pool: str, ids: Sequence[str]) -> None:
+        """Removing a protected instance may only take it out of the group, and leave its server running."""
+        protected = {instance.id for instance in self._snapshot.fleets[pool].instances if instance.protected}
+        protected.update(self._memory_of(pool).protected)  # the list may be older than this round's protection
+        set_protection(self._clouds[pool], [key for key in ids if key in protected], False)
+
+    def _now(self) -> float:
+        return self._memory.steady_time(self._clock)
 
     def _memory_of(self, pool: str) -> GroupMemory:
         return self._memory.groups[self._snapshot.fleets[pool].group.id]

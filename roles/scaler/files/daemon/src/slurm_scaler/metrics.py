@@ -10,7 +10,8 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from .planning.members import Standing
+from .planning.brakes import Cause
+from .planning.members import Kept, Standing
 from .status import Picture, PoolPicture, Status
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,19 @@ def _of_picture(picture: Picture) -> Iterator[Metric]:
     yield by_pool("scaler_instances", "The group's instances.", _standings, "standing")
     yield by_pool("scaler_group_size", "The group's settings.", _sizes, "bound")
     yield by_pool("scaler_brake", "1 while a brake or a pause is on.", lambda pool: pool.brakes, "brake")
+    yield by_pool("scaler_unused_servers", "Servers that are billed without a job for too long.", _unused, "cause")
+    stopped = GaugeMetricFamily("scaler_growth_stopped", "1 while jobs wait for this cause.", labels=["pool", "cause"])
+    causes = {name: pool.growth_stopped for name, pool in picture.pools.items()}
+    causes.update(dict.fromkeys(picture.unread_pools, Cause.UNREADABLE_GROUP.value if picture.jobs_waiting else None))
+    for name, cause in causes.items():
+        for each in Cause:
+            stopped.add_metric([name, each.value], int(cause == each.value))
+    yield stopped
+
+
+def _unused(pool: PoolPicture) -> dict[str, int]:
+    counts = Counter(server.cause for server in pool.unused)
+    return {cause.value: counts[cause.value] for cause in Kept}
 
 
 def _standings(pool: PoolPicture) -> dict[str, int]:

@@ -6,13 +6,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
 from .clock import Clock
-from .cloud.model import Cloud, Server
+from .cloud.connection import CloudError
+from .cloud.model import Cloud, Fleet, Server
 from .cloud.reader import FleetReader
 from .config import Settings
 from .planning import marks
 from .planning.snapshot import Snapshot
 from .slurm.model import Cluster, Slurm
 from .state import Memory, Store
+
+# Without one pool, its booting nodes would be bought again in another. So a passing fault is first waited out.
+_LOOKS_BEFORE_LEAVING_A_POOL_OUT = 3
 
 
 class Observer:
@@ -36,6 +40,7 @@ class Observer:
         self._store = store
         self._host = host
         self._find_rival = find_rival
+        self._failed_reads: Counter[str] = Counter()  # in a row, by pool
 
     @property
     def cloud_calls(self) -> int:
@@ -44,16 +49,14 @@ class Observer:
         return max(calls.values(), default=1)
 
     def look(self, memory: Memory) -> Snapshot:
-        """Raises rather than return part of the truth."""
-        fleets = {}
-        servers: dict[str, Server | None] = {}
-        for name, reader in self._readers.items():  # the slow side first, so that Slurm's side is fresh
-            fleets[name], found = reader.read(memory.of(self._pools[name].group).brakes.unfilled_since)
-            servers.update(found)
+        """Raises if Slurm or every pool cannot be read."""
+        clock_error = self._clock.now() - memory.steady_time(self._clock)
+        fleets, servers, unread = self._read_pools(memory, clock_error)  # the slow side first, so that Slurm's is fresh
 
         started = self._clock.monotonic()
         cluster = self._slurm.read()
         now, self.slurm_seconds = self._clock.now(), self._clock.monotonic() - started
+        clock_error = now - memory.steady_time(self._clock)
         features = partition_features(self._slurm, cluster, {pool.partition or "" for pool in self._pools.values()})
 
         # A server that has left the list counts as gone only when ECS says so.
@@ -62,8 +65,30 @@ class Observer:
         )
         once_ours = memory.being_removed.union(filter(None, marked))
         unlisted = once_ours - {instance.id for fleet in fleets.values() for instance in fleet.instances}
-        servers.update(next(iter(self._readers.values())).servers(unlisted))
-        return Snapshot(now, self._host, cluster, fleets, features, servers, self._store.orders(), self._find_rival())
+        servers.update(self._readers[next(iter(fleets))].servers(unlisted))
+        orders, rival = self._store.orders(), self._find_rival()
+        return Snapshot(now, self._host, cluster, fleets, features, servers, orders, rival, clock_error, unread)
+
+    def _read_pools(
+        self, memory: Memory, clock_error: float
+    ) -> tuple[dict[str, Fleet], dict[str, Server | None], dict[str, CloudError]]:
+        fleets, unread = {}, {}
+        servers: dict[str, Server | None] = {}
+        for name, reader in self._readers.items():
+            unfilled_since = memory.of(self._pools[name].group).brakes.unfilled_since
+            try:
+                fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error)
+            except CloudError as error:
+                self._failed_reads[name] += 1
+                if not error.refused and self._failed_reads[name] < _LOOKS_BEFORE_LEAVING_A_POOL_OUT:
+                    raise
+                unread[name] = error
+            else:
+                servers.update(found)
+                del self._failed_reads[name]
+        if not fleets:
+            raise next(iter(unread.values()))
+        return fleets, servers, unread
 
 
 def partition_features(slurm: Slurm, cluster: Cluster, partitions: Iterable[str]) -> dict[str, tuple[str, ...] | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 
 from .clock import Clock
@@ -10,6 +11,7 @@ from .slurm.model import Glance, Slurm
 
 # However slow Slurm is, it spends no more than about this share of its time on us.
 _SHARE_OF_SLURMS_TIME = 0.2
+_LONGEST_PAUSE_SECONDS = 60
 # The tightest limit known of Huawei's gateway is 200 calls in five minutes for each API. This allows 170.
 _CALLS_IN_A_BURST = 20
 _CALLS_PER_SECOND = 0.5
@@ -26,7 +28,9 @@ class Pacer:
         self._clock = clock
         self._glance_period = glance_period
         self._seen = Glance()
-        self._glance_seconds = 0.0
+        # The last two of each. Slurm counts as slow only if both were, so one slow answer delays nothing further.
+        self._glance_seconds = deque([0.0], maxlen=2)
+        self._read_seconds = deque([0.0], maxlen=2)
         self._calls_left: float = _CALLS_IN_A_BURST
         self._counted_at = self._earliest = clock.monotonic()
         self._grew_at: float | None = None
@@ -36,7 +40,9 @@ class Pacer:
         refilled = self._calls_left + (now - self._counted_at) * _CALLS_PER_SECOND
         self._calls_left, self._counted_at = min(refilled, _CALLS_IN_A_BURST) - cloud_calls, now
         for_cloud = max(cloud_calls - self._calls_left, 0) / _CALLS_PER_SECOND
-        self._earliest = now + max(for_cloud, slurm_seconds * (1 / _SHARE_OF_SLURMS_TIME - 1))
+        self._read_seconds.append(slurm_seconds)
+        for_slurm = min(self._read_seconds) * (1 / _SHARE_OF_SLURMS_TIME - 1)
+        self._earliest = now + max(for_cloud, min(for_slurm, _LONGEST_PAUSE_SECONDS))
         if grew:
             self._grew_at = now
 
@@ -59,8 +65,8 @@ class Pacer:
         now = self._clock.monotonic()
         recently_grew = self._grew_at is not None and now - self._grew_at < _SAME_BURST_SECONDS
         deadline = now + (_LATER_BURST_SECONDS if recently_grew else _FIRST_BURST_SECONDS)
-        while self._clock.monotonic() < deadline:
-            self._clock.sleep(self._pause(_BURST_PAUSE_SECONDS))
+        while self._clock.monotonic() + (pause := self._pause(_BURST_PAUSE_SECONDS)) <= deadline:
+            self._clock.sleep(pause)
             if not self._has_news(for_nodes=False):
                 return
 
@@ -71,9 +77,9 @@ class Pacer:
         except SlurmError:
             return False  # the next round will meet it, and report it
         finally:
-            self._glance_seconds = self._clock.monotonic() - started
+            self._glance_seconds.append(self._clock.monotonic() - started)
         seen, self._seen = self._seen, Glance(glance.jobs, glance.nodes if for_nodes else self._seen.nodes)
         return not glance.jobs <= seen.jobs or self._seen.nodes != seen.nodes
 
     def _pause(self, seconds: float) -> float:
-        return max(seconds, self._glance_seconds / _SHARE_OF_SLURMS_TIME * 2)
+        return max(seconds, min(min(self._glance_seconds) / _SHARE_OF_SLURMS_TIME * 2, _LONGEST_PAUSE_SECONDS))

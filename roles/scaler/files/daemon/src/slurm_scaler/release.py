@@ -10,7 +10,7 @@ from .cloud.model import Cloud, Fleet
 from .errors import ScalerError
 from .executor import set_protection
 from .observer import Observer
-from .planning import lease, marks, members, outsiders
+from .planning import lease, marks, members, outsiders, weights
 from .planning.members import Standing
 from .planning.rules import Rules
 from .planning.snapshot import Snapshot
@@ -19,6 +19,7 @@ from .state import Memory
 
 _PATIENCE_SECONDS = 300
 _POLL_SECONDS = 2
+_NO_SUCH_GROUP = "AS.2007"
 
 
 def release(
@@ -30,6 +31,7 @@ def release(
     if lease.other_scaler(snapshot.slots, snapshot.host, snapshot.now):
         return  # all that is there is the other scaler's
 
+    yield from _reset_weights(slurm, snapshot, rules)
     for node in cluster.nodes.values():
         if not marks.instance_of(node):
             continue
@@ -52,7 +54,16 @@ def release(
         yield f"deleted placeholders {hostlist.fold(slots)}"
 
     for pool in rules.pools:
-        yield from map(pool.about, _release_group(clouds[pool.name], snapshot.fleets[pool.name], memory))
+        if fleet := snapshot.fleets.get(pool.name):
+            yield from map(pool.about, _release_group(clouds[pool.name], fleet, memory))
+
+
+def _reset_weights(slurm: Slurm, snapshot: Snapshot, rules: Rules) -> Iterator[str]:
+    stable_weight = weights.of_stable_nodes(snapshot, rules)
+    ours = {weights.of_pool(pool, rules, stable_weight) for pool in rules.pools}
+    if names := [node.name for node in snapshot.node_of.values() if node.dynamic and node.weight in ours]:
+        slurm.update_nodes(names, weight=str(weights.DEFAULT))
+        yield f"set the weight of {hostlist.fold(names)} back to {weights.DEFAULT}"
 
 
 def _release_group(cloud: Cloud, fleet: Fleet, memory: Memory) -> Iterator[str]:
@@ -73,9 +84,13 @@ def _once_settled(observer: Observer, clock: Clock, rules: Rules, memory: Memory
     deadline = clock.monotonic() + _PATIENCE_SECONDS
     while True:
         snapshot = observer.look(memory)
+        for error in snapshot.unread.values():
+            if error.code != _NO_SUCH_GROUP:
+                raise error
         leaving = any(
             member.standing is Standing.LEAVING
             for pool in rules.pools
+            if pool.name in snapshot.fleets
             for member in members.assess(snapshot, rules, pool, memory.of(snapshot.fleets[pool.name].group.id))
         )
         # A group may drop an instance from its list before ECS has deleted the server.

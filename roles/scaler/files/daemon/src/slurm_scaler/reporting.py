@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable
 
+from . import logs
 from .clock import Clock
 from .planning.actions import ROUTINE, Action, Kind, ReportWorkload
 from .planning.planner import Plan
@@ -24,7 +25,7 @@ class Reporter:
         self.heartbeat: Callable[[], None] = lambda: None
         self._clock = clock
         self._warned_at: dict[str, float] = {}
-        self._last_routine: dict[Kind, str] = {}
+        self._waiting_to: dict[Kind, str] = {}
         self._proposed: set[str] = set()
         self._blind = False
 
@@ -45,9 +46,8 @@ class Reporter:
     def did(self, action: Action) -> None:
         if isinstance(action, ReportWorkload):
             self.status.metric_reported_at = self._clock.now()
-        if isinstance(action, ROUTINE):
-            self._log_if_new(action, f"{action}: {action.reason}")
-        else:
+        if not isinstance(action, ROUTINE):
+            self._waiting_to.pop(action.kind, None)
             kind = type(action).__name__
             self.status.actions_done[kind] = self.status.actions_done.get(kind, 0) + 1
             self._decide(str(action), action.reason)
@@ -60,7 +60,9 @@ class Reporter:
         self._proposed = set(proposals)
 
     def waits_to(self, action: Action) -> None:
-        self._log_if_new(action, f"waiting for the group's activity to end, to {action}")
+        if self._waiting_to.get(action.kind) != str(action):
+            log.info("waiting for the group's activity to end, to %s", action)
+        self._waiting_to[action.kind] = str(action)
 
     def confirm_gone(self, server_ids: Iterable[str]) -> None:
         for server_id in server_ids:
@@ -79,13 +81,8 @@ class Reporter:
         decision = Decision(at=self._clock.now(), action=action, reason=reason)
         self.status.decisions = [*self.status.decisions, decision][-_DECISIONS_KEPT:]
 
-    def _log_if_new(self, action: Action, line: str) -> None:
-        if self._last_routine.get(action.kind) != line:
-            log.info("%s", line)
-        self._last_routine[action.kind] = line
-
     def _end_round(self, errors: list[str]) -> None:
-        self.status.errors = errors
+        self.status.errors = [*errors, *filter(None, [logs.trouble()])]
         self.heartbeat()
         try:
             self.publish(self.status)

@@ -10,11 +10,13 @@ from typing import Literal, Optional, Protocol
 
 from pydantic import BaseModel, ValidationError
 
+from .clock import Clock
 from .errors import ScalerError
 from .slurm.model import Shape
 
 log = logging.getLogger(__name__)
 
+# Fields that have a default can be added within a version: an earlier scaler ignores them, so a revert works.
 FORMAT_VERSION = 2
 
 
@@ -27,31 +29,53 @@ class Brakes(BaseModel):
     short_of: str = ""  # what the cloud last said that it lacks
     short_at: float = 0
     shortages: int = 0  # in a row
+    old_detail: str = ""  # what the group said before the present launch, which tells nothing about that launch
     unfilled_since: Optional[float] = None  # the group has been under its desired number, with no new instance
     group_paused_at: Optional[float] = None  # by us, or by a shortage, so it is ours to enable
     boot_failures: dict[str, BootFailure] = {}
-    worked_at: float = 0  # when the newest instance that became usable was launched
+    worked_at: float = 0  # when the newest instance that has proved itself was launched, by the cloud's clock
+    counted_after: float = 0  # likewise, the newest instance at the last `scaler resume`
     protected_because: str = ""
-    lifted_at: float = 0
+    lifted_at: float = 0  # `resumed_at` of the last orders that were followed
     dead_removed_at: float = 0
 
 
 class Stall(BaseModel):
-    """A job that does not start on nodes that fit it."""
+    """A waiting job for which nodes were bought, resumed or kept."""
 
     copies: int
-    ready_since: Optional[float] = None
+    asked_at: Optional[float] = None
+    ready_since: Optional[float] = None  # its nodes have been there, and it has not started
+    blocked: bool = False  # when they came, it was waiting for something else
+    one_more: bool = False  # it gets a node more than the estimate says
     shelved_at: float = 0
     strikes: int = 0
+    busy_nodes: Optional[int] = None  # if it was set aside because other jobs had the nodes that it lacked
+
+
+class Usage(BaseModel):
+    """What one server has been used for."""
+
+    seen_at: float
+    ordered: bool = False  # it was launched because we asked for one
+    joined: bool = False
+    idle_since: Optional[float] = None  # its last job's end, or its joining. None while it has a job
+    unused_since: Optional[float] = None  # likewise, but None for a spare and at the minimum too
+    had_job: bool = False
+    finished_job: bool = False  # and was healthy afterwards
+    last_job_end: float = 0  # as Slurm gives it. Only a change matters, so Slurm's clock may be wrong
 
 
 class GroupMemory(BaseModel):
-    """Keys are instance IDs, and times are seconds since the epoch."""
+    """Keys are instance IDs."""
 
     shape: Optional[Shape] = None  # as nodes last registered, which is less than their flavour promises
     shape_origin: str = ""
     protected: set[str] = set()  # by us, as against by an operator
     registered: set[str] = set()  # were seen as nodes
+    serves_this_cluster: bool = False  # one of the group's servers has joined it
+    ordered: int = 0  # servers that we have asked for, and that are not listed yet
+    usage: dict[str, Usage] = {}
     troubled_since: dict[str, float] = {}
     removed_at: dict[str, float] = {}  # until ECS confirms that the server is gone
     removal_refused_at: dict[str, float] = {}
@@ -59,10 +83,21 @@ class GroupMemory(BaseModel):
 
 
 class Memory(BaseModel):
+    """Times are on the steady clock, which starts at the wall clock's time and then follows no jump of it."""
+
     version: int = FORMAT_VERSION
     groups: dict[str, GroupMemory] = {}  # by the group's ID, so that a pool can be named or renamed
     stalls: dict[str, Stall] = {}  # by job's key
-    clock_offset: Optional[float] = None  # the wall clock less the monotonic one, to notice a jump
+    clock_offset: Optional[float] = None  # the steady clock less the monotonic one
+    looked_at: Optional[float] = None  # to the minute, so that most rounds have nothing to save
+
+    def steady_time(self, clock: Clock) -> float:
+        """After a reboot, which restarts the monotonic clock, it goes on from the last look."""
+        monotonic = clock.monotonic()
+        if self.clock_offset is None or self.looked_at is None:
+            self.clock_offset, self.looked_at = clock.now() - monotonic, 0
+        self.clock_offset = max(self.clock_offset, self.looked_at - monotonic)
+        return monotonic + self.clock_offset
 
     @property
     def being_removed(self) -> set[str]:
@@ -73,11 +108,12 @@ class Memory(BaseModel):
 
 
 class Orders(BaseModel):
-    """Written by `scaler pause` and `scaler resume`, and only read by the daemon."""
+    """Written by `scaler pause`, `resume` and `remove`, and only read by the daemon."""
 
     paused: Literal["", "scale-in", "everything"] = ""
     reason: str = ""
     resumed_at: float = 0
+    remove: list[str] = []  # instance IDs
 
 
 class Store(Protocol):
@@ -122,7 +158,9 @@ class FileStore:
             return Memory.model_validate(document)
         except FileNotFoundError:
             return Memory()
-        except (ValueError, KeyError, TypeError):
+        except PermissionError:
+            raise
+        except (ValueError, KeyError, TypeError, OSError):
             log.warning("%s is damaged; starting again from what Slurm and the cloud say", self._path)
             return Memory()
 
@@ -137,7 +175,9 @@ class FileStore:
             return Orders.model_validate_json(self._orders.read_bytes())
         except FileNotFoundError:
             return Orders()
-        except ValidationError:
+        except PermissionError:
+            raise
+        except (ValidationError, OSError):
             return Orders(paused="everything", reason=f"{self._orders} is damaged")
 
     def give(self, orders: Orders) -> None:

@@ -98,6 +98,15 @@ class Label(Action):
 
 
 @dataclass(frozen=True)
+class SetWeight(Action):
+    names: tuple[str, ...]
+    weight: int
+
+    def __str__(self) -> str:
+        return f"set the weight of {hostlist.fold(self.names)} to {self.weight}"
+
+
+@dataclass(frozen=True)
 class Protect(GroupAction):
     instance_ids: tuple[str, ...]
     duties = frozenset([Duty.DISCOVER])

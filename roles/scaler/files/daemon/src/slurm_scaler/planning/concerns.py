@@ -5,23 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from .. import hostlist
-from ..demand.estimate import Demand
 from ..slurm.model import Cluster, Node
 from ..state import Memory
-from . import outsiders, placeholders, shrinking, stalls
+from . import growing, outsiders, placeholders, shrinking, stalls
 from .members import Standing
 from .rules import Rules
 from .situation import Situation
+from .snapshot import Snapshot
 
-_LEAK_SUSPECTED_SECONDS = 900
+
+def why_implausible(cluster: Cluster, rules: Rules) -> str | None:
+    """Why Slurm's answer cannot show that a node is free."""
+    if rules.stable_nodes and cluster.nodes.keys().isdisjoint(rules.stable_nodes):
+        return "Slurm lists none of slurm.stable-nodes"
+    if not cluster.occupied <= cluster.nodes.keys():
+        job = next(job for job in cluster.placed if not job.nodes <= cluster.nodes.keys())
+        return f"job {job.id} is on {hostlist.fold(job.nodes - cluster.nodes.keys())}, which Slurm does not list"
+    return next((f"{each.what} may hold any node" for each in cluster.unreadable if each.may_hold_nodes), None)
 
 
-def is_plausible(cluster: Cluster, rules: Rules) -> bool:
-    return not rules.stable_nodes or not cluster.nodes.keys().isdisjoint(rules.stable_nodes)
+def unreadable(snapshot: Snapshot) -> Iterator[str]:
+    for pool, error in snapshot.unread.items():
+        yield f"pool {pool} neither grows nor shrinks until its group can be read: {error}"
+    for record in snapshot.cluster.unreadable:
+        yield f"Slurm's record of {record.what} was not understood: {record.why}"
+    for node in snapshot.cluster.nodes.values():
+        if node.unreadable:
+            yield f"Slurm's record of node {node.name} was not understood, so it is left alone: {node.unreadable}"
 
 
 def about(
-    situations: Sequence[Situation], demand: Demand, memory: Memory, other_nodes: int, strangers: Sequence[Node]
+    situations: Sequence[Situation], memory: Memory, other_nodes: int, strangers: Sequence[Node]
 ) -> Iterator[str]:
     snapshot, rules = situations[0].snapshot, situations[0].rules
     orders = snapshot.orders
@@ -37,19 +51,20 @@ def about(
             f"Slurm has room for {room} of the {owner} {maximum} nodes; set "
             f"MaxNodeCount={placeholders.slots_needed(other_nodes, maximum)} in slurm.conf"
         )
-    if not is_plausible(snapshot.cluster, rules):
-        yield "Slurm lists none of slurm.stable-nodes, so its answer is not trusted and nothing is removed"
+    if why := why_implausible(snapshot.cluster, rules):
+        yield f"{why}, so its answer is not trusted and nothing is removed"
     elif absent := rules.stable_nodes.difference(snapshot.cluster.nodes):
         yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
-    if stalls.shelved(memory.stalls, snapshot.now):
-        yield "some jobs did not start on nodes that fit them, and buy none for now; see `scaler demand`"
+    if shelved := list(stalls.shelved(memory.stalls, snapshot.steady)):
+        jobs = growing.name_jobs(shelved, snapshot.cluster)
+        yield f"these jobs did not start on their nodes, and buy none for now: {jobs}; see `scaler demand`"
     for situation in situations:
         yield from map(situation.pool.about, _about_a_pool(situation))
     yield from outsiders.warnings(strangers, snapshot)
 
 
 def lack(declared: Sequence[str]) -> str:
-    return f"its nodes register without {', '.join(declared)}, so jobs that need that get none; mend the image"
+    return f"its nodes register without {', '.join(declared)}, so jobs that need that get none; fix the image"
 
 
 def _about_a_pool(situation: Situation) -> Iterator[str]:
@@ -65,6 +80,3 @@ def _about_a_pool(situation: Situation) -> Iterator[str]:
         yield f"{worn[0].name} cannot be replaced until the group's policy grows it past its minimum"
     for member in situation.having(Standing.LEFT_ALONE, Standing.AILING):
         yield f"{member.name} is {member.standing.value}: {member.detail}"
-    for instance_id, at in situation.memory.removed_at.items():
-        if situation.now - at > _LEAK_SUSPECTED_SECONDS:
-            yield f"server {instance_id} still exists after its removal, and is billed; look at it in ECS"

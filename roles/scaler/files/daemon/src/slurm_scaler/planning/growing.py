@@ -6,13 +6,23 @@ falls, and would then delete the newcomer, whatever had begun to run on it.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from ..demand.estimate import Share
+from ..slurm.model import Cluster
 from . import brakes
 from .actions import Action, ReportWorkload, SetDesired, SetEnabled
+from .brakes import Cause, Stop
+from .members import Standing
 from .need import Need
 from .situation import Situation
 
+_JOBS_NAMED = 5
+
 
 def resize(situation: Situation, need: Need) -> list[Action]:
+    if situation.is_foreign:
+        return []
     if situation.cancelling:
         return _finish_cancelling(situation)
     group, pool, staying = situation.group, situation.pool.name, len(situation.staying)
@@ -22,8 +32,9 @@ def resize(situation: Situation, need: Need) -> list[Action]:
     wanted = staying if situation.brake else max(staying - outgoing + needed, group.minimum) + outgoing
     wanted = max(min(wanted, situation.maximum), min(staying, group.maximum), group.minimum)
     if wanted > max(group.desired, staying) and not situation.brake and not situation.grows_by_policy:
-        return [SetDesired(_why_more(need), pool, group.desired, wanted)]
-    if wanted < group.desired and group.enabled:
+        return [SetDesired(_why_more(need, situation.cluster), pool, group.desired, wanted)]
+    launches_are_ours = situation.memory.serves_this_cluster or situation.memory.ordered
+    if wanted < group.desired and group.enabled and launches_are_ours:
         # A group retries a failed launch without end, and removes nothing meanwhile.
         if brakes.backoff_left(situation.memory.brakes, situation.now):
             return [SetEnabled(f"to cancel launches that fail: {situation.memory.brakes.short_of}", pool, False)]
@@ -62,11 +73,35 @@ def limit(situation: Situation, need: Need) -> str | None:
     return None
 
 
-def _why_more(need: Need) -> str:
-    reasons = [f"{count(need.for_jobs, 'more node')} needed for {count(need.jobs, 'waiting job')}"] * bool(
-        need.for_jobs
-    )
-    reasons += [f"{count(need.for_spares, 'spare node')} lacking"] * bool(need.for_spares)
+def stopped(situation: Situation, share: Share) -> Stop | None:
+    """Why jobs wait and the pool does not grow, unless it is simply full of working nodes. `share` knows no limit."""
+    if not share.nodes or situation.stop:
+        return situation.stop if share.nodes else None
+    if len(situation.staying) + share.nodes <= situation.maximum:
+        return None
+    if situation.maximum < situation.group.maximum:
+        return Stop(Cause.MAX_NODE_COUNT, f"Slurm has room for only {situation.maximum} nodes; raise MaxNodeCount")
+    if unusable := situation.held_out + len(situation.having(Standing.AILING, Standing.FAULTY)):
+        text = f"{unusable} of the group's {situation.maximum} servers take no jobs; see `scaler status`"
+        return Stop(Cause.UNUSABLE_SERVERS, text)
+    return None
+
+
+def name_jobs(keys: Sequence[str], cluster: Cluster) -> str:
+    """Each with the reason that Slurm gives for its waiting."""
+    named = keys[:_JOBS_NAMED]
+    reasons = {job.key: job.reason for job in cluster.waiting if job.key in named}
+    rest = f" and {len(keys) - len(named)} more" if len(keys) > len(named) else ""
+    return ", ".join(f"{key} ({reasons[key]})" for key in named) + rest
+
+
+def _why_more(need: Need, cluster: Cluster) -> str:
+    reasons = []
+    if need.for_jobs:
+        jobs = f"{count(len(need.jobs), 'waiting job')}: {name_jobs(need.jobs, cluster)}"
+        reasons.append(f"{count(need.for_jobs, 'more node')} needed for {jobs}")
+    if need.for_spares:
+        reasons.append(f"{count(need.for_spares, 'spare node')} lacking")
     return ", and ".join(reasons) or f"to replace {'an outdated' if need.retiring else 'a faulty'} member"
 
 

@@ -37,6 +37,8 @@ def started_since(node: Node, instance: Instance, slack: float = _CLOCK_SKEW_SEC
 
 def may_be(node: Node, instance: Instance) -> bool:
     """A node from slurm.conf may have a DNS name for an address. Its slurmd restarts often, so its boot tells."""
+    if node.unreadable:
+        return True
     if node.dynamic:
         return started_since(node, instance)
     return (node.booted_at or 0) > (instance.joined_at or 0)
@@ -101,5 +103,10 @@ def _newest(node: Node) -> tuple[float, str]:
 
 
 def _is_left_over(node: Node, instance: Instance) -> bool:
-    """The record of an earlier server that had this instance's name or address."""
-    return not started_since(node, instance, slack=0) and marks.instance_of(node) not in (None, instance.id)
+    """The record of an earlier server that had this instance's name or address.
+
+    A clock that is behind makes the new server's node look old, so one that may be running a job is never that.
+    """
+    if marks.instance_of(node) in (None, instance.id) or started_since(node, instance, slack=0):
+        return False
+    return node.down or marks.hold_on(node) is not None

@@ -7,29 +7,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..cloud.model import Instance, Server
+from ..slurm import reasons
 from ..slurm.model import Node
-from ..state import GroupMemory
-from . import marks, matching
+from ..state import GroupMemory, Usage
+from . import marks, matching, ownership
 from .marks import Hold
 from .rules import Pool, Rules
 from .snapshot import Snapshot
 
-# Slurm drains a node by itself for these. Any other reason is an operator's, and is respected.
-_SLURMS_OWN_REASONS = (
-    "Low RealMemory",
-    "Low CPUs",
-    "Low TmpDisk",
-    "Low socket*core",
-    "Kill task failed",
-    "Prolog error",
-    "Epilog error",
-    "Duplicate jobid",
-    "Job env setup error",
-    "batch job complete failure",
-    "SlurmdSpoolDir is full",
-)
 # The list may go on showing an instance as in service just after its removal was accepted.
 _LIST_LAG_SECONDS = 30
+_ASKED_FOR = "`scaler remove` asked for it"
 
 
 class Standing(Enum):
@@ -44,14 +32,30 @@ class Standing(Enum):
     LEFT_ALONE = "left alone"
 
 
+HEALTHY = (Standing.BUSY, Standing.IDLE, Standing.DRAINED)
+
+
+class Kept(Enum):
+    """Why a server stays without a job. The values are a metric's labels."""
+
+    DRAIN = "drained"  # by an operator
+    RESERVATION = "reserved"
+    STANDBY = "standby"
+    PAUSE = "paused"
+    FOREIGN = "foreign"  # nothing shows that it is this cluster's
+    UNKNOWN = "unknown"  # nothing shows that it has no job
+    NOT_REMOVED = "not-removed"  # it should have gone
+
+
 class Member(NamedTuple):
     instance: Instance
     node: Node | None
     standing: Standing
     detail: str = ""
     troubled: bool = False
-    never_worked: bool = False
-    looks_dead: bool = False  # it worked, and its server is still there
+    never_worked: bool = False  # it is in trouble, and has finished no job
+    looks_dead: bool = False  # it gives no sign of life, and its server is still there
+    kept: Kept | None = None  # of one that is left alone, unless it is not meant to come and go at all
 
     @property
     def id(self) -> str:
@@ -66,11 +70,14 @@ class Member(NamedTuple):
         return bool(self.id) and self.instance.life_cycle == "INSERVICE"
 
 
-def drained_by_operator(node: Node) -> bool:
-    by_slurm = node.reason.startswith(_SLURMS_OWN_REASONS) or (
-        "INVALID_REG" in node.state and node.reason.startswith(("gres/", "Failed to", "Config"))
-    )
-    return node.drained and not by_slurm and marks.hold_on(node) is None
+def drained_by_operator(node: Node, rules: Rules) -> bool:
+    if not node.drained or "INVALID_REG" in node.state or marks.hold_on(node):
+        return False
+    return not node.reason.startswith(rules.health_check_reasons) and not reasons.set_by_slurm(node.reason)
+
+
+def is_unused_too_long(usage: Usage | None, now: float, longest: float) -> bool:
+    return usage is not None and usage.unused_since is not None and now - usage.unused_since >= longest
 
 
 def assess(snapshot: Snapshot, rules: Rules, pool: Pool, memory: GroupMemory) -> list[Member]:
@@ -86,40 +93,51 @@ class _Assessor:
         self._pool = pool
         self._memory = memory
         self._stable_names = matching.plain_names(rules.stable_nodes)
+        self._group_serves_us = ownership.serves_this_cluster(snapshot, snapshot.fleets[pool.name], memory)
 
     @cached_property
     def _unexplained(self) -> list[Node]:
         occupied = self._cluster.occupied
-        return [node for node in self._snapshot.unmatched if node.name in occupied or (node.up and not node.dynamic)]
+        nodes = self._snapshot.unmatched
+        return [node for node in nodes if node.name in occupied or node.unreadable or (node.up and not node.dynamic)]
 
     def assess(self, instance: Instance, node: Node | None) -> Member:
         if self._is_leaving(instance):
             return Member(instance, node, Standing.LEAVING)
-        if why := self._why_left_alone(instance, node):
+        if why := self._why_not_elastic(instance, node):
             return Member(instance, node, Standing.LEFT_ALONE, why)
+        if hold := self._hold(instance, node):
+            return Member(instance, node, Standing.LEFT_ALONE, hold[1], kept=hold[0])
         return self._registered(instance, node) if node else self._unregistered(instance)
 
     def _is_leaving(self, instance: Instance) -> bool:
         removed_at = self._memory.removed_at.get(instance.id or "")
-        just_removed = removed_at is not None and 0 <= self._snapshot.now - removed_at < _LIST_LAG_SECONDS
+        just_removed = removed_at is not None and 0 <= self._snapshot.steady - removed_at < _LIST_LAG_SECONDS
         return just_removed or instance.life_cycle.startswith("REMOVING")
 
-    def _why_left_alone(self, instance: Instance, node: Node | None) -> str | None:
+    def _why_not_elastic(self, instance: Instance, node: Node | None) -> str | None:
         server = self._snapshot.servers.get(instance.id or "")
         if instance.added_by_hand:
             return "it was added to the group by hand"
         if self._stable_names and self._is_stable(instance, server, node):
             return "it is a stable node"
-        if "STANDBY" in instance.life_cycle:
-            return "it was put on standby"
         if server and server.prepaid:
             return "it is prepaid"
-        if node and not node.dynamic:
+        if node and not node.dynamic and not node.unreadable:
             return "its node is defined in slurm.conf"
-        if node and drained_by_operator(node):
-            return f"an operator drained it ({node.reason})"
-        if node and node.name in self._cluster.reserved:
-            return "it is in a reservation"
+        return None
+
+    def _hold(self, instance: Instance, node: Node | None) -> tuple[Kept, str] | None:
+        if "STANDBY" in instance.life_cycle:
+            return Kept.STANDBY, "it was put on standby"
+        if not node:
+            return None
+        if node.unreadable:
+            return Kept.UNKNOWN, "Slurm's record of its node was not understood"
+        if node.name in self._cluster.reserved:
+            return Kept.RESERVATION, "it is in a reservation"
+        if drained_by_operator(node, self._rules) and instance.id not in self._snapshot.orders.remove:
+            return Kept.DRAIN, f"an operator drained it ({node.reason})"
         return None
 
     def _is_stable(self, instance: Instance, server: Server | None, node: Node | None) -> bool:
@@ -127,18 +145,29 @@ class _Assessor:
         return by_node or not self._stable_names.isdisjoint(matching.names_of(instance, server))
 
     def _unregistered(self, instance: Instance) -> Member:
-        if instance.life_cycle == "INSERVICE" and self._snapshot.is_gone(instance.id):
+        def left_alone(kept: Kept, detail: str) -> Member:
+            return Member(instance, None, Standing.LEFT_ALONE, detail, troubled=True, kept=kept)
+
+        is_ours = ownership.is_ours(instance, self._memory, self._group_serves_us)
+        if ownership.is_claimed_elsewhere(instance, self._memory):
+            return left_alone(Kept.FOREIGN, "it has no node here, and another scaler or a person has protected it")
+        if is_ours and instance.life_cycle == "INSERVICE" and self._snapshot.is_gone(instance.id):
             return Member(instance, None, Standing.FAULTY, "its server is gone")  # a spot server may go at any time
-        if not self._overdue(instance):
+        asked_for = is_ours and instance.id in self._snapshot.orders.remove
+        if not asked_for and not self._overdue(instance):
             return Member(instance, None, Standing.BOOTING, troubled=True)
+        if not is_ours:
+            return left_alone(Kept.FOREIGN, "it has no node here, and this scaler did not ask for it")
         if instance.id not in self._snapshot.servers:
-            return Member(instance, None, Standing.LEFT_ALONE, "it has no node, and ECS says nothing of it", True)
-        suspect = next((node for node in self._unexplained if matching.may_be(node, instance)), None)
-        if suspect:
-            detail = f"it has no node of its name or address, but may be {suspect.name}, which came up after it"
-            return Member(instance, None, Standing.LEFT_ALONE, detail, troubled=True)
+            return left_alone(Kept.UNKNOWN, "it has no node, and ECS says nothing of it")
+        if suspect := next((node for node in self._unexplained if matching.may_be(node, instance)), None):
+            return left_alone(Kept.UNKNOWN, f"it has no node of its name or address, but may be {suspect.name}")
+        if asked_for:
+            return Member(instance, None, Standing.CONDEMNED, _ASKED_FOR, troubled=True)
         if instance.id in self._memory.registered:
-            return Member(instance, None, Standing.FAULTY, "its node has vanished from Slurm", True, looks_dead=True)
+            looks_dead = not self._is_unused_too_long(instance)
+            detail = "its node has vanished from Slurm"
+            return Member(instance, None, Standing.FAULTY, detail, troubled=True, looks_dead=looks_dead)
         detail = f"it did not register in {self._rules.register_timeout / 60:g} minutes; does its image run slurmd -Z?"
         return Member(instance, None, Standing.FAULTY, detail, troubled=True, never_worked=True)
 
@@ -146,6 +175,8 @@ class _Assessor:
         hold, held_instance = marks.hold_on(node) or (None, None)
         if self._snapshot.is_gone(instance.id):
             return Member(instance, node, Standing.FAULTY, "its server is gone")
+        if instance.id in self._snapshot.orders.remove:
+            return Member(instance, node, Standing.CONDEMNED, _ASKED_FOR)
         if hold is Hold.REMOVING and held_instance == instance.id:
             return Member(instance, node, Standing.CONDEMNED, "its removal had been decided")
         if "INVALID_REG" in node.state or self._pool.partition not in node.partitions:
@@ -158,24 +189,28 @@ class _Assessor:
         if hold is not None and (node.up or held_instance != instance.id or hold is Hold.LOST):
             return Member(instance, node, Standing.DRAINED)
         if not node.up or node.drained:
-            overdue = self._troubled_for(instance) >= self._rules.down_timeout
-            detail = f"its node {'stays' if overdue else 'is'} {'down' if node.down else 'unusable'}"
-            standing = Standing.FAULTY if overdue else Standing.AILING
-            return Member(
-                instance,
-                node,
-                standing,
-                f"{detail} ({node.reason or 'not responding'})",
-                troubled=True,
-                looks_dead=True,
-            )
+            return self._failing(instance, node)
         return Member(instance, node, Standing.BUSY if node.name in self._cluster.occupied else Standing.IDLE)
 
+    def _failing(self, instance: Instance, node: Node) -> Member:
+        """Its node is down, or was drained by Slurm or by a health check."""
+        too_long, usage = self._is_unused_too_long(instance), self._memory.usage.get(instance.key)
+        overdue = too_long or self._troubled_for(instance) >= self._rules.down_timeout
+        never_worked = not (usage.finished_job if usage else instance.id in self._memory.registered)
+        state = "down" if node.down else "drained" if node.drained else "unusable"
+        detail = f"its node {'stays' if overdue else 'is'} {state} ({node.reason or 'not responding'})"
+        if never_worked and "NOT_RESPONDING" in node.state:
+            detail += "; can slurmctld reach slurmd's port, 6818 by default?"
+        standing = Standing.FAULTY if overdue else Standing.AILING
+        return Member(instance, node, standing, detail, True, never_worked, looks_dead=not node.up and not too_long)
+
+    def _is_unused_too_long(self, instance: Instance) -> bool:
+        usage = self._memory.usage.get(instance.key)
+        return is_unused_too_long(usage, self._snapshot.steady, self._rules.longest_unused(self._pool))
+
     def _overdue(self, instance: Instance) -> bool:
-        """By the cloud's timestamp and by our own count, so that neither clock can condemn a booting server alone."""
-        age = self._snapshot.now - (instance.joined_at or 0)
-        return min(age, self._troubled_for(instance)) >= self._rules.register_timeout
+        return self._troubled_for(instance) >= self._rules.register_timeout
 
     def _troubled_for(self, instance: Instance) -> float:
-        now = self._snapshot.now
+        now = self._snapshot.steady
         return now - self._memory.troubled_since.get(instance.id or "", now)

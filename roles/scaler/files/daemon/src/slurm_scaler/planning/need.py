@@ -6,18 +6,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..demand.estimate import Demand, Share, estimate
+from ..state import Stall
+from . import stalls
 from .members import Member, Standing
 from .situation import Situation
 
 
 class Need:
-    def __init__(self, situation: Situation, share: Share, awaited: frozenset[str]) -> None:
-        self.jobs = len(share.jobs)
+    def __init__(self, situation: Situation, share: Share, awaited_by: Mapping[str, str]) -> None:
+        self.jobs = share.jobs
         self.for_jobs = share.nodes
-        self.awaited = awaited
-
         idle = sorted(situation.having(Standing.IDLE), key=situation.idle_for, reverse=True)
-        unused = [member for member in (*idle, *situation.having(Standing.DRAINED)) if member.name not in awaited]
+        free = [*idle, *situation.having(Standing.DRAINED)]
+        # The free nodes that waiting jobs keep, with the job's key.
+        self.awaited = {
+            member.name: awaited_by[member.name]
+            for member in free
+            if member.name in awaited_by and not situation.is_unused_too_long(member)
+        }
+
+        unused = [member for member in free if member.name not in awaited_by]
         replaceable = not situation.brake
         self.retiring: list[Member] = [m for m in unused if replaceable and situation.is_outdated(m)]
         # Those idle longest are the spares, so that a node which a job has just left gets its whole idle time.
@@ -35,17 +43,26 @@ class Need:
         return self.for_jobs + self.for_spares
 
 
-def of_the_queue(situations: Sequence[Situation], shelved: Mapping[str, str]) -> tuple[Demand, Demand]:
+def of_the_queue(situations: Sequence[Situation], known: Mapping[str, Stall]) -> tuple[Demand, Demand]:
     """What the queue could use, and what it can get while some pool may buy nothing."""
-    cluster, rules, now = situations[0].cluster, situations[0].rules, situations[0].now
+    cluster, rules, now = situations[0].cluster, situations[0].rules, situations[0].snapshot.now
+    shelved, one_more = stalls.shelved(known, situations[0].now), stalls.one_more(known)
     supplies = [situation.supply for situation in situations]
-    demand = estimate(cluster, supplies, rules.job_wait_time, now, shelved)
+    demand = estimate(cluster, supplies, rules.job_wait_time, now, shelved, one_more)
     denied = any(situation.brake and demand.shares[situation.pool.name].nodes for situation in situations)
     if not denied or not any(situation.having(Standing.IDLE, Standing.DRAINED) for situation in situations):
         return demand, demand
-    # A job keeps no idle node for the others that it will not get.
+    # If a job cannot get all its nodes, the idle ones are released.
     present = [
         replace(supply, maximum=len(each.staying) - len(each.doomed) - each.held_out) if each.brake else supply
         for each, supply in zip(situations, supplies)
     ]
-    return demand, estimate(cluster, present, rules.job_wait_time, now, shelved)
+    return demand, estimate(cluster, present, rules.job_wait_time, now, shelved, one_more)
+
+
+def without_limits(situations: Sequence[Situation], known: Mapping[str, Stall]) -> Demand:
+    """What the queue would ask for if every server took jobs, and Slurm had room for all of them."""
+    first = situations[0]
+    supplies = [replace(each.supply, maximum=each.group.maximum) for each in situations]
+    shelved = stalls.shelved(known, first.now)
+    return estimate(first.cluster, supplies, first.rules.job_wait_time, first.snapshot.now, shelved)

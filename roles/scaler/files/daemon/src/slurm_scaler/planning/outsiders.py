@@ -19,6 +19,7 @@ def find(snapshot: Snapshot, rules: Rules) -> list[Node]:
         node
         for node in snapshot.unmatched
         if node.name not in rules.stable_nodes
+        and not node.unreadable
         and (not node.partitions or not node.partitions.isdisjoint(partitions) or marks.instance_of(node))
     ]
 
@@ -31,6 +32,8 @@ def settle(node: Node, snapshot: Snapshot) -> Iterator[Action]:
             yield from set_down(node, instance_id or "unknown")
         elif node.name not in snapshot.cluster.reserved:  # deleting its node would delete a reservation
             yield DeleteNode("its server is gone", node.name)
+    elif snapshot.unread:
+        return  # its server may be in a group that could not be read
     elif instance_id and marks.hold_on(node) == (Hold.IDLE, instance_id) and snapshot.servers.get(instance_id):
         yield Resume("someone took its server out of the group, so it is no longer ours to drain", node.name)
 
@@ -46,7 +49,7 @@ def warnings(nodes: Sequence[Node], snapshot: Snapshot) -> Iterator[str]:
     nameless = [instance for instance in snapshot.instances if not instance.key]
     for node in nodes:
         hold = marks.hold_on(node)
-        if is_gone(node, snapshot) or (hold and hold[0] is Hold.REMOVING):
+        if is_gone(node, snapshot) or (hold and hold[0] is Hold.REMOVING) or (snapshot.unread and node.dynamic):
             continue
         if nameless and any(matching.started_since(node, instance) for instance in nameless):
             continue  # it may be an instance that the group cannot name yet

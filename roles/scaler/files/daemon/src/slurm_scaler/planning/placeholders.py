@@ -35,6 +35,8 @@ def in_cluster(cluster: Cluster) -> list[Node]:
 def names(pool: str, shape: Shape, count: int) -> list[str]:
     # The shape is part of the name, so that a new set can stand before the old one goes.
     identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}{gres.spell(shape.gres)}"
+    if (shape.sockets, shape.tmp_disk) != (1, 0):
+        identity += f" {shape.sockets} {shape.tmp_disk}"
     stem = _PREFIX + "-".join(filter(None, (pool, hashlib.sha256(identity.encode()).hexdigest()[:4])))
     return [f"{stem}x-{number}" for number in range(1, count + 1)]
 
@@ -61,7 +63,7 @@ def reconcile(
     # New ones first: with no placeholder that fits, Slurm holds the jobs that wait.
     free_slots = cluster.config.max_node_count - len(cluster.nodes)
     for pool, wish in pools.items():
-        missing = [name for name in wanted.get(pool, ()) if name not in present]
+        missing = [name for name in wanted.get(pool, ()) if name not in cluster.nodes]
         while wish and missing and (free_slots > 0 or stale):
             if free_slots <= 0:
                 free_slots = max(len(stale) // 2, 1)

@@ -38,6 +38,7 @@ class Rules:
     down_timeout: float = 600
     start_timeout: float = 180
     boot_failure_limit: int = 5
+    health_check_reasons: tuple[str, ...] = ("NHC:",)  # how they begin
     keeps_placeholders: bool = True  # a replay, whose Slurm refuses no job, has no maximum to keep them for
 
     @classmethod
@@ -67,7 +68,12 @@ class Rules:
             down_timeout=slurm.down_timeout_minutes * 60,
             start_timeout=slurm.start_timeout_minutes * 60,
             boot_failure_limit=slurm.boot_failure_limit,
+            health_check_reasons=tuple(filter(None, map(str.strip, slurm.health_check_reasons.split(",")))),
         )
+
+    def longest_unused(self, pool: Pool) -> float:
+        """How long a server can stay without a job: while a job's other nodes boot twice, and it is tried twice."""
+        return max(pool.idle_time + 2 * self.register_timeout + 2 * self.start_timeout, self.down_timeout)
 
     @property
     def partitions(self) -> list[str]:

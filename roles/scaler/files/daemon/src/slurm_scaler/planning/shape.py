@@ -13,19 +13,24 @@ from .rules import Pool
 _LEAST_CREDIBLE_MEMORY = 512
 # Generous, so that no job is ruled out before the first node has told the truth.
 _ASSUMED_MEMORY_PER_CPU = 16384
+# A node registers with less than its flavour has. A job that asks for all of that would buy a node and never start.
+_KERNELS_SHARE_OF_MEMORY = 0.05
+_KERNELS_LEAST_MEMORY = 256
 
 
 def least_of(nodes: Sequence[Node]) -> Shape | None:
     """What every one of these nodes offers."""
     if not nodes:
         return None
-    smallest = min((node.shape for node in nodes), key=lambda shape: (shape.cpus, -shape.cpus_per_core))
+    smallest = min((node.shape for node in nodes), key=lambda shape: (shape.cpus, -shape.cpus_per_core, shape.sockets))
     return Shape(
         cpus=smallest.cpus,
         memory=min(node.shape.memory for node in nodes),
         cpus_per_core=smallest.cpus_per_core,
         features=frozenset.intersection(*(node.shape.features for node in nodes)),
         gres=gres.common(node.shape.gres for node in nodes),
+        sockets=smallest.sockets,
+        tmp_disk=min(node.shape.tmp_disk for node in nodes),
     )
 
 
@@ -35,5 +40,7 @@ def expected(pool: Pool, flavor: Flavor | None, joining_features: Sequence[str] 
     if joining_features and features.isdisjoint(joining_features):
         features |= {joining_features[0]}
     credible = pool.memory if pool.memory and pool.memory >= _LEAST_CREDIBLE_MEMORY else None
-    size = flavor or Flavor(pool.cpus, credible or pool.cpus * _ASSUMED_MEMORY_PER_CPU)
-    return Shape(size.cpus, size.memory, features=features, gres=pool.gres)
+    if flavor:
+        memory = flavor.memory - max(int(flavor.memory * _KERNELS_SHARE_OF_MEMORY), _KERNELS_LEAST_MEMORY)
+        return Shape(flavor.cpus, max(memory, 1), features=features, gres=pool.gres)
+    return Shape(pool.cpus, credible or pool.cpus * _ASSUMED_MEMORY_PER_CPU, features=features, gres=pool.gres)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from . import marks, outsiders
+from . import growing, marks, outsiders
 from .actions import Action, Drain, Fence, Remove, Resume, Target
 from .members import Member, Standing
 from .need import Need
@@ -24,6 +24,7 @@ class IdlePlan:
     resumes: list[Action] = field(default_factory=list)
     drains: list[Action] = field(default_factory=list)
     removable: list[Target] = field(default_factory=list)
+    wanted: set[str] = field(default_factory=set)  # IDs of the spares, and of those that the minimum keeps
 
 
 def plan_idle(situation: Situation, need: Need) -> IdlePlan:
@@ -32,11 +33,10 @@ def plan_idle(situation: Situation, need: Need) -> IdlePlan:
     surplus = len(situation.staying) - len(situation.doomed) - situation.group.minimum
     if need.retiring:  # at the minimum, a node that works goes only once its successor does
         surplus -= len(situation.having(Standing.BOOTING))
-    if _why_nothing_may_go(situation):
-        surplus = 0
+    nothing_may_go = _why_nothing_may_go(situation)
     retiring = {member.name for member in need.retiring}
     for member in situation.having(Standing.DRAINED):
-        if why := _why_resume(situation, need, member, surplus):
+        if why := _why_resume(situation, need, member, 0 if nothing_may_go else surplus):
             plan.resumes.append(Resume(why, member.name))
         else:
             surplus -= 1
@@ -46,11 +46,14 @@ def plan_idle(situation: Situation, need: Need) -> IdlePlan:
         situation.having(Standing.IDLE), key=lambda m: (m.name not in retiring, -situation.idle_for(m))
     ):
         idle_for = situation.idle_for(member)
-        kept = member.name in need.awaited or member.name in need.spares or not member.in_service
-        if surplus > 0 and not kept and (idle_for >= idle_time or member.name in retiring):
+        is_due = idle_for >= idle_time or member.name in retiring or situation.is_unused_too_long(member)
+        if surplus <= 0 or member.name in need.spares:
+            plan.wanted.add(member.id)
+        elif is_due and member.name not in need.awaited and member.in_service:
             surplus -= 1
-            reason = _OUTDATED if member.name in retiring else f"idle for {idle_for:.0f} s"
-            plan.drains.append(Drain(reason, member.name, member.id))
+            if not nothing_may_go:
+                reason = _OUTDATED if member.name in retiring else f"idle for {idle_for:.0f} s"
+                plan.drains.append(Drain(reason, member.name, member.id))
     return plan
 
 
@@ -80,6 +83,9 @@ def fence(situation: Situation) -> Iterator[Action]:
             yield from outsiders.set_down(node, member.id)
         elif node and member.id in situation.memory.removed_at and not node.drained and not node.down:
             yield Fence("it registered while its server was being deleted", node.name, member.id)
+    for member in situation.having(Standing.CONDEMNED):
+        if member.node and marks.hold_on(member.node) != (marks.Hold.REMOVING, member.id):
+            yield Fence(member.detail, member.name, member.id)
 
 
 def many_look_dead(situation: Situation) -> bool:
@@ -104,11 +110,11 @@ def _why_nothing_may_go(situation: Situation) -> str | None:
 
 def _why_resume(situation: Situation, need: Need, member: Member, surplus: int) -> str | None:
     if member.node and marks.hold_on(member.node) != (marks.Hold.IDLE, member.id):
-        return "it was held for a server that it no longer is"
+        return "its host name now belongs to a new server"
     if member.name in situation.cluster.occupied:
         return "a job reached it before the drain"
     if member.name in need.awaited:
-        return "a waiting job needs it"
+        return f"job {growing.name_jobs([need.awaited[member.name]], situation.cluster)} needs it"
     if member.name in need.spares:
         return "it is wanted as a spare"
     return None if surplus > 0 else _why_nothing_may_go(situation) or "the group is at its minimum"

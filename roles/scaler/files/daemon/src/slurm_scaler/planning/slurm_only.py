@@ -1,27 +1,25 @@
-"""Demand without a look at the cloud. Booting nodes are unknown, and placeholders tell each pool's maximum."""
+"""What the pools can give, where no daemon says so. Booting nodes are unknown; placeholders tell each maximum."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from ..demand.estimate import Demand, estimate
 from ..demand.supply import Supply
 from ..slurm.model import Cluster, Node
-from ..state import GroupMemory, Stall
-from . import brakes, marks, placeholders, shape, stalls
+from ..state import GroupMemory
+from . import brakes, marks, placeholders, shape
 from .rules import Pool, Rules
 
 
-def demand(
+def supplies(
     cluster: Cluster,
     rules: Rules,
     partition_features: Mapping[str, tuple[str, ...] | None],
     memories: Mapping[str, GroupMemory],
-    known_stalls: Mapping[str, Stall],
     now: float,
-) -> Demand:
-    """`memories` are by pool, and blank where the daemon's cannot be read."""
+) -> list[Supply]:
+    """`memories` are by pool, and blank where the daemon's cannot be read. `now` is on the steady clock."""
     all_slots = placeholders.in_cluster(cluster)
     nodes: dict[str, list[Node]] = defaultdict(list)
     for node in cluster.nodes.values():
@@ -44,8 +42,7 @@ def demand(
             braked=bool(brakes.why_no_growth(memory.brakes, now)),
         )
 
-    supplies = list(map(supply_of, rules.pools))
-    return estimate(cluster, supplies, rules.job_wait_time, now, stalls.shelved(known_stalls, now))
+    return list(map(supply_of, rules.pools))
 
 
 def _pool_of(node: Node, rules: Rules, memories: Mapping[str, GroupMemory]) -> Pool | None:

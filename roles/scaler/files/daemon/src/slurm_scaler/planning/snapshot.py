@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ..cloud.connection import CloudError
 from ..cloud.model import Fleet, Instance, Server
 from ..slurm.model import Cluster, Node
 from ..state import Orders
@@ -14,7 +15,7 @@ from . import matching, placeholders
 class Snapshot:
     """One look at Slurm and at every pool."""
 
-    now: float
+    now: float  # by the wall clock, only to compare with Slurm's times
     host: str
     cluster: Cluster
     fleets: Mapping[str, Fleet]  # by pool
@@ -22,6 +23,13 @@ class Snapshot:
     servers: Mapping[str, Server | None] = field(default_factory=dict)  # past members' too. None: known to be gone
     orders: Orders = field(default_factory=Orders)
     rival: str | None = None  # another scaler on this host
+    clock_error: float = 0  # how far the wall clock has jumped ahead of the steady one
+    unread: Mapping[str, CloudError] = field(default_factory=dict)  # the pools that `fleets` lacks
+
+    @property
+    def steady(self) -> float:
+        """The time by which every period is measured."""
+        return self.now - self.clock_error
 
     def is_gone(self, server_id: str | None) -> bool:
         return self.servers.get(server_id or "", "unknown") is None
@@ -34,6 +42,12 @@ class Snapshot:
     def node_of(self) -> dict[str, Node]:
         """By instance key. All pools are matched at once, since an address may pass from one to another."""
         return matching.match(self.instances, self.servers, self.cluster.nodes)
+
+    @cached_property
+    def last_job_ends(self) -> dict[str, float]:
+        """By node, of the ended jobs that Slurm still lists."""
+        in_order = sorted(self.cluster.ended, key=lambda job: job.ended_at)
+        return {name: job.ended_at for job in in_order for name in job.nodes}
 
     @cached_property
     def slots(self) -> list[Node]:

@@ -1,56 +1,163 @@
-"""A job that does not start on nodes that fit it stops counting, for a while that doubles each time.
+"""Checks the outcome of buying, resuming or keeping nodes for a job. One that starts no job counts against that job.
 
-This catches every cause that the estimate does not model, at the price of some idle nodes now and then.
+The job is then set aside, for a time that doubles. This bounds the price of all that the estimate gets wrong.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from ..demand.estimate import Demand
 from ..slurm.model import WaitingJob
 from ..state import Stall
+from .members import Member, Standing
+from .situation import Situation
 
 _FIRST_SHELF_SECONDS = 600
 _LONGEST_SHELF_SECONDS = 6 * 3600
+_FREE = (Standing.IDLE, Standing.DRAINED)
 
 
 def shelved(stalls: Mapping[str, Stall], now: float) -> dict[str, str]:
     """Why, by job's key."""
-    left = {key: _seconds_left(stall, now) for key, stall in stalls.items()}
-    reason = "it did not start on nodes that fit it, so it buys none for {:.0f} more minutes; see `scontrol show job`"
-    return {key: reason.format(seconds / 60) for key, seconds in left.items() if seconds}
+    return {key: _explain(stall, left) for key, stall in stalls.items() if (left := _seconds_left(stall, now))}
+
+
+def one_more(stalls: Mapping[str, Stall]) -> frozenset[str]:
+    return frozenset(key for key, stall in stalls.items() if stall.one_more)
 
 
 def updated(
-    stalls: Mapping[str, Stall], waiting: Sequence[WaitingJob], ready: frozenset[str], patience: float, now: float
+    stalls: Mapping[str, Stall], situations: Sequence[Situation], demand: Demand, reachable: Demand
 ) -> dict[str, Stall]:
+    waiting, now = situations[0].cluster.waiting, situations[0].now
+    if not waiting:
+        return {}
+    judge = _Judge(situations, demand, reachable)
+    followed = [job for job in waiting if job.key in stalls or job.key in judge.wanting]
+    copies: Counter[str] = Counter()
+    for job in followed:
+        copies[job.key] += job.copies
+    counting = {verdict.job for verdict in demand.verdicts if verdict.counts} if followed else set()
+    counting_keys = {job.key for job in followed if job.id in counting}
+    result = {}
+    for key, job in {job.key: job for job in followed}.items():
+        old = stalls.get(key)
+        stall = (
+            old.model_copy() if old and old.copies == copies[key] else Stall(copies=copies[key])
+        )  # or it has moved on
+        stall = judge.follow(job, stall, key in counting_keys)
+        if stall.strikes or stall.asked_at is not None:
+            result[key] = stall
+    return {**result, **dict(_alike(result, waiting, now))}
+
+
+class _Judge:
+    def __init__(self, situations: Sequence[Situation], demand: Demand, reachable: Demand) -> None:
+        self._situations = situations
+        self._rules, self._now = situations[0].rules, situations[0].now
+        self._ready = reachable.ready
+        self._busy_nodes = sum(len(situation.having(Standing.BUSY)) for situation in situations)
+        self._resuming: set[str] = set()
+        self._keeping_too_long: set[str] = set()
+        self.wanting = set(reachable.ready)
+        for situation in situations:
+            supply = situation.supply
+            if not supply.braked:
+                self.wanting.update(demand.shares[supply.pool].jobs[: max(supply.for_sale or 0, 0)])
+            for member in situation.having(*_FREE):
+                if key := reachable.awaited_by.get(member.name):
+                    self.wanting.add(key)
+                    if member.standing is Standing.DRAINED:
+                        self._resuming.add(key)
+                    elif situation.is_unused_too_long(member):
+                        self._keeping_too_long.add(key)
+
+    def follow(self, job: WaitingJob, stall: Stall, counts: bool) -> Stall:
+        if _seconds_left(stall, self._now):
+            if stall.busy_nodes is not None and self._busy_nodes < stall.busy_nodes:
+                stall.shelved_at, stall.busy_nodes = 0, None
+            return stall
+        if job.key in self.wanting and stall.asked_at is None:
+            stall.asked_at = self._now
+        if stall.asked_at is None:
+            return stall
+        # With no node in sight Slurm's reason is that nodes are lacking, so our own drain can hide the real one.
+        if stall.blocked and job.key in self._resuming:
+            return self._strike(stall)
+        if job.key in self._ready:
+            return self._while_its_nodes_are_there(stall)
+        if not counts:
+            return self._while_it_waits_for_something_else(job, stall, stall.asked_at)
+        stall.ready_since, stall.blocked = None, False
+        if job.key in self._keeping_too_long and self._now - stall.asked_at >= self._rules.register_timeout:
+            return self._strike(stall, self._busy_nodes)
+        return stall
+
+    def _while_its_nodes_are_there(self, stall: Stall) -> Stall:
+        if not self._has_had_its_time(stall):
+            return stall
+        if stall.one_more or stall.blocked:
+            return self._strike(stall)
+        stall.one_more, stall.ready_since = True, None
+        return stall
+
+    def _while_it_waits_for_something_else(self, job: WaitingJob, stall: Stall, asked_at: float) -> Stall:
+        pools = [situation for situation in self._situations if situation.pool.partition in job.partitions]
+        in_vain = [m for each in pools for m in each.having(*_FREE) if _had_no_job_since(each, m, asked_at)]
+        stall.blocked = bool(in_vain)
+        if not in_vain:
+            stall.ready_since = None
+            if not any(each.having(Standing.BOOTING) or each.group.desired > len(each.members) for each in pools):
+                stall.asked_at = None
+        elif self._has_had_its_time(stall) or any(member.standing is Standing.DRAINED for member in in_vain):
+            return self._strike(stall)
+        return stall
+
+    def _has_had_its_time(self, stall: Stall) -> bool:
+        stall.ready_since = min(stall.ready_since or self._now, self._now)
+        return self._now - stall.ready_since >= self._rules.start_timeout
+
+    def _strike(self, stall: Stall, busy_nodes: int | None = None) -> Stall:
+        return Stall(
+            copies=stall.copies,
+            one_more=stall.one_more,
+            shelved_at=self._now,
+            strikes=stall.strikes + 1,
+            busy_nodes=busy_nodes,
+        )
+
+
+def _had_no_job_since(situation: Situation, member: Member, time: float) -> bool:
+    usage = situation.memory.usage.get(member.id)
+    return usage is None or not usage.had_job or (usage.idle_since or time) < time
+
+
+def _alike(stalls: Mapping[str, Stall], waiting: Sequence[WaitingJob], now: float) -> Iterator[tuple[str, Stall]]:
+    """Jobs just like one that is set aside would take its place on the same nodes, one after another."""
+    struck = {key for key, stall in stalls.items() if stall.shelved_at == now}
+    if not struck:
+        return
+    examples = {_likeness(job): stalls[job.key] for job in waiting if job.key in struck}
     copies: Counter[str] = Counter()
     for job in waiting:
-        if job.key in stalls or job.key in ready:
-            copies[job.key] += job.copies
-    result = {}
-    for key, count in copies.items():
-        old = stalls.get(key)
-        stall = old.model_copy() if old and old.copies == count else Stall(copies=count)  # an array may have moved on
-        stall.ready_since = min(stall.ready_since or now, now) if key in ready else None
-        if stall.ready_since is not None and now - stall.ready_since >= patience:
-            stall = Stall(copies=count, shelved_at=now, strikes=stall.strikes + 1)
-        if stall.strikes or stall.ready_since is not None:
-            result[key] = stall
-
-    # Jobs just like a shelved one would take its place on the same nodes, one after another, and keep them for ever.
-    shelved_now = {
-        _likeness(job): result[job.key] for job in waiting if job.key in result and result[job.key].shelved_at == now
-    }
-    for job in waiting if shelved_now else ():
-        if alike := shelved_now.get(_likeness(job)):
-            result[job.key] = alike.model_copy(update={"copies": copies[job.key] or job.copies})
-    return result
+        copies[job.key] += job.copies
+    for job in waiting:
+        if job.key not in struck and (example := examples.get(_likeness(job))):
+            yield job.key, example.model_copy(update={"copies": copies[job.key]})
 
 
 def _likeness(job: WaitingJob) -> tuple[object, ...]:
-    return (job.holder, job.request, job.partitions, job.time_limit)
+    """What a user has done to one job, such as holding it, says nothing of the others."""
+    return (job.holder, job.request, job.partitions, job.time_limit, job.priority == 0, job.dependency)
+
+
+def _explain(stall: Stall, seconds_left: float) -> str:
+    wait = f"so it buys none for {max(seconds_left / 60, 1):.0f} more minutes"
+    if stall.busy_nodes is not None:
+        return f"idle nodes waited too long for the rest of its nodes, {wait}, or until a busy node becomes free"
+    return f"it did not start on nodes that fit it, {wait}; see `scontrol show job`"
 
 
 def _seconds_left(stall: Stall, now: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 
 from ..cloud.connection import CloudError
 from ..errors import SlurmError
+from ..state import Memory, VolatileStore
 from .clock import SimulatedClock
 
 
@@ -35,6 +37,15 @@ CLOUD_ERRORS = (
     CloudError("timed out"),
 )
 SLURM_ERRORS = (SlurmError("Socket timed out on send/recv operation"),)
+
+
+class FillingStore(VolatileStore):
+    is_full = False
+
+    def save(self, memory: Memory) -> None:
+        if self.is_full:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        super().save(memory)
 
 
 class Unreliable:

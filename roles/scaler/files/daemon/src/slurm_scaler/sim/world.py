@@ -11,9 +11,9 @@ from ..config import Settings
 from ..daemon import Daemon
 from ..planning.rules import Pool, Rules
 from ..slurm.model import Config, Shape
-from ..state import VolatileStore
 from .clock import SimulatedClock
 from .cloud import Delays, SimulatedGroup, Switches
+from .faults import FillingStore
 from .scheduler import SimulatedSlurm
 
 FEATURE = "burst"
@@ -81,7 +81,7 @@ class World:
                 group, flavor, self.clock.cloud_time, machines, switches, delays, seed
             )
         self.cloud, self.machines = self.clouds[rules.pools[0].name], self.machines_of[rules.pools[0].name]
-        self.store = VolatileStore()
+        self.store = FillingStore()
         self.daemon = self.new_daemon()
 
     def new_daemon(self, host: str = "master") -> Daemon:

@@ -1,0 +1,34 @@
+"""Slurm fills the lightest nodes first, so a node's weight follows its price: stable nodes, then pool after pool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .actions import Action, SetWeight
+from .members import HEALTHY
+from .rules import Pool, Rules
+from .situation import Situation
+from .snapshot import Snapshot
+
+DEFAULT = 1
+_STEP = 100
+_HEAVIEST = 2**32 - 3
+
+
+def of_stable_nodes(snapshot: Snapshot, rules: Rules) -> int:
+    stable = (node for node in snapshot.cluster.nodes.values() if not node.dynamic or node.name in rules.stable_nodes)
+    return max((node.weight for node in stable), default=DEFAULT)
+
+
+def of_pool(pool: Pool, rules: Rules, stable_weight: int) -> int:
+    return min(stable_weight + _STEP * (rules.pools.index(pool) + 1), _HEAVIEST)
+
+
+def adjust(situation: Situation, stable_weight: int) -> Iterator[Action]:
+    rules = situation.rules
+    weight = of_pool(situation.pool, rules, stable_weight)
+    nodes = [member.node for member in situation.having(*HEALTHY) if member.node and member.node.weight != weight]
+    if len(rules.pools) == 1:  # any weight above the stable nodes' will do, so the image's own is respected
+        nodes = [node for node in nodes if node.weight <= stable_weight]
+    if nodes:
+        yield SetWeight("so that Slurm fills cheaper nodes first", tuple(node.name for node in nodes), weight)
