@@ -11,7 +11,8 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Does for each pool what M(mlfleet.ops.huawei_as_configuration) and M(mlfleet.ops.huawei_as_group) do, and removes
-    the groups of pools that are no longer declared. It runs on the controller.
+    the groups of pools that are no longer declared. It calls the cloud from the controller.
+  - The task's host must be the Slurm master. Groups that another cluster has made are never changed.
   - It first validates the scaler's config as it will be with the groups' IDs.
 extends_documentation_fragment: [mlfleet.ops.attributes]
 requirements: [huaweicloudsdkas, pydantic]
@@ -33,6 +34,9 @@ options:
     description: The keys of a scalerConfig.yaml or its text, without the groups' IDs.
     type: raw
     required: true
+  cluster:
+    description: RV(cluster) of an earlier task, to use instead of asking the master.
+    type: dict
 notes:
   - This is a step of the role C(mlfleet.ops.scaler), which is the way to use it.
 """
@@ -51,6 +55,10 @@ changes:
   returned: success
   type: list
   elements: str
+cluster:
+  description: What M(mlfleet.ops.scaler_info) told of the master's cluster.
+  returned: success
+  type: dict
 settings:
   description: The groups' IDs, for P(mlfleet.ops.scaler_config_with#filter).
   returned: success

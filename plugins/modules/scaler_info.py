@@ -6,12 +6,20 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: scaler_info
-short_description: Tell which scaler versions a master has, and which wheels it would need
+short_description: Tell a master's scaler versions, the wheels it would need, and its cluster
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - M(mlfleet.ops.scaler_service) asks this in order to bring the right wheels, and only when they are missing.
+  - M(mlfleet.ops.scaler_cloud) asks it in order to leave other clusters' groups alone.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only]
+options:
+  slurm:
+    description: How to reach Slurm. Give it, even empty, to get RV(cluster).
+    type: dict
+    suboptions:
+      bin_dir: {description: The folder of Slurm's commands., type: str}
+      conf: {description: The path of slurm.conf., type: str}
 """
 
 EXAMPLES = r"""
@@ -31,16 +39,32 @@ releases:
   returned: success
   type: list
   elements: str
+cluster:
+  description:
+    - The cluster's C(id), the C(groups) that its scaler serves, and its C(nodes) and their C(instances).
+    - If Slurm does not answer, C(fault) says why.
+  returned: when O(slurm) is given
+  type: dict
+  sample: {id: hpc-3fa94c07, groups: [], nodes: [master], instances: [], fault: ""}
 """
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._scaler import releases
+from ..module_utils._outcome import Outcome, finish
+from ..module_utils._scaler import cluster, releases
+
+
+def read(module: AnsibleModule) -> Outcome:
+    outcome = Outcome(details={"target": releases.target(), "releases": releases.installed()})
+    if (slurm := module.params["slurm"]) is not None:
+        outcome.details["cluster"] = cluster.describe(cluster.Slurm(**slurm))
+    return outcome
 
 
 def main() -> None:
-    module = AnsibleModule(argument_spec={}, supports_check_mode=True)
-    module.exit_json(changed=False, target=releases.target(), releases=releases.installed())
+    slurm = {"type": "dict", "options": {"bin_dir": {"type": "str"}, "conf": {"type": "str"}}}
+    module = AnsibleModule(argument_spec={"slurm": slurm}, supports_check_mode=True)
+    finish(module, lambda: read(module))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Optional
 
@@ -10,7 +11,7 @@ from ..module_utils._declared import Declared, parse
 from ..module_utils._outcome import Outcome, RefusalError
 from ..module_utils._scaling import module as options
 from ..module_utils._scaling.converge import DEFAULT_TIMEOUT, converge
-from ..module_utils._scaling.declared import Configuration, Disk, Group, Wanted, check_name
+from ..module_utils._scaling.declared import Cluster, Configuration, Disk, Group, Wanted, check_name
 from ..module_utils._scaling.steps import future_id
 from ._scaler_config import config_text
 from ._scaler_group_ids import config_with
@@ -57,6 +58,7 @@ class ScalerCloud(Pool):
     pools: Optional[dict[str, Optional[Pool]]] = None
     controller: Controller = Controller()
     timeout: int = DEFAULT_TIMEOUT
+    take_over_from: Optional[str] = None
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -75,8 +77,16 @@ class Site:
     served: frozenset[str]
     connection: dict[str, Any] = field(repr=False)
     timeout: int
+    take_over_from: str | None
+    slurm: dict[str, str | None]  # how the master reaches it
 
-    def converge(self, state: str, check_mode: bool) -> Outcome:
+    def converge(self, state: str, check_mode: bool, cluster: Mapping[str, Any] | None = None) -> Outcome:
+        """`cluster` is what scaler_info tells of it."""
+        if cluster and cluster["fault"] and state != "absent":
+            raise RefusalError(
+                "Slurm does not say which cluster this is, so nothing was changed. "
+                f"Start slurmctld, or check slurm.bin-dir and slurm.conf in the scaler's config.\n{cluster['fault']}"
+            )
         groups = {} if state == "absent" else self.groups
         configurations = [] if state == "absent" else self.configurations
         served = frozenset() if state == "absent" else self.served
@@ -87,12 +97,17 @@ class Site:
             preparing=state == "prepared",
             served=served,
             with_pools=True,
+            cluster=self._cluster(cluster) if cluster else None,
         )
         outcome = converge(options.connect(self.connection), wanted, check_mode, self.timeout)
         ids = outcome.details.pop("groups")
         del outcome.details["configurations"]
         outcome.details["settings"] = {key: ids[group.name] for key, group in groups.items()}
         return outcome
+
+    def _cluster(self, facts: Mapping[str, Any]) -> Cluster:
+        groups, nodes, instances = (frozenset(facts[key]) for key in ("groups", "nodes", "instances"))
+        return Cluster(facts["id"], groups, nodes, instances, self.take_over_from)
 
 
 def site(declared: object, config: object) -> Site:
@@ -110,7 +125,9 @@ def site(declared: object, config: object) -> Site:
     text = config_text(config_with(config, {key: future_id("group", group.name) for key, group in groups.items()}))
     settings = config_file.parse(text.encode(errors="surrogateescape"))
     served = frozenset(pool.group for pool in settings.all_pools.values())
-    return Site(cloud.name, configurations, groups, served, _connection(settings, cloud.controller), cloud.timeout)
+    connection = _connection(settings, cloud.controller)
+    slurm = {"bin_dir": settings.slurm.bin_dir, "conf": settings.slurm.conf}
+    return Site(cloud.name, configurations, groups, served, connection, cloud.timeout, cloud.take_over_from, slurm)
 
 
 def _given(section: Pool | Controller | None) -> dict[str, Any]:

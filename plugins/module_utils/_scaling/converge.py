@@ -10,18 +10,20 @@ from typing import TypeVar
 
 from .._huawei import CloudError
 from .._outcome import Outcome, RefusalError
+from . import claims
 from .declared import Json, Wanted
 from .found import Account
 from .plan import Plan, make_plan, old_configurations
 from .service import AutoScaling, ListChangedError
 from .steps import CreateGroup, DeleteConfiguration, RealIds, Step
+from .update import FixedAddressPolicyError
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 300
 _PAUSE_SECONDS = 5
-# The desired number has moved past a limit or to our value, or the group has gained a member.
-_OVERTAKEN = ("AS.2005", "AS.2028", "AS.2021")
+# The desired number has moved past a limit, or the group has gained a member.
+_OVERTAKEN = ("AS.2005", "AS.2021")
 
 
 def converge(service: AutoScaling, wanted: Wanted, check_mode: bool, timeout: float = DEFAULT_TIMEOUT) -> Outcome:
@@ -56,7 +58,12 @@ def _attempt(service: AutoScaling, wanted: Wanted, check_mode: bool, outcome: Ou
         for step in whole.steps:
             _record(outcome, step, ids)
     else:
-        _apply(service, wanted, plan, ids, outcome)
+        try:
+            _apply(service, wanted, plan, ids, outcome)
+        except FixedAddressPolicyError as error:
+            fixed = wanted.fixed_address_policy | {error.group_id}
+            _attempt(service, replace(wanted, fixed_address_policy=fixed), check_mode, outcome)
+            return
     outcome.warnings = plan.warnings
     outcome.details = {
         "configurations": {name: ids[key] for name, key in plan.configurations.items()},
@@ -83,8 +90,8 @@ def _apply(service: AutoScaling, wanted: Wanted, plan: Plan, ids: RealIds, outco
 def _read(service: AutoScaling, wanted: Wanted) -> Account:
     configurations = [] if wanted.configurations is None else service.configurations()
     groups = service.groups()
-    occupied = [group for group in groups if group.members] if old_configurations(configurations, wanted) else []
-    return Account(configurations, groups, {group.id: service.launched_from(group.id) for group in occupied})
+    to_list = groups if old_configurations(configurations, wanted) else claims.in_question(groups, wanted)
+    return Account(configurations, groups, {group.id: service.members(group.id) for group in to_list if group.members})
 
 
 def _record(outcome: Outcome, step: Step, ids: RealIds) -> None:

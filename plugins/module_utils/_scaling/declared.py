@@ -102,6 +102,17 @@ class Group(Declared):
 
 
 @dataclass(frozen=True)
+class Cluster:
+    """The Slurm cluster that the groups are for."""
+
+    id: str  # empty if Slurm does not answer
+    groups: frozenset[str] = frozenset()  # IDs of those that the scaler on its master serves at present
+    nodes: frozenset[str] = frozenset()  # names, in lower case and with hyphens
+    instances: frozenset[str] = frozenset()  # IDs that the scaler has put on its nodes
+    take_over_from: str | None = None
+
+
+@dataclass(frozen=True)
 class Wanted:
     """All that one owner is to have. What else is the owner's goes; a kind that is None is left alone."""
 
@@ -112,6 +123,8 @@ class Wanted:
     preparing: bool = False
     served: frozenset[str] = frozenset()  # IDs of the groups that the scaler reads, declared or not
     with_pools: bool = False  # the owner's names include OWNER-POOL
+    cluster: Cluster | None = None  # without one, the owner's name alone decides what is ours
+    fixed_address_policy: frozenset[str] = frozenset()  # IDs of groups whose delete_publicip may not change
 
     def covers(self, name: str | None) -> bool:
         return self.with_pools or name == self.owner

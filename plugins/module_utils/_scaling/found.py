@@ -90,11 +90,22 @@ class FoundGroup:
 
 
 @dataclass(frozen=True)
+class Member:
+    id: str
+    name: str
+    configuration: str
+
+    @classmethod
+    def of(cls, row: Json) -> Member:
+        return cls(*(str(row.get(key) or "") for key in ("instance_id", "instance_name", "scaling_configuration_id")))
+
+
+@dataclass(frozen=True)
 class Account:
     configurations: list[FoundConfiguration]
     groups: list[FoundGroup]
-    # The configurations of each group's members. Read only where there may be an old one to delete.
-    launched_from: Mapping[str, frozenset[str]]
+    # By group. Read only where there may be an old configuration to delete, or a doubt about whose a group is.
+    members: Mapping[str, list[Member]]
 
 
 def _first_id(items: list[Json] | None) -> str | None:

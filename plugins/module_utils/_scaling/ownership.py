@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from .declared import Configuration
 
 _MARK = re.compile(r" ?\(mlfleet\.ops: ([a-z0-9-]+)/([a-z0-9-]+)(, new)?\)")
+_CLUSTER = re.compile(r" ?\(mlfleet\.ops cluster: ([a-z0-9_-]+)\)")  # apart, so that earlier versions still know _MARK
 _LONGEST_DESCRIPTION = 256
 _LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowel and no digit, so that no word or date looks like ours
 _CONTENT_LETTERS, _OWNER_LETTERS = 4, 3
@@ -22,18 +23,21 @@ class Mark:
     owner: str
     name: str
     new: bool = False  # we made the group, and have yet to resume it
+    cluster: str = ""  # the huawei_as_group module and the first release name none
 
     @classmethod
     def found_in(cls, description: str) -> Mark | None:
         match = _MARK.search(description)
-        return cls(match[1], match[2], bool(match[3])) if match else None
+        cluster = _CLUSTER.search(description)
+        return cls(match[1], match[2], bool(match[3]), cluster[1] if cluster else "") if match else None
 
     def is_of(self, owner: str, name: str) -> bool:
         return (self.owner, self.name) == (owner, name)
 
     def put_in(self, description: str) -> str:
         mark = f" (mlfleet.ops: {self.owner}/{self.name}{', new' * self.new})"
-        return (_MARK.sub("", description)[: _LONGEST_DESCRIPTION - len(mark)] + mark).strip()
+        mark += f" (mlfleet.ops cluster: {self.cluster})" if self.cluster else ""
+        return (_CLUSTER.sub("", _MARK.sub("", description))[: _LONGEST_DESCRIPTION - len(mark)] + mark).strip()
 
 
 def configuration_name(owner: str, configuration: Configuration) -> str:

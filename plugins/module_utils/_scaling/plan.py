@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from .._outcome import RefusalError
-from . import ownership
+from . import claims, ownership
 from .declared import Configuration, Group, Json, Wanted
 from .found import POLICY, Account, FoundConfiguration, FoundGroup
 from .ownership import Mark
@@ -32,13 +32,20 @@ class Plan:
 
 def make_plan(account: Account, wanted: Wanted) -> Plan:
     plan = Plan()
+    foreign = claims.foreign_groups(account, wanted)
+    if foreign and wanted.cluster:
+        if wanted.groups:
+            mend = "If this inventory is a copy, give scaler_cloud a `name` of its own and no `adopt`. "
+            raise RefusalError(claims.explain(foreign[0], wanted.cluster, mend))
+        plan.warnings += [claims.explain(group, wanted.cluster, "It is left as it is. ") for group in foreign]
+
     # Configurations come first, so that a wrong image or flavour is refused before any group changes.
     for configuration in wanted.configurations or ():
         _plan_configuration(plan, account, wanted.owner, configuration)
 
-    groups = [group for group in account.groups if group.status != "DELETING"]
+    groups = [group for group in account.groups if group.status != "DELETING" and group not in foreign]
     for group in wanted.groups or ():
-        found = _find(groups, wanted, group) or _plan_creation(plan, wanted.owner, group)
+        found = _find(groups, wanted, group) or _plan_creation(plan, wanted, group)
         plan.groups[group.name] = found.id
         _plan_group(plan, wanted, group, found)
     if wanted.groups is not None:
@@ -50,9 +57,10 @@ def make_plan(account: Account, wanted: Wanted) -> Plan:
                 and wanted.covers(found.mark.name)
                 and found.id not in kept
             ):
-                _plan_departure(plan, found, wanted.preparing)
+                _plan_departure(plan, wanted, found, found.mark.name)
 
-    if wanted.configurations is not None:
+    # A configuration cannot name its cluster, so it goes with the groups of its name.
+    if wanted.configurations is not None and not foreign:
         _plan_pruning(plan, account, wanted)
     return plan
 
@@ -92,7 +100,7 @@ def _plan_pruning(plan: Plan, account: Account, wanted: Wanted) -> None:
     in_use = set(plan.configurations.values())
     for group in account.groups:
         if group.id not in deleted:
-            in_use |= account.launched_from.get(group.id, frozenset())
+            in_use |= {member.configuration for member in account.members.get(group.id, ())}
             in_use |= set() if group.id in switched else {group.configuration}
             if group.scaling and group.mark and group.mark.owner == wanted.owner:
                 return  # its activity may be launching servers that are not listed yet
@@ -129,11 +137,18 @@ def _find(groups: Sequence[FoundGroup], wanted: Wanted, declared: Group) -> Foun
     return None
 
 
-def _plan_creation(plan: Plan, owner: str, declared: Group) -> FoundGroup:
+def _description(wanted: Wanted, name: str, found: FoundGroup) -> str:
+    cluster = (wanted.cluster and wanted.cluster.id) or (found.mark.cluster if found.mark else "")
+    mark = Mark(wanted.owner, name, cluster=cluster)
+    return found.description if found.mark == mark else mark.put_in(found.description)
+
+
+def _plan_creation(plan: Plan, wanted: Wanted, declared: Group) -> FoundGroup:
     """The minimum comes later. A group that is marked as new is thus empty, and resuming it costs nothing."""
+    mark = Mark(wanted.owner, declared.name, new=True, cluster=wanted.cluster.id if wanted.cluster else "")
     body = {
         "scaling_group_name": declared.name,
-        "description": Mark(owner, declared.name, new=True).put_in(""),
+        "description": mark.put_in(""),
         "scaling_configuration_id": declared.configuration or plan.configurations[declared.name],
         "min_instance_number": 0,
         "max_instance_number": declared.maximum,
@@ -156,18 +171,30 @@ def _plan_group(plan: Plan, wanted: Wanted, declared: Group, found: FoundGroup) 
         plan.warnings.append(f"The group {found.name} is {found.status}, and is left so. It launches no server for now")
 
     minimum = min(declared.minimum, found.minimum) if wanted.preparing else declared.minimum
-    mark = Mark(wanted.owner, declared.name)
     fields = {
-        "description": found.description if found.mark == mark else mark.put_in(found.description),
+        "description": _description(wanted, declared.name, found),
         "scaling_configuration_id": declared.configuration or plan.configurations[declared.name],
         **_limits(found, minimum, declared.maximum),
         **POLICY,
     }
-    _plan_update(plan, found, fields, "update" if found.mark and found.mark.is_of(mark.owner, mark.name) else "adopt")
+    _leave_out_address_policy(plan, wanted, found, fields)
+    is_marked = found.mark and found.mark.is_of(wanted.owner, declared.name)
+    _plan_update(plan, found, fields, "update" if is_marked else "adopt")
     if fields["max_instance_number"] != declared.maximum:
         plan.warnings.append(
             f"The group {found.name} has or awaits {fields['max_instance_number']} servers, so that is its maximum "
             f"for now. Later runs lower it to {declared.maximum} as servers leave"
+        )
+
+
+def _leave_out_address_policy(plan: Plan, wanted: Wanted, found: FoundGroup, fields: Json) -> None:
+    """The service may refuse to change it. It is tried only with other changes, or no run would ever be without one."""
+    due = _differing(found, fields).keys()
+    if "delete_publicip" in due and (len(due) == 1 or found.id in wanted.fixed_address_policy):
+        del fields["delete_publicip"]
+        plan.warnings.append(
+            f"The group {found.name} keeps the public addresses of the servers that it deletes, and they are billed. "
+            "If its servers get any, have it release them in the console, or declare a group of another name"
         )
 
 
@@ -197,11 +224,11 @@ def _plan_network(plan: Plan, declared: Group, found: FoundGroup) -> None:
     _plan_update(plan, found, fields, "move")
 
 
-def _plan_departure(plan: Plan, found: FoundGroup, preparing: bool) -> None:
+def _plan_departure(plan: Plan, wanted: Wanted, found: FoundGroup, name: str) -> None:
     launching = found.status == "INSERVICE" or found.scaling
     count = found.members or (found.desired if launching else 0)
     servers = f"{count} server{'s' * (count != 1)}"
-    if preparing:
+    if wanted.preparing:
         if count:
             raise RefusalError(
                 f"The group {found.name} is no longer declared, but {'has' if found.members else 'awaits'} {servers}, "
@@ -209,7 +236,7 @@ def _plan_departure(plan: Plan, found: FoundGroup, preparing: bool) -> None:
                 f"or give another pool `adopt: {found.id}`"
             )
     elif found.members:
-        _plan_update(plan, found, _limits(found, 0, 0), "close")
+        _plan_update(plan, found, {"description": _description(wanted, name, found), **_limits(found, 0, 0)}, "close")
         plan.warnings.append(
             f"The group {found.name} ({found.id}) is kept, since it has {servers}, still billed. Once their jobs have "
             "ended, remove and delete them on the group's page in the console, and run again"
@@ -219,11 +246,15 @@ def _plan_departure(plan: Plan, found: FoundGroup, preparing: bool) -> None:
 
 
 def _plan_update(plan: Plan, found: FoundGroup, fields: Json, verb: str) -> None:
-    """Only what differs is sent, so that what the scaler sets meanwhile stays."""
     now = _fields(found)
-    if body := {key: value for key, value in fields.items() if value != now[key]}:
+    if body := _differing(found, fields):
         summary = f"{verb} group {found.name}: {', '.join(body)}"
         plan.steps.append(UpdateGroup(summary, found.id, body, {key: now[key] for key in body}, body))
+
+
+def _differing(found: FoundGroup, fields: Json) -> Json:
+    now = _fields(found)
+    return {key: value for key, value in fields.items() if value != now[key]}
 
 
 def _fields(found: FoundGroup) -> Json:

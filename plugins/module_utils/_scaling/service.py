@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from .._huawei import Access, CloudError, Service, importing_sdk
 from .declared import Json
-from .found import FoundConfiguration, FoundGroup
+from .found import FoundConfiguration, FoundGroup, Member
 
 T = TypeVar("T")
 
@@ -33,10 +33,9 @@ class AutoScaling:
     def groups(self) -> list[FoundGroup]:
         return self._all("list_scaling_groups", self._sdk.ListScalingGroupsRequest(), "scaling_groups", FoundGroup.of)
 
-    def launched_from(self, group_id: str) -> frozenset[str]:
+    def members(self, group_id: str) -> list[Member]:
         request = self._sdk.ListScalingInstancesRequest(group_id)
-        rows = self._all("list_scaling_instances", request, "scaling_group_instances", dict)
-        return frozenset(row.get("scaling_configuration_id") or "" for row in rows)
+        return self._all("list_scaling_instances", request, "scaling_group_instances", Member.of)
 
     def create_configuration(self, body: Json) -> str:
         request = self._sdk.CreateScalingConfigRequest(body)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .declared import Json
 from .service import AutoScaling
+from .update import update_group
 
 
 def future_id(kind: str, name: str) -> str:
@@ -53,7 +54,7 @@ class CreateGroup(Step):
 
 class UpdateGroup(Step):
     def apply(self, service: AutoScaling, ids: RealIds) -> None:
-        service.update_group(ids[self.id], ids.filled_into(self.body))
+        update_group(service, ids[self.id], ids.filled_into(self.body))
 
 
 class ResumeGroup(Step):

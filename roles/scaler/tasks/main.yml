@@ -24,6 +24,17 @@
     observe: "{{ scaler_observe }}"
     take_over: "{{ scaler_take_over }}"
 
+- name: See which groups the scaler serves, while it is still there
+  when: scaler_cloud | length > 0 and scaler_state == 'absent'
+  mlfleet.ops.scaler_cloud:
+    state: absent
+    cloud: "{{ scaler_cloud }}"
+    config: "{{ __scaler_config }}"
+  check_mode: true
+  diff: false
+  changed_when: false
+  register: __scaler_served
+
 - name: Remove the scaler
   when: scaler_state == 'absent'
   mlfleet.ops.scaler_service:
@@ -33,6 +44,7 @@
   when: scaler_cloud | length > 0 and (scaler_state == 'absent' or __scaler_groups.unfinished)
   mlfleet.ops.scaler_cloud:
     state: "{{ scaler_state }}"
+    cluster: "{{ (__scaler_served if scaler_state == 'absent' else __scaler_groups).cluster }}"
     cloud: "{{ scaler_cloud }}"
     config: "{{ __scaler_config }}"
 

@@ -18,6 +18,17 @@ DECLARED = {
     "subnet": account.SUBNETS[0],
     "maximum": 8,
 }
+PRODUCTION = {"id": "hpc-3fa94c07", "groups": [], "nodes": [], "instances": [], "fault": ""}
+
+
+def fake_scontrol(folder, saved_state):
+    """Returns the folder, for `bin-dir`."""
+    script = folder / "scontrol"
+    script.write_text(
+        f"#!/bin/sh\necho 'ClusterName             = hpc'\necho 'StateSaveLocation       = {saved_state}'\n"
+    )
+    script.chmod(0o755)
+    return str(folder)
 
 
 def scaler_config(endpoint="http://127.0.0.1:1", pools=None):
@@ -38,13 +49,16 @@ class Cloud:
         self.gateway = Gateway(Services(self.resources), account.PROJECT, account.SECRET_KEYS)
         self.answer = self.gateway.handle
 
-    def run(self, state="present", check=False, **changes):
+    def run(self, state="present", check=False, cluster=PRODUCTION, **changes):
         declared = {**DECLARED, **changes}
-        return site(declared, scaler_config(self.endpoint, declared.get("pools"))).converge(state, check)
+        return site(declared, scaler_config(self.endpoint, declared.get("pools"))).converge(state, check, cluster)
 
     def group(self, name="hpc"):
         [key] = [key for key, settings in self.resources.settings.items() if settings["scaling_group_name"] == name]
         return self.resources.groups[key]
+
+    def knowing_every_server(self):
+        return {**PRODUCTION, "nodes": [server.hostname for server in self.resources.servers.values()]}
 
     def settings(self, name="hpc"):
         return self.resources.settings[self.group(name).state.id]

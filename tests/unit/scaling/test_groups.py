@@ -247,7 +247,9 @@ def test_a_hand_made_group_is_touched_only_when_adopted(cloud):
         cloud.run()
     assert cloud.writes == []
 
-    assert cloud.run(adopt=group.state.id).details["settings"] == {"as.group": group.state.id}
+    assert cloud.run(cluster=cloud.knowing_every_server(), adopt=group.state.id).details["settings"] == {
+        "as.group": group.state.id
+    }
     assert cloud.resize(2) == servers
     assert cloud.settings()["description"].startswith("Ask the night shift (")
     assert cloud.settings()["delete_volume"]

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
@@ -8,7 +10,7 @@ from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_group_ids impo
 from lab.huawei import account
 from slurm_scaler import config_file
 from tests.playbooks import ROOT, play
-from tests.unit.scaling.support import AK, DECLARED, SK, scaler_config
+from tests.unit.scaling.support import AK, DECLARED, SK, fake_scontrol, scaler_config
 
 
 @pytest.mark.parametrize(
@@ -85,7 +87,7 @@ def test_a_controller_is_given_the_sdk():
     assert "huaweicloudsdkas" in (ROOT / "requirements.txt").read_text()
 
 
-def test_the_role_makes_nothing_for_a_bad_config_and_buys_nothing_for_a_master_that_fails(cloud, tmp_path):
+def test_the_role_makes_nothing_for_a_bad_config_or_a_master_that_does_not_answer(cloud, tmp_path):
     hosts = tmp_path / "hosts.ini"
     hosts.write_text("[slurm_master]\nmaster ansible_host=127.0.0.1 ansible_port=1\n")
     config, declared = scaler_config(cloud.endpoint), {**DECLARED, "minimum": 2, "user_data": "hunter2"}
@@ -98,8 +100,26 @@ def test_the_role_makes_nothing_for_a_bad_config_and_buys_nothing_for_a_master_t
 
     assert run({**config, "slurm": {}}).says("slurm.cpu is blank or missing")
     assert not cloud.gateway.calls
-    assert run(config).says('+flavor: "c7.xlarge.4"')
+    assert run(config).says("UNREACHABLE")
+    assert not cloud.gateway.calls
+
+
+def test_the_task_asks_its_host_for_the_cluster_and_prepares_without_buying(cloud, tmp_path):
+    config = scaler_config(cloud.endpoint)
+    config["slurm"]["bin-dir"] = fake_scontrol(tmp_path, tmp_path)
+    (tmp_path / "mlfleet-cluster-id").write_text("0123abcd\n")
+    arguments = {"state": "prepared", "cloud": "{{ declared }}", "config": "{{ config }}"}
+    playbook = tmp_path / "play.yml"
+    playbook.write_text(
+        yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": [{"mlfleet.ops.scaler_cloud": arguments}]}])
+    )
+    declared = {**DECLARED, "minimum": 2, "user_data": "hunter2"}
+    variables = {"config": config, "declared": declared, "ansible_python_interpreter": sys.executable}
+    run = play(playbook, "-vvv", "--diff", "--connection=local", inventory="localhost,", **variables)
+    assert not any(secret in run.output for secret in (AK, SK, "hunter2"))
+    assert run.says('+flavor: "c7.xlarge.4"')
     assert (cloud.group().state.status, cloud.group().state.desired) == ("INSERVICE", 0)
+    assert cloud.settings()["description"] == "(mlfleet.ops: hpc/hpc) (mlfleet.ops cluster: hpc-0123abcd)"
 
 
 def test_the_modules_in_a_playbook_of_ones_own(cloud, root):
