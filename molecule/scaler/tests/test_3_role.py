@@ -9,6 +9,7 @@ from lab.workspace import wait_for
 from tests.playbooks import ROOT, play
 
 CONFIG = yaml.safe_load((ROOT / "inventories/lab/group_vars/slurm_master.yml").read_text())["scaler_config"]
+STATE_DIR = "/var/lib/slurm-scaler"
 FILES = "/data/scalerConfig.yaml /etc/systemd/system/slurm-scaler.service /usr/local/bin/scaler"
 
 
@@ -34,9 +35,10 @@ def footprint(site):
 
 def test_the_daemon_is_private_sandboxed_and_alone(site):
     assert site.shell("stat --format='%a %U' /data/scalerConfig.yaml") == "600 root\n"
+    wait_for("the service's first round", lambda: site.scaler("status").get("pid") == int(pid(site)))
     sandbox = f"nsenter --mount --target {pid(site)}"
     assert "Read-only file system" in site.shell(f"{sandbox} touch /etc/x 2>&1 || true")
-    assert "another scaler is running" in site.shell("scaler run 2>&1 || true")
+    assert "another scaler is running" in site.shell("timeout 60 scaler run 2>&1 || true")
     assert "No module named" in site.shell("python3 -c 'import slurm_scaler' 2>&1 || true")
 
 
@@ -89,8 +91,13 @@ def test_obstacles_are_refused_before_any_write(site):
 def test_a_version_that_does_not_come_up_leaves_the_old_one_running(site, tmp_path):
     clone = tmp_path / "any name"
     shutil.copytree(ROOT, clone, symlinks=True, ignore=shutil.ignore_patterns(".*"))
-    daemon = clone / "roles/scaler/files/daemon/src/slurm_scaler/daemon.py"
-    daemon.write_text(daemon.read_text().replace("plan, done = self.round(snapshot)", "plan, done = 1 / 0"))
+    # It leaves a state that the old one refuses.
+    (clone / "roles/scaler/files/daemon/src/slurm_scaler/watchdog.py").write_text(
+        "import pathlib, sys\n"
+        "if 'run' in sys.argv:\n"
+        f"    pathlib.Path('{STATE_DIR}/state.json').write_text('{{\"version\": 99}}')\n"
+        "    1 / 0\n"
+    )
     broken = {"inventory": ROOT / "inventories/lab", "cwd": clone, "env": {"XDG_CACHE_HOME": str(tmp_path)}}
     files = site.shell(f"sha256sum {FILES}")
 
@@ -126,7 +133,7 @@ def test_absent_takes_away_what_is_ours_and_spares_jobs_and_logs(site, tmp_path)
     assert [name for name, state in site.nodes().items() if "DRAIN" in state or "FUTURE" in state] == []
     assert "scaler-instance" not in site.shell("scontrol show nodes")
     assert [instance["protected"] for instance in site.cloud()["instances"]] == [False, False]
-    left = site.shell(f"ls -d /data/* {FILES} /opt/slurm-scaler /var/lib/slurm-scaler 2>/dev/null || true").split()
+    left = site.shell(f"ls -d /data/* {FILES} /opt/slurm-scaler {STATE_DIR} 2>/dev/null || true").split()
     assert "/data/scaler.log" in left
     assert all(name.endswith(".log") for name in left)
     assert not converge(scaler_state="absent").changed

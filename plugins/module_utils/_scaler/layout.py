@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from .releases import HOME, RELEASES, Release
 SERVICE = "slurm-scaler.service"
 UNIT = Path("/etc/systemd/system") / SERVICE
 LAUNCHER = Path("/usr/local/bin/scaler")
+RUNTIME_DIR = Path("/run/slurm-scaler")
 CONFIG_NAME = "scalerConfig.yaml"
 _RECORD = HOME / "rollout.json"
 
@@ -63,15 +63,16 @@ exec {shlex.join(release.command)} "$@"
     return File(text.encode(), 0o755)
 
 
-def unit(release: Release, config: Path, writable: Collection[Path]) -> File:
-    folders = " ".join(map(unit_word, writable))
+def unit(release: Release, config: Path, state_dir: Path, log_dir: Path) -> File:
+    """The service starts though a folder is missing or the log's disk is not mounted, and needs no room on any disk."""
+    folders = " ".join(unit_word(f"-{folder}") for folder in sorted({state_dir, log_dir}))
     text = f"""\
 # {MANAGED}
 [Unit]
 Description=Slurm scaler for Huawei Cloud
 Wants=network-online.target
-After=network-online.target munge.service slurmctld.service
-RequiresMountsFor={" ".join(map(unit_word, sorted({config.parent, *writable})))}
+After=network-online.target remote-fs.target munge.service slurmctld.service
+RequiresMountsFor={" ".join(map(unit_word, sorted({config.parent, state_dir})))}
 StartLimitIntervalSec=0
 
 [Service]
@@ -82,6 +83,9 @@ RestartSec=5
 WatchdogSec=600
 NotifyAccess=main
 UMask=0027
+RuntimeDirectory={RUNTIME_DIR.name}
+RuntimeDirectoryMode=0700
+RuntimeDirectoryPreserve=yes
 
 # Slurm lets only root change nodes. Beyond that, the daemon needs only to write in its folders.
 CapabilityBoundingSet=CAP_DAC_OVERRIDE
@@ -89,7 +93,7 @@ NoNewPrivileges=yes
 ProtectSystem=strict
 ReadWritePaths={folders}
 ProtectHome=read-only
-PrivateTmp=yes
+TemporaryFileSystem=/tmp /var/tmp
 PrivateDevices=yes
 ProtectClock=yes
 ProtectControlGroups=yes

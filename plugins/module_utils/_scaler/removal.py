@@ -10,7 +10,7 @@ from .. import _host as host
 from .._host import MANAGED, File
 from .._outcome import Outcome
 from . import layout
-from .layout import LAUNCHER, SERVICE, UNIT, Record
+from .layout import LAUNCHER, RUNTIME_DIR, SERVICE, UNIT, Record
 from .releases import HOME
 
 _STATE_FILES = ("state.json", "status.json", "orders.json", "lock")
@@ -41,7 +41,8 @@ def remove(check_mode: bool) -> Outcome:
     for path, file in files.items():
         host.write(path, file)
     host.run("systemctl", "daemon-reload")
-    shutil.rmtree(HOME, ignore_errors=True)
+    for folder in (HOME, RUNTIME_DIR):
+        shutil.rmtree(folder, ignore_errors=True)
     return outcome
 
 
@@ -54,8 +55,8 @@ def _release(record: Record, stop_service: bool) -> list[str]:
         host.run("systemctl", "disable", "--now", SERVICE)
     heading = "The scaler is stopped, but could not clean up; run again once this is mended"
     done: list[str] = record.installed.require("release", config, heading)["done"]
-    for name in _STATE_FILES:
-        (state_dir / name).unlink(missing_ok=True)
-    with suppress(OSError):  # it may hold other people's files
+    with suppress(OSError):  # it may be read-only, or hold other people's files
+        for name in _STATE_FILES:
+            (state_dir / name).unlink(missing_ok=True)
         state_dir.rmdir()
     return done

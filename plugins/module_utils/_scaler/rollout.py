@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from .. import _host as host
 from .._host import MANAGED, File
 from .._outcome import Outcome, RefusalError
 from . import layout, releases
+from .cluster import Identity, Slurm
 from .jar import Jar
 from .layout import LAUNCHER, SERVICE, UNIT, Record
 from .releases import RELEASES, Release
@@ -50,6 +53,7 @@ class Plan:
     before: Files
     after: Files
     folders: Mapping[Path, int]  # with the mode for one that is missing
+    state: Path
     fingerprint: str
     start: bool
     enable: bool
@@ -88,16 +92,20 @@ def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -
         _add_diffs(outcome, plan, wanted.config_path, settings, candidate)
     if outcome.changes and not check_mode:
         outcome.warnings += _apply(plan, wanted, release, record)
+        if not wanted.observe:
+            with suppress(RefusalError):  # until a later change records it, it follows from this machine
+                Identity.of(Slurm(settings["slurm"]["bin-dir"], settings["slurm"]["conf"])).record()
     return outcome
 
 
 def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Record, jar: Jar | None) -> Plan:
     config = wanted.config_path
     log_dir = Path(settings["daemon"]["log-dir"] or wanted.directory)
-    folders = {Path(settings["daemon"]["state-dir"]): 0o700, log_dir: 0o755}
+    state_dir = Path(settings["daemon"]["state-dir"])
+    folders = {state_dir: 0o700, log_dir: 0o755}
     ours = {
         config: File(wanted.config, 0o600),
-        UNIT: layout.unit(release, config, folders),
+        UNIT: layout.unit(release, config, state_dir, log_dir),
         LAUNCHER: layout.launcher(release, config),
     }
     fingerprint = hashlib.sha256(b"\0".join(file.content for file in ours.values())).hexdigest()
@@ -121,7 +129,8 @@ def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Re
     rewritten = any(getattr(before[path], "content", None) != ours[path].content for path in (config, UNIT))
     missing = any(not folder.exists() for folder in folders)
     start = outdated or rewritten or missing or service["ActiveState"] != "active" or jar is not None
-    return Plan(before, after, folders, fingerprint, start, service["UnitFileState"] != "enabled", jar)
+    enable = service["UnitFileState"] != "enabled"
+    return Plan(before, after, folders, state_dir / "state.json", fingerprint, start, enable, jar)
 
 
 def _changes(plan: Plan, release: Release) -> list[str]:
@@ -155,6 +164,7 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
     if wanted.observe and record.config and not record.observing:  # an observer would leave our drains for good
         host.run("systemctl", "stop", SERVICE)
         record.installed.require("release", Path(record.config), "The scaler is stopped, but could not clean up")
+    old_state = host.read(plan.state)
     if plan.jar:
         record.jar_command = plan.jar.shell_line
         record.save()
@@ -168,9 +178,8 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
             warnings = _wait_for_first_round(release, wanted.config_path)
     except (RefusalError, OSError) as error:
         record.failed_fingerprint, record.failure = plan.fingerprint, str(error)
-        raise RefusalError(
-            f"The scaler did not come up. {_roll_back(plan, record, release, wanted.config_path)}\n{error}"
-        ) from None
+        ending = _roll_back(plan, record, release, wanted.config_path, old_state)
+        raise RefusalError(f"The scaler did not come up. {ending}\n{error}") from None
     host.run("systemctl", "enable", SERVICE)
     config = str(wanted.config_path)
     Record(wanted.release, config, plan.fingerprint, observing=wanted.observe, jar_command=record.jar_command).save()
@@ -178,18 +187,45 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
     return warnings
 
 
-def _roll_back(plan: Plan, record: Record, failed: Release, config: Path) -> str:
+def _roll_back(plan: Plan, record: Record, failed: Release, config: Path, old_state: File | None) -> str:
     host.run("systemctl", "stop", SERVICE, check=False)
     if not record.config or record.observing:  # no daemon follows that would tend what a first round has begun
         host.run(*failed.command, "release", "--config", config, check=False)
     _write(plan.before, plan)
-    if plan.before[UNIT]:
-        host.run("systemctl", "restart", SERVICE)
+    with suppress(OSError):  # if that keeps the old version from running, the message says so
+        _put_back_state(plan.state, old_state)
     record.save()
+    if plan.before[UNIT]:
+        host.run("systemctl", "restart", SERVICE, check=False)
     if plan.jar:
         plan.jar.start()
         return "The Java scaler was started again."
-    return "The previous version and config were started again." if plan.before[UNIT] else "Its service was removed."
+    if not plan.before[UNIT]:
+        return "Its service was removed."
+    if not record.config:  # a first run was cut off
+        return "Its files were put back as they were, but no version has come up here yet."
+    try:
+        _wait_for_first_round(record.installed, Path(record.config))
+    except RefusalError as error:
+        return (
+            "The previous version and config were put back, but do not come up either, so NO SCALER IS AT WORK.\n"
+            f"The previous one: {error}\nThe new one:"
+        )
+    return "The previous version and config were started again."
+
+
+def _put_back_state(path: Path, old: File | None) -> None:
+    """A daemon refuses a later format than its own. In the same format, the newer state knows more."""
+    if _format_of(host.read(path)) != _format_of(old):
+        path.unlink(missing_ok=True)  # first, since the old version runs without a state if there is no room for it
+        host.write(path, old)
+
+
+def _format_of(state: File | None) -> object:
+    try:
+        return json.loads(state.content)["version"] if state else None
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def _write(files: Files, plan: Plan) -> None:

@@ -71,9 +71,9 @@ def test_a_master_that_cannot_run_the_daemon_is_refused(target):
 
 def test_a_folders_name_stays_text_in_the_unit_and_the_launcher():
     config = Path('/my "data" %h $HOME/scalerConfig.yaml')
-    unit = layout.unit(Release(Path("/r")), config, [config.parent]).text
+    unit = layout.unit(Release(Path("/r")), config, config.parent, config.parent).text
     assert r'--config "/my \"data\" %%h $$HOME/scalerConfig.yaml"' in unit
-    assert r'ReadWritePaths="/my \"data\" %%h $HOME"' in unit
+    assert r'ReadWritePaths="-/my \"data\" %%h $HOME"' in unit
     assert f"SCALER_CONFIG={config}" in shlex.split(layout.launcher(Release(Path("/r")), config).text, comments=True)
 
 
