@@ -1,6 +1,6 @@
 """Records what real Slurm prints for awkward jobs and nodes, for the parsers' tests.
 
-Run `LAB_SLURM=22.05 python -m lab.slurm.record`, and again for 24.11, after changing a Slurm command.
+Run `LAB_SLURM=22.05 python -m lab.slurm.record`, and again for 24.11 and 26.05, after changing a Slurm command.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ WAITING = {
     "over the time limit": "--partition=limited --time=100",
     "licences": "--licenses=solver --array=1-5",
     "held": "--hold",
-    "dependent": "--dependency=afterok:1",
+    "dependent": "--dependency=afterok:3",
     "deferred": "--begin=now+1day",
     "constraint": "--constraint='burst|big'",
     "tied": "--nodelist=spare-1",
@@ -60,6 +60,11 @@ WAITING = {
     "gpu per task": "--gpus-per-task=1 --ntasks=5 --mem=100",
     "cpus per gpu": "--gpus=2 --cpus-per-gpu=3 --mem-per-gpu=3G",
     "memory per gpu": "--gres=gpu:2 --cpus-per-gpu=3 --mem-per-gpu=2G",
+    "1024 cpus": "--cpus-per-task=1024 --hold --partition=wide",
+    "1536 cpus": "--mincpus=1536 --mem=1536 --tmp=1536 --hold --partition=wide",
+    "1024 cores": "--sockets-per-node=2 --cores-per-socket=1024 --ntasks=2048 --hold --partition=wide",
+    "tasks per socket": "--ntasks=8 --ntasks-per-socket=2 --mem=100",
+    "shorter time": "--partition=limited --time=120 --time-min=10",
     "awkward text": f"--ntasks=8 --mem=100 --job-name={shlex.quote(_IMITATION)} --comment={shlex.quote(_IMITATION)}",
 }
 
@@ -88,30 +93,44 @@ LIMITED = {
     "account's cpus": ("u2", "--array=1-9 --cpus-per-task=4"),
     "qos jobs": ("u2", "--array=1-9 --qos=small"),
     "qos size": ("u2", "--nodes=3 --qos=small"),
+    "spent minutes": ("u2", "--qos=spent"),
+    "no gpus": ("u2", "--qos=nogpus --gres=gpu:1"),
+    "typed gpu limit": ("u2", "--qos=onea100 --array=1-3 --gres=gpu:a100:1"),
+    "memory limit": ("u2", "--qos=lean --array=1-3 --mem=10G"),
 }
 LIMITS = (
     "modify user u1 set grptres=node=2",
     "modify account dept set grptres=cpu=12",
     "add qos small maxjobspu=1 maxtresperjob=node=2",
-    "modify user u2 set qos+=small",
+    "add qos spent grptresmins=cpu=0",
+    "add qos nogpus grptres=gres/gpu=0",
+    "add qos onea100 maxtresperuser=gres/gpu:a100=1",
+    "add qos lean grptres=mem=25G",
+    "modify user u2 set qos+=small,spent,nogpus,onea100,lean",
 )
 
 
 def arrange(site: SlurmSite) -> dict[str, str]:
     accounting.start(site)
-    site.shell(";".join(f"sacctmgr -i {change}" for change in LIMITS))
     site.shell(
         "echo 'PartitionName=limited Nodes=elastic DefMemPerCPU=500 MaxNodes=3 MaxTime=60' >> /etc/slurm/slurm.conf;"
+        "printf 'NodeSet=vast Feature=huge\\nPartitionName=wide Nodes=vast\\n' >> /etc/slurm/slurm.conf;"
+        "echo AccountingStorageTRES=gres/gpu,gres/gpu:a100 >> /etc/slurm/slurm.conf;"
         "echo GresTypes=gpu >> /etc/slurm/slurm.conf; systemctl restart slurmctld"
     )
+    wait_for("slurmdbd to know of GPUs", lambda: "a100" in site.shell("sacctmgr --noheader list tres"))
+    site.shell(";".join(f"sacctmgr -i {change}" for change in LIMITS))
     site.cloud(limits=[2, 4])
     wait_for("two nodes", lambda: len(site.elastic_nodes()) == 2)
     first, second = sorted(site.elastic_nodes())
+    ended = {"completed": site.submit(f"--nodelist={first}", "true"), "never ran": site.submit("--hold")}
+    site.shell(f"scancel {ended['never ran']}")
+    wait_for("a job's end", lambda: site.jobs()[ended["completed"]][0] == "COMPLETED")
     jobs = {
         "running": site.submit(f"--nodelist={first} --ntasks=3 --mem=1G", "sleep 600"),
         "suspended": site.submit(f"--nodelist={second} --mem=1G", "sleep 600"),
     }
-    wait_for("both jobs", lambda: {state for state, _nodes in site.jobs().values()} == {"RUNNING"})
+    wait_for("both jobs", lambda: {site.jobs()[job][0] for job in jobs.values()} == {"RUNNING"})
     site.shell(
         f"scontrol suspend {jobs['suspended']};"
         f"scontrol update nodename={first} state=drain reason='fan=bad, see [ticket] 7';"
@@ -125,10 +144,11 @@ def arrange(site: SlurmSite) -> dict[str, str]:
     slurm.create_future_nodes([f"spare-{n}" for n in range(1, 9)], Shape(4, 12600, features=frozenset(["burst"])))
     slurm.create_future_nodes(["big"], Shape(64, 126000, 2, frozenset(["burst", "big"])))
     slurm.create_future_nodes([f"gpu-{n}" for n in range(1, 4)], _GPU_NODE)
+    slurm.create_future_nodes(["huge"], Shape(2048, 126000, features=frozenset(["huge"]), sockets=2, tmp_disk=2000))
     jobs.update({name: site.submit(options) for name, options in WAITING.items()})
     jobs.update({name: site.submit(options, user=user) for name, (user, options) in LIMITED.items()})
     time.sleep(5)  # Slurm's next pass sets the reasons
-    return jobs
+    return {**jobs, **ended}
 
 
 def main() -> None:

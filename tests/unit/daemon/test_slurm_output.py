@@ -19,7 +19,7 @@ from tests.unit.daemon.support import RecordedSlurm
 SHAPE = Shape(4, 12600, features=frozenset(["burst"]))
 
 
-@pytest.fixture(params=["22.05", "24.11"])
+@pytest.fixture(params=["22.05", "24.11", "26.05"])
 def slurm(request):
     return RecordedSlurm(request.param)
 

@@ -25,6 +25,8 @@ _REQUEUE_DELAY_SECONDS = 150
 
 
 def obstacle(job: WaitingJob, now: float) -> str | None:
+    if job.unreadable:
+        return f"its record cannot be read ({job.unreadable})"
     # The job's own fields come first, since its reason is wrong until Slurm's next pass.
     if job.priority == 0:
         return f"it is held ({job.reason})"
@@ -42,6 +44,8 @@ def obstacle(job: WaitingJob, now: float) -> str | None:
 
 
 def partition_obstacle(job: WaitingJob, partition: Partition) -> str | None:
+    if partition.unreadable:
+        return f"partition {partition.name} cannot be read ({partition.unreadable})"
     if not partition.schedules:
         return f"partition {partition.name} is closed"
     if partition.max_nodes is not None and job.request.min_nodes > partition.max_nodes:

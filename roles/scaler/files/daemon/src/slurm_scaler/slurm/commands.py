@@ -8,15 +8,17 @@ import select
 import subprocess
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..errors import SlurmError
 from . import conf_file, gres, limits, parse_jobs, parse_nodes, parse_scontrol
 from .memo import Memo
-from .model import Cluster, Config, Glance, Node, PlacedJob, Shape, WaitingJob
+from .model import Cluster, Config, EndedJob, Glance, Node, PlacedJob, Shape, Unreadable, WaitingJob
 
 T = TypeVar("T")
 
@@ -26,6 +28,13 @@ _NAMES_PER_COMMAND = 500
 _SHOW_PARTITIONS = ("scontrol", "--all", "--oneliner", "show", "partitions")
 _SHOW_RESERVATIONS = ("scontrol", "--oneliner", "show", "reservations")
 _SHOW_NODES = ("scontrol", "--all", "--future", "--details", "--oneliner", "show", "nodes")
+
+
+class _Jobs(NamedTuple):
+    waiting: list[WaitingJob]
+    placed: list[PlacedJob]
+    ended: list[EndedJob]
+    unreadable: list[Unreadable]
 
 
 class SlurmCommands:
@@ -41,13 +50,13 @@ class SlurmCommands:
         conf = conf or os.environ.get("SLURM_CONF")
         if conf:
             self._environment["SLURM_CONF"] = conf
-        self._node_limits: dict[tuple[str, ...], int | None] = {}
+        self._node_limits: dict[tuple[str, ...], str] = {}
         self._nodes = Memo(parse_nodes.node)
-        self._rows: Memo[tuple[str, int], parse_jobs.Row] = Memo(lambda record: parse_jobs.row_of(*record))
-        self._waiting: Memo[tuple[parse_jobs.Row, int | None, str], WaitingJob] = Memo(
+        self._columns: tuple[str, ...] = ()
+        self._rows = Memo(self._job_of)
+        self._waiting: Memo[tuple[parse_jobs.Row, str, str], WaitingJob] = Memo(
             lambda record: parse_jobs.waiting_job(*record)
         )
-        self._placed = Memo(parse_jobs.placed_job)
 
     def read(self) -> Cluster:
         # Nodes before jobs: a job that starts in between then leaves the queue, and is not paid for twice.
@@ -60,15 +69,36 @@ class SlurmCommands:
             partitions = aside.submit(self._parse, parse_scontrol.partitions, *_SHOW_PARTITIONS)
             reservations = aside.submit(self._parse, parse_scontrol.reservations, *_SHOW_RESERVATIONS)
             answered.wait()
-            waiting, placed = self._jobs(config)
-        quotas, licences = limits.Limits(), {}
-        if waiting and config.enforces_limits:
-            quotas = self._parse(limits.parse, "scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos")
-        if any(job.licences for job in waiting):
-            licences = self._parse(parse_scontrol.free_licences, "scontrol", "--oneliner", "show", "licenses")
-        return Cluster(
-            config, partitions.result(), nodes.result(), waiting, placed, reservations.result(), quotas, licences
+            waiting, placed, ended, unreadable = self._jobs(config)
+        reserved, odd_reservations = reservations.result()
+        unreadable += odd_reservations
+        unreadable += (
+            Unreadable(f"partition {name}", each.unreadable)
+            for name, each in partitions.result().items()
+            if each.unreadable
         )
+        quotas = self._limits(unreadable) if waiting and config.enforces_limits else limits.Limits()
+        licences = self._free_licences(unreadable) if any(job.licences for job in waiting) else {}
+        return Cluster(
+            config, partitions.result(), nodes.result(), waiting, placed, reserved, quotas, licences, ended, unreadable
+        )
+
+    def _limits(self, unreadable: list[Unreadable]) -> limits.Limits:
+        try:
+            found = self._parse(limits.parse, "scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos")
+        except SlurmError as error:
+            unreadable.append(Unreadable("the accounting limits", str(error)))
+            return limits.Limits()
+        unreadable += (Unreadable(what, why) for what, why in found.unreadable.items())
+        return found
+
+    def _free_licences(self, unreadable: list[Unreadable]) -> dict[str, int]:
+        try:
+            free, odd = self._parse(parse_scontrol.free_licences, "scontrol", "--oneliner", "show", "licenses")
+        except SlurmError as error:
+            free, odd = {}, [Unreadable("the licences", str(error))]
+        unreadable += odd
+        return free
 
     def glance(self, with_nodes: bool) -> Glance:
         lines = self.run("squeue", "--all", "--noheader", "--states=PENDING", "--format", "%F %Q %E").splitlines()
@@ -121,35 +151,35 @@ class SlurmCommands:
             batch = ",".join(names[start : start + _NAMES_PER_COMMAND])
             self.run("scontrol", verb, f"nodename={batch}", *(f"{key}={value}" for key, value in fields.items()))
 
-    def _jobs(self, config: Config) -> tuple[list[WaitingJob], list[PlacedJob]]:
-        in_one_call = config.version >= parse_jobs.FIRST_WITH_EXCLUSIONS
-        fields = len(parse_jobs.Row._fields) - (not in_one_call)
-        # Without --states, squeue lists every job that has not ended, whatever its state is called.
+    def _job_of(self, record: str) -> object:
+        return parse_jobs.job_of(record, self._columns)
+
+    def _jobs(self, config: Config) -> _Jobs:
+        if (columns := parse_jobs.columns_for(config)) != self._columns:
+            self._columns, self._rows = columns, Memo(self._job_of)
+        # One call for all states, so that no job can end unseen between two.
         squeue = ("squeue", "--all", "--noheader")
-        rows = self._parse(
-            lambda output: self._rows.parse_all((record, fields) for record in parse_jobs.records(output)),
-            *squeue,
-            "--Format",
-            parse_jobs.row_format(fields),
-        )
-        pending = [row for row in rows if row.State == "PENDING"]
+        records = self._parse(parse_jobs.records, *squeue, "--states=all", "--Format", parse_jobs.row_format(columns))
+        by_kind: dict[type, list[Any]] = defaultdict(list)
+        for job in self._rows.parse_all(records):
+            by_kind[type(job)].append(job)
+        pending = by_kind[parse_jobs.Row]
         excluded: dict[str, str] = {}
-        if pending and not in_one_call:
+        if pending and "ExcNodes" not in columns:
             excluded = self._parse(
                 parse_jobs.exclusions, *squeue, "--states=PENDING", "--format", parse_jobs.EXCLUSIONS_FORMAT
             )
-        try:
-            known = self._look_up_node_limits(pending)
-            waiting = self._waiting.parse_all(
-                (row, known.get(row.JobID, int(row.MaxNodes)), excluded.get(row.JobID, row.ExcNodes)) for row in pending
-            )
-            return waiting, self._placed.parse_all(row for row in rows if row.State != "PENDING")
-        except ValueError as error:
-            raise SlurmError(f"cannot understand squeue: {error}") from None
+        known = self._look_up_node_limits(pending)
+        waiting = by_kind[WaitingJob] + self._waiting.parse_all(
+            (row, known.get(row.JobID, row.MaxNodes), excluded.get(row.JobID, row.ExcNodes)) for row in pending
+        )
+        odd = [Unreadable(f"job {job.id}", job.unreadable) for job in waiting if job.unreadable]
+        return _Jobs(waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + odd)
 
-    def _look_up_node_limits(self, pending: Sequence[parse_jobs.Row]) -> dict[str, int | None]:
+    def _look_up_node_limits(self, pending: Sequence[parse_jobs.Row]) -> dict[str, str]:
         """Asks once about each unclear job, the first in line first. The others wait for a later read."""
-        unclear = sorted(filter(parse_jobs.node_limit_is_unclear, pending), key=lambda row: -int(row.PriorityLong))
+        unclear = list(filter(parse_jobs.node_limit_is_unclear, pending))
+        unclear.sort(key=lambda row: row.PriorityLong.zfill(10), reverse=True)
         keys = [(row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task) for row in unclear]
         self._node_limits = {key: self._node_limits[key] for key in keys if key in self._node_limits}
         deadline = time.monotonic() + self._lookup_seconds
@@ -157,13 +187,10 @@ class SlurmCommands:
             if time.monotonic() > deadline:
                 break
             marker = secrets.token_hex(8)
-            try:
+            # Without an answer squeue's figure stands, and the next read asks again.
+            with suppress(SlurmError, ValueError):
                 output = self.run("scontrol", "--oneliner", "show", "job", key[0], time_format=f"%s-{marker}")
-            except SlurmError as error:
-                if "Invalid job id" in str(error):
-                    continue
-                raise
-            self._node_limits[key] = parse_jobs.node_limit(output, marker)
+                self._node_limits[key] = parse_jobs.node_limit(output, marker)
         return {key[0]: limit for key, limit in self._node_limits.items()}
 
     def _parse(self, parser: Callable[[str], T], *command: str, answered: threading.Event | None = None) -> T:

@@ -59,6 +59,7 @@ class Qos:
 class Limits:
     associations: Mapping[tuple[str, str, str], Association] = field(default_factory=dict)  # account, user, partition
     qos: Mapping[str, Qos] = field(default_factory=dict)
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # limits that were left out, and why
     _found: dict[tuple[Holder, str], list[Quota]] = field(default_factory=dict)
 
     def quotas_of(self, holder: Holder, partition: str, partition_qos: str) -> list[Quota]:

@@ -18,5 +18,5 @@ class Memo(Generic[Record, Parsed]):
 
     def parse_all(self, records: Iterable[Record]) -> list[Parsed]:
         last = self._last
-        self._last = {record: last.get(record) or self._parse(record) for record in records}
+        self._last = {record: last[record] if record in last else self._parse(record) for record in records}
         return list(self._last.values())

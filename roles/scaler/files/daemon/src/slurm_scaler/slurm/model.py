@@ -107,6 +107,7 @@ class WaitingJob:
     heterogeneous_id: str = ""  # shared by the components of one job
     holder: Holder = field(default_factory=Holder)
     licences: tuple[tuple[str, int], ...] = ()
+    unreadable: str = ""  # why its record was not understood. Then only its ID is known
 
     @property
     def key(self) -> str:
@@ -157,6 +158,7 @@ class Partition:
     max_cpus_per_node: int | None = None
     default_memory: MemoryDefault | None = None
     qos: str = ""
+    unreadable: str = ""  # why its record was not understood. Then only its name is known
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,7 @@ class Config:
     tree_width: int = 65533
     enforces_limits: bool = False
     gres_types: frozenset[str] = frozenset()
+    labels_jobs: bool = False  # with an MCS plugin
     topology: str = ""  # the plugin, as in "topology/tree"
 
 

@@ -1,23 +1,27 @@
 """Reads squeue's output.
 
-Names, comments and paths are never asked for, so nothing that a user can type reaches this parser.
+Names, comments and paths are never asked for, and an account only where Slurm checks it, since they are free text.
 """
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from .. import hostlist
 from . import gres
 from .limits import Holder
-from .model import PlacedJob, Request, WaitingJob
-from .values import duration, mebibytes, text, timestamp
+from .model import Config, EndedJob, PlacedJob, Request, Unreadable, WaitingJob
+from .values import count, duration, mebibytes, text, timestamp
 
 SEPARATOR = "\x1f"
+_JOB_START = re.compile(rf"(\d+){SEPARATOR}([^{SEPARATOR}]+){SEPARATOR}([^{SEPARATOR}]*){SEPARATOR}")
+# A job in any other state, known to us or not, holds the nodes that it lists.
+_ENDED = frozenset(("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "DEADLINE", "OUT_OF_MEMORY"))
+_ENDED_BY_ITS_NODE = frozenset(("NODE_FAIL", "BOOT_FAIL"))
 
 
 class Row(NamedTuple):
@@ -26,12 +30,11 @@ class Row(NamedTuple):
     JobID: str
     State: str
     NodeList: str
+    EndTime: str
     ArrayJobID: str
     ArrayTaskID: str
     HetJobID: str
     UserID: str
-    Account: str
-    QOS: str
     Licenses: str
     Partition: str
     PriorityLong: str
@@ -40,16 +43,20 @@ class Row(NamedTuple):
     Dependency: str
     Reservation: str
     TimeLimit: str
+    MinTime: str
     RestartCnt: str
     NumNodes: str
     MaxNodes: str
     NumTasks: str
     cpus_per_task: str
     NTPerNode: str
+    NTPerSocket: str
     NTPerCore: str
-    Threads: str
+    SCT: str
+    CoreSpec: str
     MinCpus: str
     MinMemory: str
+    MinTmpDisk: str
     OverSubscribe: str
     Feature: str
     ReqNodes: str
@@ -60,16 +67,32 @@ class Row(NamedTuple):
     tres_per_task: str
     cpus_per_tres: str
     mem_per_tres: str
+    Account: str = ""
+    QOS: str = ""
+    MCSLabel: str = ""
     ExcNodes: str = ""
+    Exclusive: str = ""
 
 
 # In 22.05 --Format has no name for the excluded nodes, so there they take a call of their own.
-FIRST_WITH_EXCLUSIONS = (24, 11)
+_FIRST_WITH_EXCLUSIONS = (24, 11)
 EXCLUSIONS_FORMAT = "%A %x"
+_FIRST_WITH_EXCLUSIVE = (26, 5)
 
 
-def row_format(fields: int) -> str:
-    return ",".join(f"{field.replace('_', '-')}:{SEPARATOR}" for field in Row._fields[:fields])
+def columns_for(config: Config) -> tuple[str, ...]:
+    wanted = {
+        "Account": config.enforces_limits,
+        "QOS": config.enforces_limits,
+        "MCSLabel": config.labels_jobs,
+        "ExcNodes": config.version >= _FIRST_WITH_EXCLUSIONS,
+        "Exclusive": config.version >= _FIRST_WITH_EXCLUSIVE,
+    }
+    return tuple(field for field in Row._fields if wanted.get(field, True))
+
+
+def row_format(columns: Sequence[str]) -> str:
+    return ",".join(f"{column.replace('_', '-')}:{SEPARATOR}" for column in columns)
 
 
 def records(output: str) -> list[str]:
@@ -79,11 +102,24 @@ def records(output: str) -> list[str]:
     return whole
 
 
-def row_of(record: str, expected: int) -> Row:
+def job_of(record: str, columns: Sequence[str]) -> Row | WaitingJob | PlacedJob | EndedJob | Unreadable | None:
+    """A waiting job is left as its row, unless that cannot be read. None is a job that is no longer of interest."""
+    if not (start := _JOB_START.match(record)):
+        return Unreadable("a line of squeue", f"{record[:80]!r} is not a job", may_hold_nodes=True)
+    job, state, node_list = start.groups()
     fields = record.split(SEPARATOR)
-    if len(fields) != expected:
-        raise ValueError(f"a job has {len(fields)} fields instead of {expected}: {record[:80]!r}")
-    return Row(*fields)
+    fault = f"it has {len(fields)} fields instead of {len(columns)}" if len(fields) != len(columns) else ""
+    if state == "PENDING":
+        return _unreadable(job, fault) if fault else Row(**dict(zip(columns, fields)))
+    if state in _ENDED_BY_ITS_NODE:
+        return None
+    try:
+        nodes = hostlist.expand(text(node_list))
+        if state in _ENDED:
+            return EndedJob(job, nodes, count(fields[columns.index("EndTime")])) if nodes else None
+    except ValueError as error:
+        return Unreadable(f"job {job}", str(error), may_hold_nodes=state not in _ENDED)
+    return PlacedJob(job, state, nodes, None if fault else _array_id(Row(**dict(zip(columns, fields)))))
 
 
 def exclusions(output: str) -> dict[str, str]:
@@ -91,28 +127,35 @@ def exclusions(output: str) -> dict[str, str]:
     return {words[0]: words[1] for words in lines if len(words) == 2}
 
 
-def placed_job(row: Row) -> PlacedJob:
-    return PlacedJob(row.JobID, row.State, hostlist.expand(text(row.NodeList)), _array_id(row))
-
-
 def node_limit_is_unclear(row: Row) -> bool:
     """squeue prints `-n8` and `-N1 -n8` alike: it shows its guess at the node count as the job's limit."""
-    spreadable = int(row.NumTasks) > 1 and not int(row.NTPerNode)
+    spreadable = row.NumTasks != "1" and row.NTPerNode in ("0", "N/A")
     return spreadable and row.NumNodes == row.MaxNodes and _tres(row.tres_alloc).get("node", "1") == "1"
 
 
-def node_limit(scontrol_output: str, marker: str) -> int | None:
-    """The job's real limit, from `scontrol show job` run with `marker` in its time format.
+def node_limit(scontrol_output: str, marker: str) -> str:
+    """The job's real MaxNodes, empty if it has none, from `scontrol show job` run with `marker` in its time format.
 
     The job's name and comment can imitate any field, but not one that follows a marker they cannot know.
     """
-    match = re.search(rf"{marker}.*? NumNodes=\d+(?:-(\d+))?", scontrol_output)
+    match = re.search(rf"{marker}.*? NumNodes=[\w.]+(?:-([\w.]+))?", scontrol_output)
     if not match:
         raise ValueError("the job has no NumNodes")
-    return int(match[1]) if match[1] else None
+    return match[1] or ""
 
 
-def waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
+def waiting_job(row: Row, max_nodes: str, excluded: str) -> WaitingJob:
+    try:
+        return _waiting_job(row, count(max_nodes) if max_nodes else None, excluded)
+    except (ValueError, ArithmeticError) as error:
+        return _unreadable(row.JobID, str(error))
+
+
+def _unreadable(job: str, why: str) -> WaitingJob:
+    return WaitingJob(job, Request(), (), unreadable=why)
+
+
+def _waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
     copies, throttle = array_size(row.ArrayTaskID) if _array_id(row) else (1, None)
     return WaitingJob(
         id=f"{row.ArrayJobID}_{_array_tasks(row, copies)}" if _array_id(row) else row.JobID,
@@ -137,13 +180,13 @@ def waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
 def array_size(expression: str) -> tuple[int, int | None]:
     """`1-19:2,40%3` has 11 tasks, of which 3 may run at once."""
     ranges, _percent, throttle = expression.partition("%")
-    count = 0
+    tasks = 0
     for item in ranges.split(","):
         match = re.fullmatch(r"(\d+)(?:-(\d+)(?::(\d+))?)?", item)
         if not match:
             raise ValueError(f"{expression[:80]!r} is not a list of array tasks")
-        count += len(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
-    return count, int(throttle or 0) or None
+        tasks += len(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+    return tasks, int(throttle or 0) or None
 
 
 def _array_id(row: Row) -> str | None:
@@ -159,12 +202,13 @@ def _array_tasks(row: Row, copies: int) -> str:
 def _licences(expression: str) -> tuple[tuple[str, int], ...]:
     if "|" in expression:  # either will do, which is left to the job's reason
         return ()
-    return tuple((name, int(count or 1)) for name, count in re.findall(r"([^,;:*]+)(?:[:*](\d+))?", expression))
+    found = re.findall(r"([^,;:*=]+)(?:[:*=]([^,;]+))?", expression)
+    return tuple((name, count(amount or "1")) for name, amount in found)
 
 
-def _per_core(value: str) -> int | None:
-    """Unset shows as a word, as 0, or as one of the largest 16-bit numbers."""
-    return int(value) if value.isdigit() and 0 < int(value) < 0xFFFE else None
+def _if_set(value: str) -> int | None:
+    """Unset shows as a word, a star, 0, or one of the largest 16-bit numbers."""
+    return number if value[:1].isdigit() and 0 < (number := count(value)) < 0xFFFE else None
 
 
 @lru_cache(maxsize=1024)
@@ -174,27 +218,29 @@ def _tres(amounts: str) -> Mapping[str, str]:
 
 def _request(row: Row, max_nodes: int | None, excluded: str) -> Request:
     tres = _tres(row.tres_alloc)
-    min_nodes = int(tres.get("node", 1))
+    min_nodes = count(tres.get("node", "1"))
     memory = mebibytes(row.MinMemory)
     # MinMemory does not say whether it is per node or per CPU, but the total in TRES is a multiple of one.
     total = mebibytes(tres.get("mem", "0"))
-    per_cpu = abs(total - memory * int(tres.get("cpu", 1))) < abs(total - memory * min_nodes)
-    cpus_per_task = max(int(row.cpus_per_task), 1)
+    per_cpu = abs(total - memory * count(tres.get("cpu", "1"))) < abs(total - memory * min_nodes)
+    cpus_per_task = _if_set(row.cpus_per_task) or 1
     # With --overcommit a job asks for fewer CPUs than it has tasks.
-    tasks = min(int(row.NumTasks), int(tres.get("cpu", row.NumTasks)))
+    tasks = min(count(row.NumTasks), count(tres.get("cpu", row.NumTasks)))
+    # Before Exclusive was a column, OverSubscribe said both, and its NO meant a whole node.
+    sharing = row.Exclusive or ("NODE" if row.OverSubscribe == "NO" else row.OverSubscribe)
     return Request(
         tasks=max(tasks, min_nodes),
         cpus_per_task=cpus_per_task,
-        threads_per_core=_per_core(row.Threads),
-        tasks_per_core=_per_core(row.NTPerCore),
+        threads_per_core=_if_set(row.SCT.rpartition(":")[2]),
+        tasks_per_core=_if_set(row.NTPerCore),
         min_nodes=min_nodes,
         max_nodes=max_nodes,
-        tasks_per_node=int(row.NTPerNode) or None,
-        min_cpus_per_node=int(row.MinCpus),
+        tasks_per_node=_if_set(row.NTPerNode),
+        min_cpus_per_node=count(row.MinCpus),
         memory_per_node=0 if per_cpu else memory,
         memory_per_cpu=memory if per_cpu else 0,
-        exclusive=row.OverSubscribe in ("NO", "MCS", "TOPO"),
-        owner=row.UserID if row.OverSubscribe == "USER" else "",
+        exclusive=sharing in ("NODE", "MCS", "TOPO"),
+        owner=row.UserID if sharing == "USER" else "",
         constraint=text(row.Feature),
         required_nodes=hostlist.expand(text(row.ReqNodes)),
         excluded_nodes=hostlist.expand(text(excluded)),
@@ -208,11 +254,11 @@ def _with_gres(request: Request, row: Row) -> Request:
         return request
     if per_job and not per_task:
         # With --gpus, any node may hold any share of them but none. So each GPU is packed as a task.
-        count = max(sum(item.count for item in per_job), request.min_nodes)
+        total = max(sum(item.count for item in per_job), request.min_nodes)
         per_task = (gres.Gres(per_job[0].name, per_job[0].type if len(per_job) == 1 else ""),)
         request = request._replace(
-            tasks=count,
-            cpus_per_task=max(request.tasks * request.cpus_per_task // count, 1),
+            tasks=total,
+            cpus_per_task=max(request.tasks * request.cpus_per_task // total, 1),
             min_cpus_per_node=max(request.min_cpus_per_node, request.cpus_per_task),
             tasks_per_node=None,
         )

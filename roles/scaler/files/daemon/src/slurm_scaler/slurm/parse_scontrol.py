@@ -1,31 +1,58 @@
-"""Reads `scontrol --oneliner show`. A record that lacks a field raises ValueError or KeyError."""
+"""Reads `scontrol --oneliner show`. Output that is not the list asked for raises ValueError or KeyError."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from .. import hostlist
-from .model import Config, MemoryDefault, Partition, Reservation
-from .values import duration, fields_of, limit, names, text
+from .model import Config, MemoryDefault, Partition, Reservation, Unreadable
+from .values import count, duration, fault_of, fields_of, limit, names, text
 
 
 def partitions(output: str) -> dict[str, Partition]:
-    records = (fields_of(line) for line in output.splitlines() if line.startswith("PartitionName="))
-    return {record["PartitionName"]: _partition(record) for record in records}
+    found = {}
+    for fields in map(fields_of, _records(output, "PartitionName", "No partitions")):
+        name = fields["PartitionName"]
+        try:
+            found[name] = _partition(fields)
+        except (ValueError, KeyError) as error:
+            found[name] = Partition(name, schedules=False, unreadable=fault_of(error))
+    return found
 
 
-def reservations(output: str) -> list[Reservation]:
-    if output.startswith("No reservations in the system"):
-        return []
-    found = re.findall(r"^ReservationName=(.*?) (StartTime=.* State=.*)", output, re.MULTILINE)
-    if not found or len(found) < len(re.findall(r"^ReservationName=", output, re.MULTILINE)):
-        raise ValueError(f"{output[:80]!r} is not a list of reservations")
-    return [_reservation(name, fields_of(rest.partition(" Comment=")[0])) for name, rest in found]
+def reservations(output: str) -> tuple[list[Reservation], list[Unreadable]]:
+    found, unreadable = [], []
+    for record in _records(output, "ReservationName", "No reservations"):
+        name, start, rest = record.removeprefix("ReservationName=").partition(" StartTime=")
+        fields = fields_of(start + rest.partition(" Comment=")[0])
+        reservation = None
+        try:
+            reservation = _reserved_nodes(name, fields)
+            reservation = replace(reservation, active=fields["State"] == "ACTIVE", starts_at=count(fields["StartTime"]))
+        except (ValueError, KeyError) as error:
+            unreadable.append(Unreadable(f"reservation {name[:80]}", fault_of(error), may_hold_nodes=not reservation))
+        if reservation:
+            found.append(reservation)
+    return found, unreadable
 
 
-def free_licences(output: str) -> dict[str, int]:
-    records = (fields_of(line) for line in output.splitlines() if line.startswith("LicenseName="))
-    return {item["LicenseName"]: int(item["Free"]) - int(item.get("Reserved", 0)) for item in records}
+def free_licences(output: str) -> tuple[dict[str, int], list[Unreadable]]:
+    free, unreadable = {}, []
+    for fields in map(fields_of, _records(output, "LicenseName", "No licenses")):
+        name = fields["LicenseName"]
+        try:
+            free[name] = count(fields["Free"]) - count(fields.get("Reserved", "0"))
+        except (ValueError, KeyError) as error:
+            unreadable.append(Unreadable(f"licence {name}", fault_of(error)))
+    return free, unreadable
+
+
+def _records(output: str, first_key: str, if_none: str) -> list[str]:
+    found = re.findall(rf"^{first_key}=.*", output, re.MULTILINE)
+    if not (found or output.startswith(if_none)) or not output.endswith("\n"):
+        raise ValueError(f"{output[:80]!r} is not a whole list")
+    return found
 
 
 def config(output: str) -> Config:
@@ -44,17 +71,18 @@ def config(output: str) -> Config:
         tree_width=int(fields["TreeWidth"]),
         enforces_limits="limits" in fields.get("AccountingStorageEnforce", ""),
         gres_types=names(fields.get("GresTypes", "")),
+        labels_jobs=text(fields.get("MCSPlugin", "")) not in ("", "mcs/none"),
         topology=text(fields.get("TopologyPlugin", "")),
     )
 
 
-def _reservation(name: str, fields: dict[str, str]) -> Reservation:
+def _reserved_nodes(name: str, fields: dict[str, str]) -> Reservation:
+    """Taken to be in force, until its time has been read."""
     flags = names(fields["Flags"])
     return Reservation(
         name=name,
         nodes=hostlist.expand(text(fields["Nodes"])),
-        active=fields["State"] == "ACTIVE",
-        starts_at=float(fields["StartTime"]),
+        active=True,
         whole_cluster="ALL_NODES" in flags,
         whole_partition=text(fields["PartitionName"]) if "PART_NODES" in flags else "",
     )
@@ -64,8 +92,8 @@ def _partition(fields: dict[str, str]) -> Partition:
     return Partition(
         name=fields["PartitionName"],
         schedules=fields["State"] in ("UP", "DRAIN"),  # a drained partition still starts what is queued
-        exclusive=fields["OverSubscribe"] == "EXCLUSIVE",
-        min_nodes=int(fields["MinNodes"]),
+        exclusive=fields["OverSubscribe"] == "EXCLUSIVE" or fields.get("Exclusive") in ("NODE", "TOPO"),
+        min_nodes=count(fields["MinNodes"]),
         max_nodes=limit(fields["MaxNodes"]),
         max_time=duration(fields["MaxTime"]),
         qos=text(fields["QoS"]),

@@ -19,8 +19,17 @@ def names(value: str) -> frozenset[str]:
     return frozenset(filter(None, text(value).split(",")))
 
 
+@lru_cache(maxsize=1024)
+def count(value: str) -> int:
+    """Slurm writes some counts as it does sizes: 1024 as `1K`, and 1536 as `1.50K`."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)([KMGTP])|\d+", value)
+    if not match:
+        raise ValueError(f"{value[:80]!r} is not a number")
+    return round(float(match[1]) * _MEBIBYTES[match[2]] * 1024**2) if match[2] else int(value)
+
+
 def limit(value: str) -> int | None:
-    return int(value) if text(value) else None
+    return count(value) if text(value) else None
 
 
 def timestamp(value: str) -> float | None:
@@ -44,6 +53,10 @@ def duration(value: str) -> int | None:
         return None
     days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
     return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def fault_of(error: Exception) -> str:
+    return f"it has no {error.args[0]}" if isinstance(error, KeyError) else str(error)
 
 
 def fields_of(record: str) -> dict[str, str]:
