@@ -1,10 +1,12 @@
 import json
+import math
 import random
 import sys
 
 import pytest
 
 from slurm_scaler import cli, config_file
+from slurm_scaler.replay import backlog
 from slurm_scaler.replay.jobs import PastJob
 from slurm_scaler.replay.player import Player
 from slurm_scaler.replay.site import Conditions
@@ -69,6 +71,43 @@ def test_a_backlog_at_the_maximum_is_not_planned_again_for_each_job(monkeypatch)
     outcome = player.play([PastJob(10 * n, 1000, Request(tasks=4, memory_per_cpu=1)) for n in range(200)])
     assert (outcome.launches, sum(done), max(done)) == (2, 200, 1)
     assert len(rounds) < 50
+
+
+@pytest.mark.parametrize(
+    ("config", "sizes", "longest"),
+    [(CLASSIC, [1, 2, 3, 4, 7, 9], 600), (CLASSIC, [8], 3000), (CLASSIC, [5, 8, 11], 3000), (POOLS, [2, 4, 8], 600)],
+    ids=["short jobs", "like jobs that are set aside", "different jobs that are set aside", "pools"],
+)
+def test_hiding_the_tail_of_a_backlog_changes_no_result(monkeypatch, config, sizes, longest):
+    settings, dice = config_file.parse(config.encode(), offline=True), random.Random(1)
+    requests = [Request(tasks=dice.choice(sizes), memory_per_cpu=1) for _job in range(30)]
+    if settings.pools:
+        requests.append(Request(gres_per_node=(Gres("gpu"),), memory_per_cpu=1))
+        settings = config_file.parse(config.replace("partition: gpu, ", "").encode(), offline=True)
+    history = [PastJob(0, dice.uniform(longest / 2, longest), request) for request in requests]
+
+    def play():
+        player = Player(settings, Conditions(90, max_nodes={**dict.fromkeys(settings.all_pools, 3), "gpu": 1}))
+        lengths, plan_a_round = [], player.daemon.round
+        player.daemon.round = lambda seen: lengths.append(len(seen.cluster.waiting)) or plan_a_round(seen)
+        return player.play(history), max(lengths)
+
+    outcome, longest_queue = play()
+    monkeypatch.setattr(backlog, "_FILLS_LISTED", math.inf)
+    assert play() == (outcome, len(history))
+    assert longest_queue < len(history)
+
+
+def test_a_job_may_ask_for_all_the_memory_that_the_config_gives_a_node(replay):
+    history = "JobID|Submit|ElapsedRaw|AllocTRES\n1|0|60|cpu=1,mem=16G,node=1\n"
+    [outcome] = replay(history, config=CLASSIC + "  memory: 16384\n")
+    assert (outcome["jobs"], outcome["launches"]) == (1, 1)
+
+
+def test_stable_nodes_fill_first_so_that_a_bought_one_can_go(replay):
+    small_jobs = [(at, 100, 1) for at in range(1000, 9000, 50)]
+    [outcome] = replay(swf((0, 900, 8), *small_jobs), "--stable-nodes 1 --scale-in-time 300")
+    assert outcome["node_hours"] * HOUR == pytest.approx(90 + 900 + 300 + 20, abs=10)
 
 
 def test_each_pool_has_its_own_hours_and_price(replay):

@@ -37,9 +37,10 @@ class Player:
         self.daemon = Daemon(settings, site.slurm, site.clouds, site.clock, VolatileStore(), "master")
         self.daemon.rules = replace(rules, stable_nodes=frozenset(site.stable), keeps_placeholders=False)
         self.daemon.reporter = _Silence(site.clock, observing=False)
+        site.slurm.planners_stalls = lambda: self.daemon.memory.stalls
         self._clock = site.clock
         self._periods = settings.daemon
-        self._idle_times = sorted({pool.idle_time for pool in rules.pools})
+        self._idle_times = {time for pool in rules.pools for time in (pool.idle_time, rules.longest_unused(pool))}
         self._has_spares = any(pool.spare_nodes for pool in rules.pools)
         self._submitted: list[Job] = []
         self._arrivals_left = 0
@@ -92,10 +93,11 @@ class Player:
         started, self._noticed_at = self._clock.monotonic(), math.inf
         self._looked_at = self._clock.now()
         plan, done = self.daemon.round(self.daemon.observer.look(self.daemon.memory))
+        self.site.slurm.last_round_at = self._looked_at
         self._clock.sleep(0)  # the group starts on what it was asked
         if self._has_work_left(plan, done):
             self._sleep_while_locked()
-        elif not self._sleep_until_news():
+        elif not self._sleep_until_news(self._has_spares or _keeps_overdue_nodes(plan)):
             return False
         period = self._periods.round_period
         due = started + period * max(math.ceil((self._clock.monotonic() - started) / period), 1)
@@ -119,12 +121,12 @@ class Player:
             if self._sleep_for_at_most(self._until_an_idle_time_is_up()):
                 return
 
-    def _sleep_until_news(self) -> bool:
-        """Jobs come and go unseen while none could buy a node, no spare is taken and no idle time is up."""
+    def _sleep_until_news(self, any_change_matters: bool) -> bool:
+        """Jobs come and go unseen while none could buy a node, take a spare or release one, and no idle time is up."""
         before, latest = self._state(), self._clock.monotonic() + self.daemon.rules.start_timeout
         while self._noticed_at == math.inf:
             waiting = not all(map(self._is_full, self.site.slurm.queue.partitions))
-            if (waiting or self._has_spares) and self._state() != before:
+            if (waiting or any_change_matters) and self._state() != before:
                 break
             # The planner's own time limits are no events, so while jobs wait it is also asked now and then.
             until_due = min(self._until_an_idle_time_is_up(), latest - self._clock.monotonic() if waiting else math.inf)
@@ -171,6 +173,15 @@ class Player:
         since = {node.last_busy_at or 0 for node in nodes if not node.cpus_used and node.dynamic}
         ends = (at + idle_time for at in since for idle_time in self._idle_times)
         return max(min((end for end in ends if end > self._looked_at), default=math.inf) - now, 0)
+
+
+def _keeps_overdue_nodes(plan: Plan) -> bool:
+    """For a waiting job. They go as soon as it starts elsewhere."""
+    return any(
+        member.name in pool.need.awaited and pool.situation.idle_for(member) >= pool.situation.pool.idle_time
+        for pool in plan.pools
+        for member in pool.situation.having(Standing.IDLE)
+    )
 
 
 class _Silence(Reporter):

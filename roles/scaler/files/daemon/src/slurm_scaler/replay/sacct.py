@@ -64,8 +64,12 @@ def _split(lines: Iterator[str]) -> Iterator[list[str] | Unreadable]:
         yield from _split_columns(header, lines)
         return
     as_printed = delimiter == "|" and '"' not in header  # sacct quotes nothing, and a spreadsheet may
-    quoting = csv.QUOTE_NONE if as_printed else csv.QUOTE_MINIMAL
-    for row in csv.reader(itertools.chain([header], lines), delimiter=delimiter, quoting=quoting, strict=True):
+    for row in csv.reader(
+        itertools.chain([header], lines),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if as_printed else csv.QUOTE_MINIMAL,
+        strict=True,
+    ):
         if any(stripped := [cell.strip() for cell in row]):
             yield stripped
 

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 
 from ..cloud.model import Flavor, Group
 from ..errors import ScalerError
-from ..planning import shape
+from ..planning import shape, weights
 from ..planning.rules import Pool, Rules
 from ..sim.clock import SimulatedClock
 from ..sim.cloud import Delays, SimulatedGroup
 from ..sim.placement import could_run
+from ..sim.queue import Ask
 from ..sim.scheduler import SimulatedSlurm
 from ..slurm.model import Config, Node, Request, Shape
+from .backlog import ReplayedSlurm
 from .jobs import MAX_CPUS
 
 _NO_MAXIMUM = MAX_CPUS
@@ -31,12 +33,15 @@ class Conditions:
 
 
 class MeteredMachines:
-    def __init__(self, clock: SimulatedClock, slurm: SimulatedSlurm, node: Shape, boot_seconds: float) -> None:
+    def __init__(
+        self, clock: SimulatedClock, slurm: SimulatedSlurm, node: Shape, weight: int, boot_seconds: float
+    ) -> None:
         self.node = node
         self.launches = 0
         self.running: dict[str, tuple[str, float]] = {}  # host name and launch time, by server ID
         self._clock = clock
         self._slurm = slurm
+        self._weight = weight
         self._boot_seconds = boot_seconds
         self._seconds_of_the_gone = 0.0
 
@@ -58,7 +63,7 @@ class MeteredMachines:
 
     def _join(self, server_id: str, hostname: str) -> None:
         if server_id in self.running:
-            self._slurm.register(hostname, hostname, self.node)
+            self._slurm.register(hostname, hostname, self.node, weight=self._weight)
 
 
 class Site:
@@ -68,16 +73,20 @@ class Site:
         self.clock = SimulatedClock()
         self._pools = rules.pools
         config = Config(max_node_count=2 * _NO_MAXIMUM * (len(rules.pools) + 1), gres_types=frozenset(["gpu"]))
-        self.slurm = SimulatedSlurm(self.clock, {name: name for name in rules.partitions}, config)
+        self._maximums = {pool.name: conditions.max_nodes.get(pool.name, _NO_MAXIMUM) for pool in rules.pools}
+        cpus = conditions.stable_nodes * rules.pools[0].cpus + sum(p.cpus * self._maximums[p.name] for p in rules.pools)
+        features = {name: name for name in rules.partitions}
+        self.slurm = ReplayedSlurm(self.clock, features, config, cpus, self._pools_for)
         self.delays = Delays(0, min(Delays.launch, conditions.boot_seconds), conditions.removal_seconds)
         self.machines: dict[str, MeteredMachines] = {}
         self.clouds: dict[str, SimulatedGroup] = {}
         for seed, pool in enumerate(rules.pools):
-            node = _node_of(pool)
-            machines = self.machines[pool.name] = MeteredMachines(self.clock, self.slurm, node, conditions.boot_seconds)
-            group = Group(f"group-{pool.name}", 0, conditions.max_nodes.get(pool.name, _NO_MAXIMUM), 0)
+            node, weight = _node_of(pool), weights.of_pool(pool, rules, weights.DEFAULT)
+            machines = MeteredMachines(self.clock, self.slurm, node, weight, conditions.boot_seconds)
+            self.machines[pool.name] = machines
+            group = Group(f"group-{pool.name}", 0, self._maximums[pool.name], 0)
             group = replace(group, configuration_id="only", configuration_name=f"node{seed}")
-            flavor = Flavor(node.cpus, node.memory)
+            flavor = _flavor_of(pool)
             self.clouds[pool.name] = SimulatedGroup(group, flavor, self.clock, machines, delays=self.delays, seed=seed)
         for number in range(conditions.stable_nodes):
             self.slurm.register(f"stable-{number}", "", _node_of(rules.pools[0]), dynamic=False)
@@ -94,9 +103,28 @@ class Site:
     def _could_run(self, request: Request, partition: str) -> bool:
         nodes = [node for node in self.stable.values() if partition in node.partitions]
         for pool in self._pools:
-            count = min(self.clouds[pool.name].state.maximum, request.tasks) if pool.partition == partition else 0
-            nodes += itertools.repeat(Node("", self.machines[pool.name].node, frozenset(), frozenset()), count)
+            if pool.partition == partition:
+                nodes += self._empty_nodes(pool, request.tasks)
         return could_run(request, nodes)
+
+    def _pools_for(self, ask: Ask) -> tuple[object, ...]:
+        """Its partition, and of each pool whether that could run one task of it, and the whole job."""
+        one_task = ask.request._replace(tasks=1, min_nodes=1)
+        requests = itertools.product(self._pools, (one_task, ask.request))
+        return (ask.partition, *(could_run(each, self._empty_nodes(pool, each.tasks)) for pool, each in requests))
+
+    def _empty_nodes(self, pool: Pool, at_most: int) -> list[Node]:
+        node = Node("", self.machines[pool.name].node, frozenset(), frozenset())
+        return [node] * min(self._maximums[pool.name], at_most)
+
+
+def _flavor_of(pool: Pool) -> Flavor:
+    """The planner allows for the kernel's share, and must come to the memory that the nodes are to have."""
+    node = _node_of(pool)
+    flavor = Flavor(node.cpus, node.memory)
+    while (lacking := node.memory - shape.expected(pool, flavor, None).memory) > 0:
+        flavor = Flavor(node.cpus, flavor.memory + lacking)
+    return flavor
 
 
 def _node_of(pool: Pool) -> Shape:

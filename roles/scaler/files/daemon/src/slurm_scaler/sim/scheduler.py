@@ -132,7 +132,7 @@ class SimulatedSlurm:
     def cancel(self, job: Job) -> None:
         self._end(job, "CANCELLED")
 
-    def register(self, name: str, address: str, shape: Shape, dynamic: bool = True) -> None:
+    def register(self, name: str, address: str, shape: Shape, dynamic: bool = True, weight: int = 1) -> None:
         now = self._timers.now()
         if name in self.records:
             if "NOT_RESPONDING" in self.records[name].state:  # it has rebooted, so its jobs are requeued
@@ -144,7 +144,16 @@ class SimulatedSlurm:
             state = frozenset(["DYNAMIC_NORM"] if dynamic else [])
             partitions = self._partitions_for(shape) if dynamic else frozenset([self._partition])
             self.records[name] = Node(
-                name, shape, state, partitions, address, name, booted_at=now, started_at=now, last_busy_at=now
+                name,
+                shape,
+                state,
+                partitions,
+                address,
+                name,
+                booted_at=now,
+                started_at=now,
+                last_busy_at=now,
+                weight=weight,
             )
         self._schedule()
 
@@ -182,8 +191,11 @@ class SimulatedSlurm:
         )
         return replace(reservation, nodes=frozenset(taken_in))
 
+    def _lists_ended_since(self) -> float:
+        return self._timers.now() - _MIN_JOB_AGE_SECONDS
+
     def _forget_old_jobs(self) -> None:
-        while self._ended and self._ended[0].ended_at < self._timers.now() - _MIN_JOB_AGE_SECONDS:
+        while self._ended and self._ended[0].ended_at < self._lists_ended_since():
             self._ended.popleft()
 
     def _set_state(self, name: str, state: str) -> None:
