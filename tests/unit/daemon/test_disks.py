@@ -10,10 +10,11 @@ import time
 from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from slurm_scaler import exclusion, logs
+from slurm_scaler import exclusion, logs, sandbox
 from slurm_scaler.errors import ScalerError
 
 log = logging.getLogger("slurm_scaler.test")
@@ -62,7 +63,7 @@ def disk(tmp_path, monkeypatch, caplog):
 
 @contextmanager
 def first_release(state_dir):
-    """How version 0.1.0 locks."""
+    """How the first release locks."""
     with (state_dir / "lock").open("a+") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
@@ -166,6 +167,25 @@ def test_a_link_in_the_logs_place_stops_only_the_log(disk):
     logs.to_file(disk.path)
     log.info("started")
     assert ("symbolic links" in logs.trouble(), (disk.path / "elsewhere").exists()) == (True, False)
+
+
+def test_the_daemon_restarts_when_only_its_sandbox_is_still_read_only(tmp_path, monkeypatch):
+    def mounts(options, file_system):
+        return f"1 0 8:1 / / rw - ext4 /dev/a rw\n2 1 8:2 / /my\\040data {options} - ext4 /dev/b {file_system}\n"
+
+    ours, hosts, sent = tmp_path / "ours", tmp_path / "hosts", []
+    ours.write_text(mounts("ro,nosuid", "rw"))
+    views = iter([mounts("ro", "ro"), mounts("rw", "ro,errors=remount-ro"), mounts("rw", "rw,errors=remount-ro")])
+    monkeypatch.setattr(sandbox, "_OUR_MOUNTS", ours)
+    monkeypatch.setattr(sandbox, "_HOSTS_MOUNTS", hosts)
+    monkeypatch.setattr(sandbox, "time", SimpleNamespace(sleep=lambda _seconds: hosts.write_text(next(views))))
+    monkeypatch.setattr(os, "kill", lambda *arguments: sent.append(arguments))
+    sandbox._watch([Path("/my data/state")])
+    assert (sent, list(views)) == ([(os.getpid(), signal.SIGTERM)], [])
+
+    threads = threading.active_count()
+    sandbox.restart_once_writable(Path("/my data/state"))  # or it would restart without end
+    assert threading.active_count() <= threads
 
 
 def rolled(folder, days_ago):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import logging
 import os
 import re
@@ -103,7 +102,9 @@ class _FallibleFile(logging.Handler):
         except OSError as error:
             self.close()
             is_news = not self.trouble
-            self.trouble = f"cannot write {self._directory / 'scaler.log'}: {error.strerror}; {_mend(error)}"
+            self.trouble = (
+                f"cannot write {self._directory / 'scaler.log'}: {error.strerror}; the journal has every line"
+            )
             if is_news:
                 self._report(logging.WARNING, self.trouble)
             return False
@@ -116,12 +117,6 @@ class _FallibleFile(logging.Handler):
             log.log(level, "%s", message)
         finally:
             self._reporting = False
-
-
-def _mend(error: OSError) -> str:
-    if error.errno == errno.EROFS:  # the service's sandbox keeps a mount as it was at the start
-        return "the journal has every line. If this stays once the disk is writable, restart slurm-scaler"
-    return "the journal has every line"
 
 
 class _JournalFormatter(logging.Formatter):
