@@ -30,6 +30,18 @@ def test_the_groups_were_made_and_resumed_once(site):
     assert len(cloud["writes"]) == 3 * 4  # and none by the second run
 
 
+def test_the_same_inventory_changes_nothing_from_another_cluster(site):
+    file = site.shell("scontrol show config | awk '/^StateSaveLocation/ {print $3}'").strip() + "/mlfleet-cluster-id"
+    token, writes = site.shell(f"cat {file}").strip(), site.cloud()["writes"]
+    site.shell(f"echo 0000beef > {file}")
+    try:
+        run = play("site.yml", "--limit=master", inventory=INVENTORY, succeeds=False, left_out="spot")
+    finally:
+        site.shell(f"echo {token} > {file}")
+    assert run.says(f"belongs to the cluster lab-{token}, and this is lab-0000beef")
+    assert site.cloud()["writes"] == writes
+
+
 def test_a_cpu_job_and_a_gpu_job_each_get_a_node_of_the_right_pool(site):
     on_cpus = site.submit("--exclusive", "sleep 600")
     assert [node_of(site, on_cpus)] == list(servers(site, "spot"))
