@@ -51,8 +51,16 @@ def test_a_pause_outlasts_a_restart_and_a_shortage_is_cancelled(site):
     wait_for("the job", lambda: states(site, [job]) == ["COMPLETED"])
 
 
-def test_limits_of_a_real_slurmdbd_and_licences_bound_what_is_bought(site):
+def test_limits_of_a_real_slurmdbd_a_spent_quota_and_licences_bound_what_is_bought(site):
     accounting.start(site)
+    site.shell("sacctmgr -i modify user u2 set grptresmins=cpu=0")
+    wait_for("the quota", lambda: "GrpTRESMins=cpu=0(" in site.shell("scontrol show assoc_mgr flags=assoc users=u2"))
+    writes, spent = site.cloud()["writes"], site.submit("--time=10", user="u2")
+    seen = site.scaler("status")["picture"]["at"]
+    wait_for("some rounds", lambda: site.scaler("status")["picture"]["at"] > seen + 5)
+    assert (site.cloud()["writes"], site.scaler(f"demand {spent}")["jobs"][0]["counts"]) == (writes, False)
+    site.shell(f"scancel {spent}; sacctmgr -i modify user u2 set grptresmins=cpu=-1")
+
     site.shell("sacctmgr -i modify user u1 set grptres=node=1")
     wait_for("the limit", lambda: "node=1(" in site.shell("scontrol show assoc_mgr flags=assoc users=u1"))
     limited = site.submit("--array=1-3", "sleep 600", user="u1")
@@ -99,6 +107,9 @@ def test_the_watchdog_is_fed_and_every_panel_and_alert_runs_on_prometheus(site):
     assert firing() == []
     site.shell("scaler pause --scale-in")
     wait_for("the alert for a pause", lambda: firing() == ["SlurmScalerPaused"])
-    site.shell("scaler resume; systemctl stop slurm-scaler")
+    site.shell("scaler pause")
+    site.submit("")
+    wait_for("the alert for a job that waits", lambda: firing() == ["SlurmScalerGrowthStopped", "SlurmScalerPaused"])
+    site.shell("scancel --partition=burst; scaler resume; systemctl stop slurm-scaler")
     wait_for("the alert for a dead scaler", lambda: firing() == ["SlurmScalerDown"])
     site.shell("systemctl start slurm-scaler")

@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from lab.huawei import account
-from slurm_scaler import config_file
+from slurm_scaler import checks, config_file
+from slurm_scaler.metrics import StatusCollector
 from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.commands import SlurmCommands
 from slurm_scaler.slurm.model import Request
@@ -95,3 +96,27 @@ class RecordedSlurm(SlurmCommands):
 
     def waiting(self, name):
         return next(job for job in self.read().waiting if job.id.partition("_")[0] == self.job_ids[name])
+
+
+def picture(world):
+    return world.daemon.reporter.status.picture
+
+
+def metric(world, name):
+    """The samples that are not zero, by their labels' values."""
+    families = StatusCollector(world.daemon.reporter.status).collect()
+    samples = (sample for family in families for sample in family.samples if sample.name == name and sample.value)
+    return {" ".join(filter(None, sample.labels.values())): sample.value for sample in samples}
+
+
+def broken_links(world):
+    findings = checks.outcome(world.settings, world.slurm, world.daemon.reporter.status, world.clock.now())
+    return {finding.link: finding.detail for finding in findings if not finding.ok}
+
+
+def every(world, seconds, act):
+    def again():
+        act()
+        world.clock.call_later(seconds, again)
+
+    again()

@@ -1,19 +1,21 @@
 import json
 import logging
 import os
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from slurm_scaler import checks, cli, exclusion, logs
+from slurm_scaler import checks, cli, exclusion, logs, status
 from slurm_scaler.errors import ScalerError
 from slurm_scaler.exclusion import running_jar
 from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request, Shape
 from slurm_scaler.state import FileStore, GroupMemory, Memory
-from tests.unit.daemon.support import SK, config_text, settings
+from slurm_scaler.status import Status
+from tests.unit.daemon.support import SK, config_text, elastic, settings
 
 
 @pytest.fixture
@@ -232,3 +234,81 @@ def test_damaged_state_is_survived_and_newer_state_is_not_overwritten(tmp_path):
     (tmp_path / "state.json").write_text('{"version": 99}')
     with pytest.raises(ScalerError, match="newer scaler"):
         FileStore(tmp_path, "g").load()
+
+
+@pytest.fixture
+def running(world, tmp_path):
+    """The world's daemon, with the files of the command's config."""
+    with exclusion.sole_scaler(tmp_path / "state"):
+        world.store = FileStore(tmp_path / "state", "unused")
+        world.daemon = world.new_daemon()
+        world.daemon.reporter.publish = lambda status: status.write(tmp_path / "state")
+        yield world
+
+
+def test_status_and_demand_agree_while_nodes_boot_and_are_held(scaler, running):
+    def needed():
+        return [scaler("status", "--json")[1]["picture"]["nodes_needed"], scaler("demand", "--json")[1]["nodes_needed"]]
+
+    running.cloud.set_limits(0, 2)
+    for _job in range(3):
+        running.slurm.submit(Request(), 100)
+    running.run(30)
+    assert needed() == [1, 1]
+    running.run(60)
+    running.slurm.update_nodes(elastic(running), state="drain", reason="mine")
+    running.run(200)
+    assert needed() == [0, 0]
+    assert "protected mode" in scaler("demand")[1]
+
+
+def test_status_shows_each_nodes_jobs_age_and_idle_time(scaler, running):
+    running.slurm.submit(Request(), 9999)
+    running.slurm.submit(Request(), 30)
+    running.run(200)
+    busy, idle = sorted(scaler("status", "--json")[1]["picture"]["members"], key=lambda member: member["standing"])
+    assert (busy["jobs"], busy["idle_seconds"], idle["jobs"]) == (["1"], None, [])
+    assert idle["age_seconds"] - idle["idle_seconds"] == pytest.approx(60 + 30, abs=1)
+    assert re.search(r"STANDING +AGE +IDLE +JOBS.*\n(.*\n)?.* busy +0:0\d:\d\d +- +1\n", scaler("status")[1])
+
+
+def test_remove_takes_one_node_once_its_job_has_ended_and_refuses_what_is_not_ours(scaler, running):
+    running.cloud.add_by_hand("mine")
+    running.clock.sleep(70)
+    running.slurm.submit(Request(), 9999)
+    job = running.slurm.submit(Request(), 200)
+    running.run(100)
+    [name] = job.shares
+    assert scaler("remove", "typo") == (
+        1,
+        "scaler: typo is no server of the scaler's groups; `scaler status` lists them\n",
+    )
+    assert scaler("remove", "mine") == (
+        1,
+        "scaler: mine cannot be removed, because it was added to the group by hand\n",
+    )
+    assert "until these jobs have ended: 2" in scaler("remove", name)[1]
+    scaler("resume")
+    running.run(260)
+    assert (job.state, elastic(running)) == ("COMPLETED", [])
+
+
+def test_the_status_is_still_told_when_the_states_disk_is_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(status, "_RUNTIME_DIRECTORY", tmp_path)
+    (tmp_path / "state").mkdir()
+    Status(pid=1).write(tmp_path / "state")
+    (tmp_path / "state" / "status.new").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space"):
+        Status(pid=2).write(tmp_path / "state")
+    assert Status.read(tmp_path / "state").pid == 2
+    (tmp_path / "state" / "status.new").unlink()
+    Status(pid=3).write(tmp_path / "state")
+    assert Status.read(tmp_path / "state").pid == 3
+
+
+def test_preflight_warns_of_a_newer_slurm_and_names_a_topology_that_nodes_cannot_join(world):
+    world.slurm._config = replace(world.slurm.config(), version=(24, 11), topology="topology/tree")
+    assert "topology/tree" in preflight(world)["topology"]
+    world.slurm._config = replace(world.slurm.config(), version=(26, 11), topology="")
+    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
+    assert [(each.ok, "newer than 26.05" in each.detail) for each in findings if each.advisory] == [(True, True)]

@@ -347,7 +347,7 @@ def test_an_instance_that_may_be_a_node_of_slurm_conf_stays():
 def test_an_instance_that_ecs_says_nothing_of_does_not_hold_a_job_up_for_ever(monkeypatch):
     world = World(settings())
     world.machines.boot_seconds = None
-    monkeypatch.setattr(world.cloud, "servers", lambda _ids: {})
+    monkeypatch.setattr(world.cloud, "servers", lambda *_ids: {})
     world.slurm.submit(ONE_NODE, 10)
     world.run(100)
     world.machines.boot_seconds = 60

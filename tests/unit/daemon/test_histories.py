@@ -1,7 +1,11 @@
 """The real loop under seeded faults, and proof that a careless loop would be caught."""
 
+import importlib
+import sys
+
 import pytest
 
+from lab import released
 from slurm_scaler.executor import Executor
 from slurm_scaler.planning import brakes, growing, members, planner
 from slurm_scaler.planning.actions import SetDesired
@@ -48,3 +52,37 @@ def test_a_careless_scaler_is_caught(fault, monkeypatch):
 
     with pytest.raises(BrokenPromiseError):
         play_all()
+
+
+@pytest.fixture
+def released_history(tmp_path, monkeypatch):
+    """A history that is played by the released daemon, among today's simulated services."""
+    released.unpack(tmp_path / "released_scaler", "roles/scaler/files/daemon/src/slurm_scaler")
+    monkeypatch.syspath_prepend(tmp_path)
+    for shared in ("errors", "cloud.connection"):  # so that it catches what the services raise
+        sys.modules[f"released_scaler.{shared}"] = sys.modules[f"slurm_scaler.{shared}"]
+    daemon, state = (importlib.import_module(f"released_scaler.{name}") for name in ("daemon", "state"))
+
+    class ReleasedHistory(History):
+        def new_daemon(self, slurm, clouds):
+            self.store = getattr(self, "store", None) or state.VolatileStore()
+            return daemon.Daemon(self.world.settings, slurm, clouds, self.world.clock, self.store, "master")
+
+        def alerted_servers(self, daemon):
+            """It has no such alert, and is let off that, so that only servers which nobody holds can catch it."""
+            return {pool: {name for name, _ in self.world.machines.running.values()} for pool in self.world.clouds}
+
+    yield ReleasedHistory
+    for name in [name for name in sys.modules if name.startswith("released_scaler")]:
+        del sys.modules[name]
+
+
+def test_the_released_planner_is_caught_with_servers_that_go_unused(released_history):
+    def broken_promises():
+        for seed in range(300):
+            try:
+                released_history(seed).play()
+            except BrokenPromiseError as error:
+                yield str(error)
+
+    assert any("went unused for too long" in promise for promise in broken_promises())

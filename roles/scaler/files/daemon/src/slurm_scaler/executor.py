@@ -56,7 +56,7 @@ class Executor:
 
     @carry_out.register(actions.DeletePlaceholders)
     def _delete_placeholders(self, action: actions.DeletePlaceholders) -> Action:
-        self._slurm.delete_nodes(action.names)
+        delete_nodes(self._slurm, [self._snapshot.cluster.nodes[name] for name in action.names])
         return action
 
     @carry_out.register(actions.ResetPlaceholders)
@@ -154,7 +154,7 @@ class Executor:
     def _delete_node(self, action: actions.DeleteNode) -> Action | None:
         if not self._is_as_planned(action.node):
             return None
-        self._slurm.delete_nodes([action.node])
+        delete_nodes(self._slurm, [self._snapshot.cluster.nodes[action.node]])
         return action
 
     @carry_out.register(actions.Remove)
@@ -246,6 +246,13 @@ class Executor:
 
 def _standing(node: Node) -> tuple[object, ...]:
     return (node.drained, node.down, node.reason, node.started_at, node.cpus_used)
+
+
+def delete_nodes(slurm: Slurm, nodes: Sequence[Node]) -> None:
+    """Slurm refuses to delete a node in an active reservation. Setting it to FUTURE clears that flag for a moment."""
+    if reserved := [node.name for node in nodes if "RESERVED" in node.state]:
+        slurm.update_nodes(reserved, state="future")
+    slurm.delete_nodes([node.name for node in nodes])
 
 
 def set_protection(cloud: Cloud, instance_ids: Sequence[str], protected: bool) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from .clock import Clock
 from .cloud.connection import CloudError
@@ -59,13 +59,9 @@ class Observer:
         clock_error = now - memory.steady_time(self._clock)
         features = partition_features(self._slurm, cluster, {pool.partition or "" for pool in self._pools.values()})
 
-        # A server that has left the list counts as gone only when ECS says so.
-        marked = (
-            marks.instance_of(node) for node in cluster.nodes.values() if (node.extra or node.reason) and node.dynamic
-        )
-        once_ours = memory.being_removed.union(filter(None, marked))
-        unlisted = once_ours - {instance.id for fleet in fleets.values() for instance in fleet.instances}
-        servers.update(self._readers[next(iter(fleets))].servers(unlisted))
+        listed = {instance.id for fleet in fleets.values() for instance in fleet.instances}
+        unlisted, presumed_gone = _past_members(cluster, memory, listed)
+        servers.update(self._readers[next(iter(fleets))].servers(unlisted, presumed_gone))
         orders, rival = self._store.orders(), self._find_rival()
         return Snapshot(now, self._host, cluster, fleets, features, servers, orders, rival, clock_error, unread)
 
@@ -80,7 +76,9 @@ class Observer:
                 fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error)
             except CloudError as error:
                 self._failed_reads[name] += 1
-                if not error.refused and self._failed_reads[name] < _LOOKS_BEFORE_LEAVING_A_POOL_OUT:
+                if (not error.refused or error.group_is_busy) and self._failed_reads[
+                    name
+                ] < _LOOKS_BEFORE_LEAVING_A_POOL_OUT:
                     raise
                 unread[name] = error
             else:
@@ -89,6 +87,18 @@ class Observer:
         if not fleets:
             raise next(iter(unread.values()))
         return fleets, servers, unread
+
+
+def _past_members(cluster: Cluster, memory: Memory, listed: Container[str | None]) -> tuple[set[str], set[str]]:
+    """They count as gone only when ECS says so. Also returns those whose absence would be no surprise."""
+    removed = memory.being_removed
+    once_ours, presumed_gone = set(removed), set(removed)
+    for node in cluster.nodes.values():
+        if (node.extra or node.reason) and node.dynamic and (instance_id := marks.instance_of(node)):
+            once_ours.add(instance_id)
+            if {"DOWN", "NOT_RESPONDING"} <= node.state and node.name not in cluster.occupied:
+                presumed_gone.add(instance_id)
+    return {key for key in once_ours if key not in listed}, presumed_gone
 
 
 def partition_features(slurm: Slurm, cluster: Cluster, partitions: Iterable[str]) -> dict[str, tuple[str, ...] | None]:

@@ -8,7 +8,7 @@ from . import hostlist
 from .clock import Clock
 from .cloud.model import Cloud, Fleet
 from .errors import ScalerError
-from .executor import set_protection
+from .executor import delete_nodes, set_protection
 from .observer import Observer
 from .planning import lease, marks, members, outsiders, weights
 from .planning.members import Standing
@@ -39,7 +39,7 @@ def release(
             if node.name in cluster.occupied:
                 slurm.update_nodes([node.name], state="down", reason="its server is gone")
             elif node.name not in cluster.reserved:
-                slurm.delete_nodes([node.name])
+                delete_nodes(slurm, [node])
                 yield f"deleted node {node.name}, whose server is gone"
                 continue
         elif marks.hold_on(node):
@@ -50,7 +50,7 @@ def release(
             yield f"took our label off {node.name}"
 
     if slots := [node.name for node in snapshot.slots]:
-        slurm.delete_nodes(slots)
+        delete_nodes(slurm, snapshot.slots)
         yield f"deleted placeholders {hostlist.fold(slots)}"
 
     for pool in rules.pools:

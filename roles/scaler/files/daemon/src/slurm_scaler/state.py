@@ -63,6 +63,8 @@ class Usage(BaseModel):
     unused_since: Optional[float] = None  # likewise, but None for a spare and at the minimum too
     had_job: bool = False
     finished_job: bool = False  # and was healthy afterwards
+    drained: bool = False  # by Slurm or a health check, at the last look
+    drains: int = 0  # how often that has happened since its last job
     last_job_end: float = 0  # as Slurm gives it. Only a change matters, so Slurm's clock may be wrong
 
 

@@ -17,6 +17,7 @@ from .snapshot import Snapshot
 
 # The list may go on showing an instance as in service just after its removal was accepted.
 _LIST_LAG_SECONDS = 30
+_MOST_DRAINS = 3  # a health check that drains and resumes a node by turns would never let its time run out
 _ASKED_FOR = "`scaler remove` asked for it"
 
 
@@ -188,6 +189,10 @@ class _Assessor:
             )
         if hold is not None and (node.up or held_instance != instance.id or hold is Hold.LOST):
             return Member(instance, node, Standing.DRAINED)
+        usage = self._memory.usage.get(instance.key)
+        if usage and usage.drains >= _MOST_DRAINS:
+            detail = f"its node was drained {usage.drains} times with no job in between"
+            return Member(instance, node, Standing.FAULTY, detail, never_worked=not usage.finished_job)
         if not node.up or node.drained:
             return self._failing(instance, node)
         return Member(instance, node, Standing.BUSY if node.name in self._cluster.occupied else Standing.IDLE)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 
 from ..state import GroupMemory, Usage
-from .members import HEALTHY, Member
+from .members import HEALTHY, Member, Standing
 from .snapshot import Snapshot
 
 
@@ -67,6 +67,11 @@ def _followed(usage: Usage, member: Member, snapshot: Snapshot, last_look: float
     elif has_ended or usage.idle_since is None:
         since = on_the_steady_clock(end) if end and has_ended else snapshot.steady
         changes.update(had_job=True, idle_since=since, unused_since=since)
+    drained = member.standing is Standing.AILING and node.drained
+    if drained != usage.drained:
+        changes.update(drained=drained, drains=usage.drains + drained)
+    if usage.drains and "had_job" in changes:
+        changes.update(drains=0)
     if has_ended:
         changes.update(last_job_end=end)
     # An epilog, or a health check in it, may yet drain a node that is completing.

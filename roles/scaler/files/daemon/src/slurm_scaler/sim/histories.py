@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import fields, replace
 from typing import Any, cast
 
@@ -82,12 +82,13 @@ class History:
         self._not_ours = {name: _marks_on(world.slurm.records[name]) for name in ("stable", "stranger")}
         self._mishaps = Mishaps(world, dice, self._weathers)
         rules = Rules.from_settings(world.settings)
+        self._spares = {pool.name: pool.spare_nodes for pool in rules.pools}
         self._longest_unused = {pool.name: rules.longest_unused(pool) + _REMOVAL_SECONDS for pool in rules.pools}
         self._unused_for: dict[str, float] = {}  # by server's ID, without the time in which the daemon was blind
         self._checked_at = 0.0
         self._ended: set[str] = set()
         self._daemon: Daemon | None = None
-        self._alerts: set[str] = set()
+        self._alerts: dict[str, set[str]] = {pool.name: set() for pool in rules.pools}
 
     def play(self) -> None:
         world, dice = self.world, self._dice
@@ -99,6 +100,7 @@ class History:
         self._stormy = False
         self._run(lambda: world.clock.monotonic() > _STORM_SECONDS + _AFTERMATH_SECONDS or self._is_settled())
         self._mishaps.end()
+        self._unused_for.clear()  # the holds are over
         world.clock.call_later(400, self._answer_alerts)  # once, when the storm's last bad server has timed out
         self._run(lambda: not self._leftovers() or world.clock.monotonic() > _CALM_SECONDS)
         self._promise(not self._leftovers(), f"left over once the faults stopped: {self._leftovers()}")
@@ -106,23 +108,27 @@ class History:
     def new_daemon(self, slurm: Slurm, clouds: Mapping[str, Cloud]) -> Daemon:
         return Daemon(self.world.settings, slurm, clouds, self.world.clock, self.world.store, "master")
 
-    def alerted_servers(self, daemon: Daemon) -> set[str] | None:
-        """The names behind the alert for servers that are billed without a job. None before the first round."""
+    def alerted_servers(self, daemon: Daemon) -> dict[str, set[str]]:
+        """The names behind the alert for servers that are billed without a job, for each pool that was read."""
         picture = daemon.reporter.status.picture
-        return {server.name for server in picture.unused} if picture else None
+        return (
+            {name: {server.name for server in pool.unused} for name, pool in picture.pools.items()} if picture else {}
+        )
 
     def _run(self, until: Callable[[], bool]) -> None:
         while not until():
-            self._daemon = self._daemon or self.new_daemon(cast(Slurm, self._slurm), self._clouds)
+            daemon = self._daemon = self._daemon or self.new_daemon(cast(Slurm, self._slurm), self._clouds)
+            failed_rounds = daemon.reporter.status.failed_rounds
             try:
-                self._daemon.step()
+                daemon.step()
             except Killed:
                 self._daemon = None
                 self.world.clock.sleep(5)
-            if self._daemon and (alerted := self.alerted_servers(self._daemon)) is not None:
-                self._alerts = alerted
+            alerts = self.alerted_servers(daemon)
+            self._alerts.update(alerts)
             self._check_promises()
-            self._check_unused_servers()
+            could_look = daemon.reporter.status.failed_rounds == failed_rounds and not self._mishaps.blinds_the_daemon
+            self._check_unused_servers(alerts.keys() if could_look else ())
 
     def _check_promises(self) -> None:
         slurm, cloud, mishaps = self.world.slurm, self.world.cloud, self._mishaps
@@ -140,7 +146,7 @@ class History:
             kept = key in self.world.machines.running and node is not None and not marks.hold_on(node)
             self._promise(kept, f"{name}, which an operator holds, was touched")
 
-    def _check_unused_servers(self) -> None:
+    def _check_unused_servers(self, pools_read: Container[str]) -> None:
         """By what the simulated Slurm and cloud know, and not by the daemon's own count."""
         world, mishaps = self.world, self._mishaps
         passed, self._checked_at = world.clock.monotonic() - self._checked_at, world.clock.monotonic()
@@ -150,14 +156,16 @@ class History:
         for pool, cloud in world.clouds.items():
             overdue = []
             for key, server in cloud.all_servers.items():
-                unused_for = self._unused_for.get(key, -passed) + (0 if mishaps.blinds_the_daemon else passed)
+                unused_for = self._unused_for.get(key, 0) + (
+                    passed if pool in pools_read and key in self._unused_for else 0
+                )
                 self._unused_for[key] = unused_for = 0 if server.hostname in used else unused_for
                 if unused_for > self._longest_unused[pool] and key not in mishaps.by_hand:
                     overdue.append(server)
-            silent = [server for server in overdue if self._alerts.isdisjoint((server.hostname, server.name))]
+            silent = [server for server in overdue if self._alerts[pool].isdisjoint((server.hostname, server.name))]
             held = (*mishaps.held.values(), *mishaps.foreign)
             all_held = cloud in mishaps.paused_groups or mishaps.disk_has_filled
-            declared = max(cloud.state.minimum, world.settings.all_pools[pool].spare_nodes)
+            declared = max(cloud.state.minimum, self._spares[pool])
             unheld = [server.hostname for server in overdue if server.id not in held and not all_held]
             self._promise(len(unheld) <= declared, f"{unheld} went unused for too long")
             self._promise(len(silent) <= declared, f"no alert names {[server.hostname for server in silent]}")
@@ -186,7 +194,7 @@ class History:
     def _floor(self, pool: str) -> int:
         cloud = self.world.clouds[pool]
         by_hand = len(self._mishaps.by_hand) if cloud is self.world.cloud else 0
-        return max(cloud.state.minimum, by_hand + self.world.settings.all_pools[pool].spare_nodes)
+        return max(cloud.state.minimum, by_hand + self._spares[pool])
 
     def _promise(self, kept: bool, otherwise: str) -> None:
         if not kept:

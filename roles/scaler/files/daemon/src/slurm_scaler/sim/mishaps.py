@@ -102,6 +102,8 @@ class Mishaps:
         slurm.update_nodes(list(self.held), state="resume")
         for job in [job for job in slurm.jobs.values() if job.state == "SUSPENDED" or job in self._hopeless]:
             slurm.cancel(job)
+        for job in slurm.jobs.values():  # one that came while the clock was ahead would look deferred
+            job.submitted_at = min(job.submitted_at, world.clock.now())
         while self.foreign:
             self._lose(self.foreign.pop())
         self.held.clear()
@@ -146,7 +148,7 @@ class Mishaps:
 
     def _fail_jobs(self) -> None:
         reason = self._dice.choice(["Prolog error", "Not responding"])
-        self._world.slurm.fails_jobs = lambda node: None if node in self.held else reason
+        self._world.slurm.fails_jobs = lambda node: None if node in self.held or node == "by-hand" else reason
 
     def _start_a_health_check(self) -> None:
         """It drains every node. One that flaps resumes them again, which restarts Slurm's LastBusyTime."""

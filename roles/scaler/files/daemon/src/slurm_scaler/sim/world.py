@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from ..cloud.model import Flavor, Group
+from ..cloud.model import Flavor, Group, Server
 from ..config import Settings
 from ..daemon import Daemon
 from ..planning.rules import Pool, Rules
@@ -51,6 +51,18 @@ class SimulatedMachines:
         self._slurm.switch_off(self.running.pop(server_id)[0])
 
 
+class _GroupOfAnAccount(SimulatedGroup):
+    """ECS knows the servers of every group."""
+
+    siblings: Collection[SimulatedGroup] = ()
+
+    def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
+        found = super().servers(ids, presumed_gone)
+        for sibling in self.siblings if None in found.values() else ():
+            found.update({key: sibling.all_servers[key] for key in ids if key in sibling.all_servers})
+        return found
+
+
 class World:
     """`cloud` and `machines` are those of the cheapest pool, which for a classic file is the only one."""
 
@@ -77,9 +89,8 @@ class World:
             group = Group(settings.all_pools[pool.name].group, minimum, maximum, minimum)
             group = replace(group, configuration_id="c1", configuration_name=f"node-{pool.name}".rstrip("-"))
             self.machines_of[pool.name] = machines
-            self.clouds[pool.name] = SimulatedGroup(
-                group, flavor, self.clock.cloud_time, machines, switches, delays, seed
-            )
+            cloud = _GroupOfAnAccount(group, flavor, self.clock.cloud_time, machines, switches, delays, seed)
+            self.clouds[pool.name], cloud.siblings = cloud, self.clouds.values()
         self.cloud, self.machines = self.clouds[rules.pools[0].name], self.machines_of[rules.pools[0].name]
         self.store = FillingStore()
         self.daemon = self.new_daemon()
