@@ -17,7 +17,7 @@ from ..planning.rules import Rules
 from ..planning.snapshot import Snapshot
 from ..reporting import Reporter
 from ..sim.scheduler import Job
-from ..state import VolatileStore
+from ..state import Memory, VolatileStore
 from .jobs import PastJob
 from .outcome import Outcome
 from .site import Conditions, Site
@@ -34,7 +34,7 @@ class Player:
         if conditions.boot_seconds >= rules.register_timeout:
             raise ScalerError("no node would ever join: --boot-seconds must be under slurm.register-timeout-minutes")
         self.site = site = Site(rules, conditions)
-        self.daemon = Daemon(settings, site.slurm, site.clouds, site.clock, VolatileStore(), "master")
+        self.daemon = Daemon(settings, site.slurm, site.clouds, site.clock, _Unsaved(), "master")
         self.daemon.rules = replace(rules, stable_nodes=frozenset(site.stable), keeps_placeholders=False)
         self.daemon.reporter = _Silence(site.clock, observing=False)
         site.slurm.planners_stalls = lambda: self.daemon.memory.stalls
@@ -182,6 +182,11 @@ def _keeps_overdue_nodes(plan: Plan) -> bool:
         for pool in plan.pools
         for member in pool.situation.having(Standing.IDLE)
     )
+
+
+class _Unsaved(VolatileStore):
+    def save(self, memory: Memory) -> None:
+        pass  # this daemon is never restarted
 
 
 class _Silence(Reporter):

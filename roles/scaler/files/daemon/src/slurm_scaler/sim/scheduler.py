@@ -6,7 +6,6 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
 from ..errors import SlurmError
 from ..slurm.gres import Gres
@@ -101,7 +100,7 @@ class SimulatedSlurm:
     def update_nodes(self, names: Sequence[str], **fields: str) -> None:
         for name in names:
             node = self._node(name)
-            self.records[name] = replace(
+            self._change(
                 node,
                 reason=fields.get("reason", node.reason),
                 comment=fields.get("comment", node.comment),
@@ -139,7 +138,7 @@ class SimulatedSlurm:
                 for job in self._jobs_on(name):
                     self._requeue(job)
             old = self.records[name]
-            self.records[name] = replace(old, address=address, started_at=now, state=old.state - {"NOT_RESPONDING"})
+            self._change(old, address=address, started_at=now, state=old.state - {"NOT_RESPONDING"})
         elif len(self.records) < self._config.max_node_count:
             state = frozenset(["DYNAMIC_NORM"] if dynamic else [])
             partitions = self._partitions_for(shape) if dynamic else frozenset([self._partition])
@@ -203,7 +202,7 @@ class SimulatedSlurm:
             self._change_flags(name, drop={"DRAIN", "DOWN", "FUTURE"})
             node = self.records[name]
             flags = node.state if node.started_at else node.state | {"NOT_RESPONDING"}
-            self.records[name] = replace(node, state=flags, last_busy_at=self._timers.now())
+            self._change(node, state=flags, last_busy_at=self._timers.now())
         elif state == "future":
             self._change_flags(name, add={"FUTURE"}, drop={"NOT_RESPONDING"})
         else:
@@ -214,12 +213,17 @@ class SimulatedSlurm:
                     self.killed.append(job.id)
                 self._requeue(job)
 
+    def _change(self, node: Node, **changes: object) -> None:
+        """Like dataclasses.replace, but several times as fast."""
+        changed = self.records[node.name] = object.__new__(Node)
+        vars(changed).update(vars(node), **changes)
+
     def _change_flags(self, name: str, add: set[str] | None = None, drop: set[str] | None = None) -> None:
         node = self.records[name]
-        self.records[name] = replace(node, state=(node.state - (drop or set())) | (add or set()))
+        self._change(node, state=(node.state - (drop or set())) | (add or set()))
 
     def _schedule(self) -> None:
-        if not (partitions := self.queue.partitions):
+        if not self.queue.partitions:
             return
         reserved = {name for item in self.reservations if item.active for name in self._with_its_nodes(item).nodes}
         free = [
@@ -229,17 +233,19 @@ class SimulatedSlurm:
         ]
         if not free:
             return
-        names = {name: [node.name for node in free if name in node.partitions] for name in partitions}
+        found: dict[Ask, dict[str, Share] | None] = {}
 
-        @cache
         def room_for(ask: Ask) -> dict[str, Share] | None:
-            return find_room(ask.request, [self.records[name] for name in names[ask.partition]])
+            if ask not in found:
+                nodes = [self.records[node.name] for node in free if ask.partition in node.partitions]
+                found[ask] = find_room(ask.request, nodes)
+            return found[ask]
 
         for number in self.queue.candidates(sum(node.shape.cpus - node.cpus_used for node in free), room_for):
             job = self.jobs[str(number)]
             if not job.held and not self.refuses(job) and (shares := room_for(job.ask)):
                 self._start(job, shares)
-                room_for.cache_clear()
+                found.clear()
 
     def _start(self, job: Job, shares: dict[str, Share]) -> None:
         job.state, job.shares, job.started_at = "RUNNING", shares, self._timers.now()
@@ -269,7 +275,7 @@ class SimulatedSlurm:
         if reason == _NOT_RESPONDING:
             self.switch_off(name, by_accident=True)
         elif node := self.records.get(name):
-            self.records[name] = replace(node, state=node.state | {"DRAIN"}, reason=reason)
+            self._change(node, state=node.state | {"DRAIN"}, reason=reason)
 
     def _end(self, job: Job, state: str) -> None:
         if job.shares:
@@ -295,7 +301,7 @@ class SimulatedSlurm:
         for name, (cpus, memory, gpus) in job.shares.items():
             if not (node := self.records.get(name)):
                 continue
-            self.records[name] = replace(
+            self._change(
                 node,
                 cpus_used=node.cpus_used + sign * cpus,
                 memory_used=node.memory_used + sign * memory,
