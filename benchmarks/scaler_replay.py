@@ -23,6 +23,7 @@ from slurm_scaler.replay.site import Conditions
 _DATA = Path(os.environ.get("MLFLEET_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 _TRACE = _DATA / "NASA-iPSC-1993-3.1-cln.swf.gz"
 _CPUS, _MAX_NODES, _BOOT_SECONDS = 4, 32, 90
+_MOST_SECONDS = 60
 _CONFIG = f"slurm: {{variable-partition: burst, cpu: {_CPUS}, scale-in-time: 300}}\n"
 _METRIC_SECONDS, _COOL_DOWN_SECONDS = 30, 300
 # The step, and whether a removal starts the cool-down too. Huawei documents that it does.
@@ -52,7 +53,7 @@ class AlarmPolicy:
             return
         if self._after_removals and clock.now() < self._group.last_activity[0] + _COOL_DOWN_SECONDS:
             return
-        if all(job.started_at for job in self._site.slurm.jobs.values()):
+        if not self._site.slurm.queue.partitions:
             return
         memory = self._daemon.memory
         plan = planner.plan(self._daemon.observer.look(memory), self._daemon.rules, memory)
@@ -82,7 +83,7 @@ def main() -> None:
         say(f"Skipped the replay: there is no {_TRACE}; set MLFLEET_TEST_DATA")
         return
     ours, seconds = by_the_command()
-    say(f"The replay of {ours['jobs']:,} jobs took {seconds:.0f} s; the target is under 60")
+    say(f"The replay of {ours['jobs']:,} jobs took {seconds:.0f} s; the target is under {_MOST_SECONDS}")
     say(f"The scaler: mean wait {ours['mean_wait_seconds']:,.1f} s, {ours['node_hours']:,.0f} node-hours")
     with ProcessPoolExecutor() as pool:
         baselines = dict(zip(_ALARMS, pool.map(by_alarm, _ALARMS), strict=True))
@@ -92,6 +93,8 @@ def main() -> None:
     best = min(baselines.values(), key=lambda outcome: outcome.mean_wait_seconds)
     wait, hours = ours["mean_wait_seconds"] / best.mean_wait_seconds, ours["node_hours"] / best.node_hours
     say(f"Against the best alarm: wait {wait:.2f}, with an aim of 0.5; node-hours {hours:.3f}, with an aim of 1")
+    if seconds >= _MOST_SECONDS:
+        sys.exit(f"Missed: the replay must take under {_MOST_SECONDS} s")
 
 
 if __name__ == "__main__":

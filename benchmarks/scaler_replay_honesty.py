@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import statistics
+import sys
 import time
 
 from benchmarks.scaler_reactions import install
@@ -71,6 +72,8 @@ def main() -> None:
             f"Its replay, at {meter.boot_seconds:.1f} s to boot: {replayed['launches']} servers, {hours:.3f} node-hours"
         )
         say(f"Ratio {hours / meter.node_hours:.3f}; the target is 0.9 to 1.1")
+        if not 0.9 <= hours / meter.node_hours <= 1.1:
+            sys.exit("Missed: the replay's node-hours must be within a tenth of real Slurm's")
     finally:
         down(workspace)
 
