@@ -5,8 +5,8 @@ unexport PYTHONDONTWRITEBYTECODE
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
 # The longest first.
-SUITES := test-scaler-24.11 test-gitops test-tfs_logging test-scaler-22.05 test-site test-scaler_pools \
-	test-gpu_monitoring unit test-demo lint sanity types unit-py39 packaging
+SUITES := test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 test-gitops test-tfs_logging test-site test-scaler_pools \
+	test-estimate test-gpu_monitoring unit test-demo lint sanity types unit-py39 packaging
 
 .PHONY: help setup system check test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
 
@@ -59,10 +59,13 @@ test: system $(VENV) .venv-py39/ready .venv-newest/ready .venv-aml/ready ## Ever
 # Each suite has a lab of its own, and leaves the one from lab-up alone.
 MOLECULE = LAB_NAME=$(subst .,-,$(subst _,-,$@)) MOLECULE_EPHEMERAL_DIRECTORY=$(CURDIR)/.ansible/$@ molecule test -s
 
-test-scaler: test-scaler-24.11 test-scaler-22.05 ## The scaler on real Slurm 24.11 and 22.05
+test-scaler: test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 ## The scaler on real Slurm 26.05, 24.11 and 22.05
 
-test-scaler-24.11 test-scaler-22.05: test-scaler-%: system $(VENV)
+test-scaler-26.05 test-scaler-24.11 test-scaler-22.05: test-scaler-%: system $(VENV)
 	LAB_SLURM=$* $(MOLECULE) scaler
+
+test-estimate: system $(VENV) ## The estimate of nodes against where real Slurm starts generated queues
+	pytest -q tests/differential
 
 test-scaler_pools: system $(VENV) ## Groups made from an empty account, with CPU, spot and GPU pools
 	$(MOLECULE) scaler_pools
