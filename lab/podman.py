@@ -85,7 +85,10 @@ class Containers:
         if _HYBRID_CGROUPS.exists() and _systemd_version(image) >= _FIRST_WITHOUT_CGROUP_V1:
             command = _with_cgroup_v2(command, keep_sys_admin=_SYS_ADMIN in options)
             options = [*options, _SYS_ADMIN]
-        podman("run", "--detach", "--pull=never", "--systemd=always", *identity, *options, image, *command)
+        # slurmctld 24.11 looks up each caller's name, and answers nobody while it waits. Without Podman's DNS, which
+        # reloads whenever a container comes or goes, no name server is in reach and a lookup fails at once.
+        machine = ("--detach", "--pull=never", "--systemd=always", "--dns=none")
+        podman("run", *machine, *identity, *options, image, *command)
         return str(json.loads(podman("inspect", name))[0]["NetworkSettings"]["Networks"][self.prefix]["IPAddress"])
 
     def wait_until_booted(self, hostname: str) -> None:
