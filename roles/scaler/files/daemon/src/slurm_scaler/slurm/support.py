@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from .model import Config
+from collections.abc import Iterable
+from pathlib import Path
+
+from . import conf_file
+from .model import Config, Node
 
 NEWEST_TESTED = (26, 5)
 _FIRST_WITH_DYNAMIC_TOPOLOGY = (25, 5)
-_WITHOUT_UNITS = ("", "topology/none", "topology/default", "topology/flat", "topology/3d_torus")
+_TREE = "topology/tree"
+# These leave a partition alone unless some of its nodes are in them.
+_OPTIONAL_TOPOLOGIES = ("topology/block", "topology/ring", "topology/torus3d")
 
 
 def version_warning(config: Config) -> str | None:
@@ -19,12 +25,37 @@ def version_warning(config: Config) -> str | None:
 
 
 def topology_obstacle(config: Config) -> str | None:
-    if config.topology in _WITHOUT_UNITS or config.version >= _FIRST_WITH_DYNAMIC_TOPOLOGY:
+    """A topology in which no job can run on a new node."""
+    if config.topology != _TREE or config.version >= _FIRST_WITH_DYNAMIC_TOPOLOGY:
         return None
     return (
-        f"new nodes cannot join {config.topology} on Slurm {_spell(config.version)}, so jobs would not start on them; "
-        f"remove TopologyPlugin from {config.path}, or upgrade to {_spell(_FIRST_WITH_DYNAMIC_TOPOLOGY)}"
+        f"dynamic nodes cannot join {_TREE} on Slurm {_spell(config.version)}, so no job would run on them; "
+        f"remove TopologyPlugin from {config.path}, or upgrade to {_spell(_FIRST_WITH_DYNAMIC_TOPOLOGY)} or later"
     )
+
+
+def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> str | None:
+    """Only a warning, since one-node jobs run, and since what an image sets is not known until its node has joined."""
+    can_join = config.version >= _FIRST_WITH_DYNAMIC_TOPOLOGY
+    try:
+        in_file = conf_file.partition_topology(Path(config.path), config.cluster, partition) if can_join else None
+    except (OSError, ValueError) as error:
+        return f"cannot tell from topology.yaml whether new nodes can join partition {partition}: {error}"
+    topology = in_file or config.topology
+    members = [node for node in nodes if partition in node.partitions]
+    if topology == _TREE and can_join:
+        trouble = "Slurm refuses jobs of more than one node"
+    elif topology in _OPTIONAL_TOPOLOGIES and not all(node.dynamic for node in members):
+        trouble = "Slurm may refuse jobs that need new nodes beside those in it"
+    else:
+        return None
+    mend = "give the new nodes a partition of their own"
+    if can_join:
+        mend = (
+            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings and make the image again, "
+            "or give the partition a flat topology in topology.yaml"
+        )
+    return f"partition {partition} uses {topology}; unless new nodes join it, {trouble}; {mend}"
 
 
 def _spell(version: tuple[int, int]) -> str:
