@@ -32,7 +32,7 @@ options:
     type: dict
     default: {}
   configless:
-    description: Fetch slurm.conf from the master at boot. Otherwise the image must have its own.
+    description: Fetch slurm.conf from the master, or a backup of it, at boot. Otherwise the image must have its own.
     type: bool
     default: true
 """

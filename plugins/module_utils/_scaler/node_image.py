@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pwd
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -83,9 +83,17 @@ def slurmd_options(wanted: Wanted, master: Mapping[str, str]) -> str:
                 "New nodes cannot fetch their configuration. Set this in the master's slurm.conf and restart "
                 f"slurmctld, or put slurm.conf in the image and set scaler_node_configless to false:\n{line}"
             )
-        name, _bracket, address = master["SlurmctldHost[0]"].rstrip(")").partition("(")
-        options.append(f"--conf-server {address or name}:{master['SlurmctldPort'].partition('-')[0]}")
+        options.append(f"--conf-server {','.join(_controllers(master))}")
     return " ".join(options)
+
+
+def _controllers(master: Mapping[str, str]) -> Iterator[str]:
+    """The primary and then its backups, so that a node still joins after a failover."""
+    port = master["SlurmctldPort"].partition("-")[0]
+    for key, value in master.items():
+        if key.startswith("SlurmctldHost["):
+            name, _bracket, address = value.rstrip(")").partition("(")
+            yield f"[{address}]:{port}" if ":" in address else f"{address or name}:{port}"
 
 
 def _check_machine(services: Mapping[str, Mapping[str, str]], master_version: str) -> None:
