@@ -65,7 +65,10 @@ def start_master(workspace: Workspace, more_settings: str = "", image: str = "",
     wait_for("Slurm", lambda: "idle" in containers.shell("master", "sinfo --noheader --partition=stable || true"))
     installed = containers.shell("master", "scontrol --version").split()[-1]
     if not installed.startswith(version()):
-        raise LabError(f"the image has Slurm {installed}, not {version()}; set LAB_SLURM to match LAB_BASE_IMAGE")
+        raise LabError(
+            f"the image has Slurm {installed}, not {version()}; set LAB_SLURM to match LAB_BASE_IMAGE, "
+            f"or LAB_DEBIAN_MIRROR to a snapshot in which {SUITES[version()]} has {version()}"
+        )
 
 
 def prepare_node_images(workspace: Workspace, inventory: str, hosts: Sequence[str]) -> dict[str, str]:
