@@ -35,7 +35,7 @@ def topology_obstacle(config: Config) -> str | None:
 
 
 def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> str | None:
-    """Only a warning, since one-node jobs run, and since what an image sets is not known until its node has joined."""
+    """Only a warning, since jobs with -N1 run, and what an image sets is not known until its node has joined."""
     can_join = config.version >= _FIRST_WITH_DYNAMIC_TOPOLOGY
     try:
         in_file = conf_file.partition_topology(Path(config.path), config.cluster, partition) if can_join else None
@@ -44,7 +44,7 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
     topology = in_file or config.topology
     members = [node for node in nodes if partition in node.partitions]
     if topology == _TREE and can_join:
-        trouble = "Slurm refuses jobs of more than one node"
+        trouble = "Slurm refuses every job without -N1"
     elif topology in _OPTIONAL_TOPOLOGIES and not all(node.dynamic for node in members):
         trouble = "Slurm may refuse jobs that need new nodes beside those in it"
     else:
