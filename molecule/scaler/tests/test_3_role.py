@@ -2,6 +2,7 @@
 
 import shutil
 
+import pytest
 import yaml
 
 from lab.huawei import account
@@ -86,6 +87,34 @@ def test_obstacles_are_refused_before_any_write(site):
     assert run.says("disable cpu-alarm in the console")
     assert run.says("MaxNodeCount=41 NodeSet=elastic Feature=burst PartitionName=dyn1 Nodes=elastic")
     assert footprint(site) == before
+
+
+@pytest.mark.parametrize(
+    ("spoil", "mend", "complaint"),
+    [
+        ("nr_inodes=3", "nr_inodes=99", "No space left on device"),
+        ("ro", "rw", "Read-only file system"),
+    ],
+    ids=["full", "read-only"],
+)
+def test_the_service_starts_on_disks_that_cannot_be_written_and_recovers(site, spoil, mend, complaint):
+    converge(scaler_config=config(daemon={"state-dir": "/mnt/disk/state", "log-dir": "/mnt/disk/log"}))
+    site.shell("systemctl stop slurm-scaler; mount -t tmpfs disk /mnt/disk; mkdir /mnt/disk/{state,log}")
+    try:
+        site.shell(f"mount -o remount,{spoil} /mnt/disk; systemctl start slurm-scaler")
+        journal = f"journalctl --output=cat _PID={pid(site)}"
+        wait_for("a round", lambda: site.scaler("status").get("pid") == int(pid(site)))
+        wait_for("the complaint", lambda: any(complaint in error for error in site.scaler("status")["errors"]))
+        assert "another scaler is running" in site.shell("timeout 60 scaler run 2>&1 || true")
+        site.shell(f"mount -o remount,{mend} /mnt/disk")
+        wait_for(
+            "the files", lambda: site.shell("find /mnt/disk -name state.json -o -name scaler.log").count("\n") == 2
+        )
+        wait_for("the recovery", lambda: site.scaler("verify")["ok"])
+        assert "Traceback" not in site.shell(journal)
+    finally:
+        site.shell("systemctl stop slurm-scaler; umount /mnt/disk")
+        converge()
 
 
 def test_a_version_that_does_not_come_up_leaves_the_old_one_running(site, tmp_path):
