@@ -26,17 +26,20 @@ _MAY_BE_MISSING = 2  # of those, from a line that is still taken for a node
 
 def nodes(output: str, memo: Memo[str, Node] | None = None, marker: str = "") -> dict[str, Node]:
     """`marker` follows `%s-` in SLURM_TIME_FORMAT. It tells a real record from one that was pasted into a comment."""
-    before, *parts = ("\n" + output).split(_NEW_RECORD)
-    if before.strip() and not before.startswith("\nNo nodes in the system"):
+    before, *parts = output.split(_NEW_RECORD)
+    if before.startswith("NodeName="):
+        before, parts = "", [before.removeprefix("NodeName="), *parts]
+    if before.strip() and not before.startswith("No nodes in the system"):
         raise ValueError(f"{before.strip()[:80]!r} is not a node")
     if marker not in output:
         marker = ""
-    parsed = dict(zip(dict.fromkeys(parts), (memo or Memo(node)).parse_all(parts)))
+    parsed = (memo or Memo(node)).parse_all(parts)
+    if len(parsed) < len(parts):  # the memo lists equal parts once
+        parsed = [node(part) for part in parts]
     found: dict[str, Node] = {}
     record = name = ""
     marked_boot_time = f"{marker} SlurmdStartTime="
-    for part in parts:
-        new = parsed[part]
+    for part, new in zip(parts, parsed):
         # A quick look, which passes nearly every real record.
         if new.started_at or new.last_busy_at:
             doubtful = marked_boot_time not in part
