@@ -1,6 +1,45 @@
 ---
 ancestor: null
 releases:
+  0.2.0:
+    release_date: "2026-12-31"
+    changes:
+      breaking_changes:
+        - >-
+          scaler - deletes its own log files after 90 days. To keep them all, set daemon.log-days to 0 before you
+          upgrade.
+        - >-
+          scaler - a node that is drained with a reason that starts with "NHC:" is replaced, and a reservation of all
+          nodes or of a partition keeps no idle node. To keep a node, drain it with another reason, or name it in a
+          reservation.
+        - >-
+          scaler - verify fails when a server has been billed without a job for 31 minutes (with default settings),
+          also one that an operator holds, and when jobs wait while growth is stopped. Load the alert rules again to
+          get the two new alerts.
+        - >-
+          scaler - scaler_cloud records which cluster made a group, and refuses another cluster's. slurmctld must
+          therefore answer before a group is made or changed. Existing groups get the mark by themselves; a rebuilt
+          cluster needs take_over_from, as docs/scaler-cloud.md describes.
+      minor_changes:
+        - scaler - supports Slurm 26.05, and preflight names a topology that dynamic nodes cannot join.
+        - scaler - adds `scaler remove NODE` and slurm.health-check-reasons.
+        - scaler - gives elastic nodes a weight, so that stable nodes and then cheap pools fill first.
+        - scaler - status shows each node's jobs, age and idle time, and the log names the job behind each purchase.
+        - scaler - reads the accounting limits on GPUs, memory and minutes.
+        - >-
+          scaler - new nodes ask every controller. With a backup controller, run playbooks/scaler_node_image.yml again
+          and take a new image.
+      bugfixes:
+        - >-
+          scaler - no longer deletes a server whose node's record it cannot read, or one that it cannot show to be
+          this cluster's. A first install on another cluster's group is refused.
+        - >-
+          scaler - no longer keeps or buys servers without end for a spent quota, a failing prolog, a held job or a
+          clock that jumps.
+        - scaler - one job, node, pool or disk that cannot be read or written no longer stops the rest.
+        - scaler - the estimate follows sockets, threads, oversubscription and the defaults for each GPU.
+        - scaler - a rollback checks that the previous version runs, and an update of a group keeps its desired number.
+        - scaler replay - leaves out and counts the rows that it cannot read, and refuses what it would have to guess.
   0.1.0:
     release_date: "2026-12-31"
     changes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_scaler import checks, cli, exclusion, logs, status
+from slurm_scaler import checks, cli, exclusion, logs
 from slurm_scaler.errors import ScalerError
 from slurm_scaler.exclusion import running_jar
 from slurm_scaler.sim.world import World
@@ -294,7 +294,7 @@ def test_remove_takes_one_node_once_its_job_has_ended_and_refuses_what_is_not_ou
 
 
 def test_the_status_is_still_told_when_the_states_disk_is_full(tmp_path, monkeypatch):
-    monkeypatch.setattr(status, "_RUNTIME_DIRECTORY", tmp_path)
+    monkeypatch.setattr(exclusion, "RUNTIME_DIR", tmp_path)
     (tmp_path / "state").mkdir()
     Status(pid=1).write(tmp_path / "state")
     (tmp_path / "state" / "status.new").symlink_to("/dev/full")

@@ -63,6 +63,15 @@ def test_a_node_that_is_not_understood_stays_and_is_named_while_the_others_go(mo
     assert f"node {name} was not understood" in broken_links(world)["daemon"]
 
 
+def test_an_instance_that_is_not_understood_stays_and_is_named_while_the_others_go():
+    world = with_idle_nodes(2)
+    key = next(iter(world.cloud.instances))
+    world.cloud.instances[key] = replace(world.cloud.instances[key], life_cycle="UNKNOWN", unreadable="a bad time")
+    world.run(3000)
+    assert (list(world.cloud.all_servers), metric(world, "scaler_unused_servers")) == ([key], {"unknown": 1})
+    assert "not understood: a bad time" in broken_links(world)["cost"]
+
+
 @pytest.mark.parametrize(("may_hold_nodes", "left"), [(False, 0), (True, 2)])
 def test_a_job_that_is_not_understood_is_named_and_keeps_only_nodes_that_it_may_hold(may_hold_nodes, left, monkeypatch):
     world = World(settings())

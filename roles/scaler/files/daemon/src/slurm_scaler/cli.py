@@ -16,7 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from . import checks, config_file, display, exclusion, logs, watchdog
+from . import checks, config_file, display, exclusion, logs, sandbox, watchdog
 from .clock import SystemClock
 from .cloud.connection import CloudError
 from .cloud.model import Cloud
@@ -204,7 +204,9 @@ def run(site: Site) -> Answer:
     with exclusion.sole_scaler(site.state_dir):
         if not site.arguments.observe and (pid := exclusion.running_jar()):
             raise ScalerError(f"the Java scaler runs as process {pid}; stop it first")
-        logs.to_file(Path(settings.daemon.log_dir or site.config_path.parent), settings.daemon.log_days)
+        log_dir = Path(settings.daemon.log_dir or site.config_path.parent)
+        logs.to_file(log_dir, settings.daemon.log_days)
+        sandbox.restart_once_writable(site.state_dir, log_dir)
         daemon = site.daemon()
         daemon.reporter.status.pid = os.getpid()
         daemon.reporter.publish = lambda current: current.write(site.state_dir)

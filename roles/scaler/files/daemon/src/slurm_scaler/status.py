@@ -9,6 +9,7 @@ from typing import Optional
 
 from pydantic import BaseModel, ValidationError
 
+from . import exclusion
 from .demand.supply import Supply
 from .errors import ScalerError
 from .planning import brakes, stalls
@@ -20,7 +21,6 @@ from .slurm.model import Shape
 from .state import replace_file
 
 _FILE = "status.json"
-_RUNTIME_DIRECTORY = Path("/run/slurm-scaler")  # in memory, so it serves while the state's disk is full
 _STALE_SECONDS = 120
 
 
@@ -184,18 +184,19 @@ class Status(BaseModel):
     decisions: list[Decision] = []
 
     def write(self, directory: Path) -> None:
+        """While the state's disk is full, it goes to the runtime folder, which is in memory."""
         try:
             replace_file(directory / _FILE, self.model_dump_json())
         except OSError:
             with suppress(OSError):
-                replace_file(_RUNTIME_DIRECTORY / _FILE, self.model_dump_json())
+                replace_file(exclusion.RUNTIME_DIR / _FILE, self.model_dump_json())
             raise
         with suppress(OSError):
-            (_RUNTIME_DIRECTORY / _FILE).unlink()
+            (exclusion.RUNTIME_DIR / _FILE).unlink()
 
     @classmethod
     def read(cls, directory: Path) -> Status:
-        for folder in (_RUNTIME_DIRECTORY, directory):
+        for folder in (exclusion.RUNTIME_DIR, directory):
             with suppress(FileNotFoundError, ValidationError):
                 return cls.model_validate_json((folder / _FILE).read_bytes())
         raise ScalerError(f"no scaler has finished a round in {directory}; is the service running?")

@@ -103,6 +103,9 @@ class _Assessor:
         return [node for node in nodes if node.name in occupied or node.unreadable or (node.up and not node.dynamic)]
 
     def assess(self, instance: Instance, node: Node | None) -> Member:
+        if instance.unreadable:
+            detail = f"its row in the group's list was not understood: {instance.unreadable}"
+            return Member(instance, node, Standing.LEFT_ALONE, detail, kept=Kept.UNKNOWN)
         if self._is_leaving(instance):
             return Member(instance, node, Standing.LEAVING)
         if why := self._why_not_elastic(instance, node):
