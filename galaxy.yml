@@ -1,7 +1,7 @@
 ---
 namespace: mlfleet
 name: ops
-version: 0.1.0
+version: 0.2.0
 description: Run ML infrastructure from Git
 readme: README.md
 authors: [mlfleet.ops contributors]

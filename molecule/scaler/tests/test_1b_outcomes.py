@@ -53,6 +53,8 @@ def test_a_maintenance_reservation_of_all_nodes_keeps_none_before_or_during_it(s
         wait_for("the reservation to begin", lambda: "RESERVED" in site.nodes()[kept])
         site.shell(f"scancel {second}")
         site.wait_for_only([])
+        site.cloud(limits=[0, 3])
+        wait_for("a reserved placeholder to go", lambda: len(site.nodes()) == 1 + 3)
         assert site.shell("scontrol --oneliner show reservations").count("ReservationName=") == 2
     finally:
         site.shell("for name in later now; do scontrol delete reservationname=$name || true; done")

@@ -250,8 +250,10 @@ def _standing(node: Node) -> tuple[object, ...]:
 
 def delete_nodes(slurm: Slurm, nodes: Sequence[Node]) -> None:
     """Slurm refuses to delete a node in an active reservation. Setting it to FUTURE clears that flag for a moment."""
-    if reserved := [node.name for node in nodes if "RESERVED" in node.state]:
-        slurm.update_nodes(reserved, state="future")
+    if reserved := [node for node in nodes if "RESERVED" in node.state]:
+        if already_future := [node.name for node in reserved if "FUTURE" in node.state]:
+            slurm.update_nodes(already_future, state="down", reason="scaler: about to be deleted")
+        slurm.update_nodes([node.name for node in reserved], state="future")
     slurm.delete_nodes([node.name for node in nodes])
 
 
