@@ -6,6 +6,7 @@ Run `LAB_SLURM=22.05 python -m lab.slurm.record`, and again for 24.11 and 26.05,
 from __future__ import annotations
 
 import json
+import secrets
 import shlex
 import threading
 import time
@@ -159,6 +160,10 @@ def main() -> None:
         jobs = arrange(site)
         recorder = Recorder(site)
         recorder.read()
+        for job in site.shell(
+            "squeue --noheader --states=PENDING --format=%A"
+        ).split():  # whichever a read may ask about
+            recorder.run("scontrol", "--oneliner", "show", "job", job, time_format=f"%s-{secrets.token_hex(8)}")
         recorder.glance(with_nodes=True)
         recording = {"at": int(time.time()), "jobs": jobs, "outputs": recorder.outputs}
         path = ROOT / "tests" / "unit" / "daemon" / "recorded" / f"slurm-{cluster.version()}.json"

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from slurm_scaler.demand import constraints
 from slurm_scaler.demand.estimate import estimate
+from slurm_scaler.demand.rooms import Finder, Room
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.scheduler import SimulatedSlurm
@@ -37,11 +38,13 @@ def node(name, partition="burst", state=(), shape=SHAPE, **fields):
     return Node(name, shape, frozenset(state), frozenset([partition]), **fields)
 
 
-def demand(*jobs, nodes=(), wait=0, supply=None, **cluster):
+def demand(*jobs, nodes=(), wait=0, supply=None, one_more=(), **cluster):
     waiting = [replace(item, id=str(number)) for number, item in enumerate(jobs, 1)]
     fields = {"config": Config(), "partitions": PARTITIONS, **cluster}
     view = Cluster(nodes={item.name: item for item in nodes}, waiting=waiting, **fields)
-    return estimate(view, [Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})})], wait, NOW)
+    return estimate(
+        view, [Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})})], wait, NOW, one_more=one_more
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,6 +90,10 @@ def test_demand_is_packed(jobs, nodes):
         (job(constraint="avx512"), "features burst"),
         (job(required_nodes=frozenset(["hpc-1"])), "tied to hpc-1"),
         (job(partitions=("stable",)), "only burst grows"),
+        (job(tmp_disk=1024), "0 MiB of TmpDisk"),
+        (job(sockets_per_node=2), "1 socket"),
+        (job(eligible_at=None), "not eligible"),
+        (job(reason="PartitionTimeLimit"), "would not help"),
         (job(tasks=9, min_nodes=9), "the group can give 8"),
     ],
 )
@@ -98,6 +105,63 @@ def test_what_buys_nothing_says_why(waiting, why):
 
 def test_a_requeued_job_counts_through_its_two_minute_delay():
     assert demand(job(reason="BeginTime", eligible_at=NOW + 120, requeued=True)).nodes_needed == 1
+
+
+def test_a_new_array_counts_before_slurm_has_made_it_eligible():
+    array = job(array_id="1", copies=8, eligible_at=None)
+    assert [demand(array, wait=wait).nodes_needed for wait in (0, 30)] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    ("supply", "nodes"),
+    [({}, 1), ({"booting": 1}, 0), ({"for_sale": 0}, 0), ({"braked": True}, 0), ({"elastic": {"a", "b"}}, 0)],
+)
+def test_a_job_that_did_not_start_gets_one_more_node_if_one_can_be_had(supply, nodes):
+    supply = {"elastic": {"a"}, **supply}
+    idle, array = [node(name) for name in sorted(supply["elastic"])], job(array_id="1", copies=2)
+    assert demand(array, nodes=idle, supply=supply).nodes_needed == 0
+    more = demand(array, nodes=idle, supply=supply, one_more={"1"})
+    assert (more.nodes_needed, more.nodes_awaited) == (nodes, supply["elastic"])
+
+
+def test_a_job_on_stable_nodes_gets_no_further_node():
+    assert demand(job(), nodes=[node("a")], one_more={"1"}).nodes_needed == 0
+
+
+def test_the_lightest_free_node_is_used_first():
+    nodes = [node("a", weight=100, cpus_used=1), node("b", weight=10), node("c", weight=50)]
+    assert demand(job(), nodes=nodes).nodes_awaited == {"b"}
+
+
+def test_narrow_jobs_take_the_first_nodes_to_arrive():
+    wide, narrow = job(tasks=2, min_nodes=2, cpus_per_task=2), job(cpus_per_task=2)
+    assert [verdict.new_nodes for verdict in demand(wide, narrow, narrow).verdicts] == [2, 1, 0]
+
+
+@pytest.mark.parametrize(("running", "nodes"), [(1, 0), (2, 1)])
+def test_a_full_node_has_room_while_its_partition_allows_another_job_on_each_cpu(running, nodes):
+    placed = [PlacedJob(str(number), "RUNNING", frozenset("a")) for number in range(running)]
+    partitions = {"burst": Partition("burst", rows=2, forces_sharing=True)}
+    result = demand(job(cpus_per_task=4), nodes=[node("a", cpus_used=4)], partitions=partitions, placed=placed)
+    assert result.nodes_needed == nodes
+
+
+def test_a_heterogeneous_job_buys_nothing_while_one_component_cannot_start():
+    parts = [job(heterogeneous_id="1"), job(heterogeneous_id="1", priority=0)]
+    assert demand(*parts).nodes_needed == 0
+
+
+@given(st.lists(st.integers(-1, 30), max_size=200), st.lists(st.tuples(st.integers(0, 200), st.integers(1, 30))))
+def test_the_finder_agrees_with_looking_at_every_room(memories, searches):
+    rooms = [Room(None, SHAPE, frozenset(), 1, memory) for memory in memories]
+    finder = Finder(rooms, 1, lambda room: room.memory)
+    for start, amount in searches:
+        expected = next((index for index in range(start, len(rooms)) if rooms[index].memory >= amount), len(rooms))
+        assert finder.next_with(start, amount) == expected
+        if expected < len(rooms):
+            rooms[expected].memory -= amount
+        else:
+            rooms.append(Room(None, SHAPE, frozenset(), 1, 30 - amount))
 
 
 @pytest.mark.parametrize(("waited", "nodes"), [(29, 0), (30, 1)])
@@ -170,10 +234,10 @@ def test_running_tasks_use_up_the_throttle():
     assert demand(array, placed=running).nodes_needed == 1
 
 
-@pytest.mark.parametrize(("allocates_cores", "nodes"), [(True, 2), (False, 1)])
-def test_a_job_gets_whole_cores(allocates_cores, nodes):
+@pytest.mark.parametrize("allocates_cores", [True, False])
+def test_a_job_gets_whole_cores_even_under_cr_cpu(allocates_cores):
     threaded = {"shape": replace(SHAPE, cpus_per_core=2)}
-    assert demand(*[job()] * 4, supply=threaded, config=Config(allocates_cores=allocates_cores)).nodes_needed == nodes
+    assert demand(*[job()] * 4, supply=threaded, config=Config(allocates_cores=allocates_cores)).nodes_needed == 2
 
 
 def test_memory_is_shared_where_slurm_does_not_allocate_it():

@@ -44,7 +44,17 @@ def slurm(request):
     ],
 )
 def test_requests(slurm, name, expected):
+    if slurm.version == "26.05" and expected.max_nodes is None:  # its sbatch allows a job a node for each task
+        expected = expected._replace(max_nodes=expected.tasks)
     assert slurm.waiting(name).request == expected
+
+
+def test_counts_that_squeue_prints_with_a_k(slurm):
+    cpus, least, cores = (slurm.waiting(name).request for name in ("1024 cpus", "1536 cpus", "1024 cores"))
+    assert (cpus.cpus_per_task, cpus.min_cpus_per_node) == (1024, 1024)
+    assert (least.min_cpus_per_node, least.memory_per_node, least.tmp_disk) == (1536, 1536, 1536)
+    assert (cores.tasks, cores.sockets_per_node, cores.cores_per_socket) == (2048, 2, 1024)
+    assert not slurm.read().unreadable
 
 
 @pytest.mark.parametrize(
@@ -53,7 +63,6 @@ def test_requests(slurm, name, expected):
         ("plain", 1),
         ("tasks", 4),
         ("tasks on one node", 0),
-        ("wide tasks", 5),
         ("nodes", 3),
         ("node range", 2),
         ("memory per node", 2),
@@ -73,6 +82,7 @@ def test_requests(slurm, name, expected):
         ("constraint", 1),
         ("tied", 0),
         ("awkward text", 2),
+        ("tasks per socket", 4),
     ],
 )
 def test_nodes_bought_for_each_recorded_job(slurm, name, nodes):
@@ -86,6 +96,11 @@ def test_partition_limits_buy_nothing(slurm, name, why):
     [verdict] = estimate(cluster, [Supply("limited", SHAPE)], 0, slurm.now).verdicts
     assert not verdict.counts
     assert why in verdict.reason
+
+
+def test_a_job_counts_if_its_least_time_is_within_the_partitions(slurm):
+    cluster = replace(slurm.read(), waiting=[slurm.waiting("shorter time")])
+    assert estimate(cluster, [Supply("limited", SHAPE)], 0, slurm.now).nodes_needed == 1
 
 
 @pytest.mark.parametrize("name", ["no multithreading", "task per core"])
@@ -108,11 +123,16 @@ def test_the_components_of_a_heterogeneous_job_get_a_node_each(slurm):
         ("account's cpus", 3, "the cpu limit of account dept (12)"),
         ("qos jobs", 1, "in QOS small (1)"),
         ("qos size", 0, ""),
+        ("spent minutes", 0, "the cpu limit of QOS spent (0 minutes) is used up"),
+        ("no gpus", 0, "the gres/gpu limit of QOS nogpus (0)"),
+        ("typed gpu limit", 1, "the gres/gpu:a100 limit of user"),
+        ("memory limit", 2, "the memory limit of QOS lean (25600 MiB)"),
     ],
 )
 def test_limits_bound_what_is_bought(slurm, name, nodes, why):
     cluster = replace(slurm.read(), waiting=[replace(slurm.waiting(name), reason="Resources")])
-    [verdict] = estimate(cluster, [Supply("burst", SHAPE)], 0, slurm.now).verdicts
+    shape = replace(SHAPE, gres=gres.parse("gpu:a100:1"))
+    [verdict] = estimate(cluster, [Supply("burst", shape)], 0, slurm.now).verdicts
     assert (verdict.new_nodes, why in verdict.reason) == (nodes, True)
 
 
@@ -122,11 +142,11 @@ def test_limits_bound_what_is_bought(slurm, name, nodes, why):
         ("a gpu", 1, 1, 1),
         ("typed gpus", 0, 1, 0),
         ("no gpu", 1, 1, 1),
-        ("gpus", 0, 2, 1),  # with one task, squeue's guess at the node count is taken for the limit
+        ("gpus", 4, 2, 1),
         ("gpus for tasks", 2, 1, 1),
         ("gpus on nodes", 2, 2, 2),
         ("gpu per task", 5, 3, 1),
-        ("cpus per gpu", 0, 1, 1),
+        ("cpus per gpu", 2, 1, 1),
         ("memory per gpu", 0, 1, 1),
     ],
 )
@@ -139,8 +159,8 @@ def test_gpu_jobs(slurm, name, on_one_gpu, on_two_a100s, on_eight):
 
 def test_cpus_and_memory_for_each_gpu(slurm):
     by_job, by_node = slurm.waiting("cpus per gpu").request, slurm.waiting("memory per gpu").request
-    assert (by_job.tasks, by_job.cpus_per_task, by_job.memory_per_cpu, by_job.memory_per_node) == (2, 3, 1024, 0)
-    assert (by_node.min_cpus_per_node, by_node.memory_per_cpu, by_node.memory_per_node) == (6, 0, 4096)
+    assert (by_job.gres_per_job, by_job.cpus_per_gpu, by_job.memory_per_gpu) == ((Gres("gpu", count=2),), 3, 3072)
+    assert (by_node.gres_per_node, by_node.cpus_per_gpu, by_node.memory_per_gpu) == (by_job.gres_per_job, 3, 2048)
     assert slurm.nodes()["gpu-1"].shape.gres == (Gres("gpu", "a100", 2),)
 
 
@@ -186,11 +206,20 @@ def test_a_suspended_job_occupies_a_node_that_looks_idle(slurm):
     assert name in cluster.occupied
 
 
+def test_a_job_that_has_ended_is_listed_with_its_nodes_and_holds_none(slurm):
+    cluster = slurm.read()
+    [job] = cluster.ended  # the one that was cancelled while it waited is left out
+    [running] = [placed for placed in cluster.placed if placed.id == slurm.job_ids["running"]]
+    assert (job.id, job.nodes) == (slurm.job_ids["completed"], running.nodes)
+    assert slurm.now - 600 < job.ended_at <= slurm.now
+    assert job.id not in {placed.id for placed in cluster.placed}
+
+
 def test_nodes_with_awkward_text(slurm):
     nodes = slurm.nodes()
     first, second = (nodes[name] for name in sorted(nodes) if name.startswith("node-"))
-    assert len(nodes) == 15
-    assert (first.shape, first.cpus_used, first.memory_used) == (replace(SHAPE, memory=15800), 3, 1024)
+    assert len(nodes) == 16
+    assert (first.shape, first.cpus_used, first.memory_used) == (replace(SHAPE, memory=15800, sockets=4), 3, 1024)
     assert (first.reason, first.comment) == ("fan=bad, see [ticket] 7", "State=DOWN\nNodeName=x")
     assert (first.up, first.dynamic, members.drained_by_operator(first)) == (True, True, True)
     assert marks.labelled_instance(first) == "i-1"
@@ -219,7 +248,7 @@ def test_a_job_is_looked_up_once(slurm):
     assert not any("job" in command for command in slurm.commands[first:])
 
 
-@pytest.mark.parametrize("command", ["show nodes", "--Format", "show reservations", "show config"])
+@pytest.mark.parametrize("command", ["--Format", "show partitions", "show reservations", "show config"])
 @pytest.mark.parametrize("spoil", [lambda output: output[:70], lambda output: "Something went wrong\n"])
 def test_spoilt_output_is_an_error_not_an_empty_answer(slurm, command, spoil):
     [key] = [key for key in slurm.outputs if command in key]

@@ -19,6 +19,8 @@ _LACKS_NODES = (
     "SchedDefer",
     "WaitingForScheduling",
 )
+# These show too if another of the job's partitions, or less of its time, would do. That is checked below.
+_OF_ONE_PARTITION = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit")
 
 # Slurm defers a requeued job by two minutes, about the time that a node takes to boot.
 _REQUEUE_DELAY_SECONDS = 150
@@ -32,12 +34,15 @@ def obstacle(job: WaitingJob, now: float) -> str | None:
         return f"it is held ({job.reason})"
     if job.dependency:
         return f"it waits on a dependency ({job.dependency})"
-    if job.eligible_at is None:
+    # A new array has no such time until Slurm's next pass.
+    if job.eligible_at is None and not (job.array_id and job.reason == "None"):
         return f"it is not eligible yet ({job.reason})"
-    if job.eligible_at > now + (_REQUEUE_DELAY_SECONDS if job.requeued else 1):
+    if (job.eligible_at or 0) > now + (_REQUEUE_DELAY_SECONDS if job.requeued else 1):
         return "it is deferred to a later start time"
     if job.reservation:
         return f"it is tied to the nodes of reservation {job.reservation}"
+    if job.reason in _OF_ONE_PARTITION and (len(job.partitions) > 1 or job.min_time):
+        return None
     if not job.reason.startswith(_LACKS_NODES) or "Reserved for maintenance" in job.reason:
         return f"more nodes would not help ({job.reason})"
     return None
@@ -48,10 +53,13 @@ def partition_obstacle(job: WaitingJob, partition: Partition) -> str | None:
         return f"partition {partition.name} cannot be read ({partition.unreadable})"
     if not partition.schedules:
         return f"partition {partition.name} is closed"
-    if partition.max_nodes is not None and job.request.min_nodes > partition.max_nodes:
+    # The top of a range counts too, but only Slurm knows whether the user gave one.
+    nodes = job.request.max_nodes if job.reason == "PartitionNodeLimit" and job.request.min_nodes > 1 else None
+    if partition.max_nodes is not None and (nodes or job.request.min_nodes) > partition.max_nodes:
         return f"partition {partition.name} allows a job {partition.max_nodes} nodes at most"
-    if job.request.max_nodes is not None and job.request.max_nodes < partition.min_nodes:
+    most = job.request.min_nodes if job.reason == "PartitionNodeLimit" else job.request.max_nodes
+    if most is not None and most < partition.min_nodes:
         return f"partition {partition.name} takes jobs of {partition.min_nodes} nodes or more"
-    if partition.max_time is not None and (job.time_limit or 0) > partition.max_time:
+    if partition.max_time is not None and (job.least_time or 0) > partition.max_time:
         return f"its time limit is over that of partition {partition.name}"
     return None

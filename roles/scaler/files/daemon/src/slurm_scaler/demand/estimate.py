@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from .supply import Supply
 _LARGEST_GROUP = 300
 # Past what the groups can hold an array only adds to the metric, so its rate is measured from here and carried on.
 _RATE_MEASURED_FROM_NODES = 100
+# Up to this many jobs, the order in which nodes arrive is followed. It costs the square, and matters little to more.
+_SHORT_QUEUE = 32
 
 
 class Verdict(NamedTuple):
@@ -72,7 +74,9 @@ def estimate(
         return Demand({supply.pool: Share() for supply in supplies}, {}, frozenset(), ())
     queue = _Queue(cluster, supplies, job_wait_time, now, shelved, one_more)
     in_line = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.key)))
-    verdicts = tuple(map(queue.judge, in_line))
+    tallies = list(map(queue.admit, in_line))
+    queue.place([tally for tally in tallies if isinstance(tally, _Tally)])
+    verdicts = tuple(queue.judge(tally) if isinstance(tally, _Tally) else tally for tally in tallies)
     awaited_by = {room.name: key for room, key in queue.used.items() if room.name}
     for room in queue.used:
         if room.name is None and not room.new:
@@ -84,11 +88,18 @@ def estimate(
 class _Tally:
     """How far one job's copies have been placed."""
 
+    job: WaitingJob
+    route: Route
     copies: int
     pools: dict[str, int]  # the nodes opened in each
     placed: int = 0
     opened: int = 0
     stopped_by: str | None = None
+    done: bool = False
+
+    @property
+    def counts(self) -> bool:
+        return bool(self.opened or self.placed == self.copies or (self.placed and self.stopped_by))
 
 
 class _Queue:
@@ -111,62 +122,118 @@ class _Queue:
         usable = sorted(_usable_nodes(cluster, supplies), key=self._preference)
         self._stable = [node for node in usable if node.name not in self._price_of]
         booting = (replace(o.node, new=False) for o in self._offers.values() for _index in range(o.supply.booting))
-        self._packer = Packer(cluster.config, [*map(_free_room, usable), *booting])
+        self._packer = Packer(cluster.config, [*_free_rooms(cluster, usable), *booting])
         self._routes = Routes(cluster, list(self._offers.values()), self._stable, now)
-        self._budget = Budget(cluster.limits, cluster.free_licences)
+        self._budget = Budget(cluster)
         self._most_nodes = max(sum(supply.maximum or 0 for supply in supplies), _LARGEST_GROUP)
         self._started = Counter(job.array_id for job in cluster.placed if job.array_id)
         self._throttles = {job.array_id: job.throttle for job in cluster.waiting if job.throttle}
+        self._held_up: dict[str, str] = {}  # by heterogeneous job
         self._someone_blocks: set[str] = set()
         self._components: dict[str, set[Room]] = {}
         self.shares = {supply.pool: Share() for supply in supplies}
         self.used: dict[Room, str] = {}  # with the key of the first job on each
         self.ready: set[str] = set()
 
-    def judge(self, job: WaitingJob) -> Verdict:
+    def admit(self, job: WaitingJob) -> _Tally | Verdict:
         if obstacle := eligibility.obstacle(job, self._now) or self._shelved.get(job.key):
+            self._hold_up_components(job, obstacle)
             return Verdict(job.id, False, 0, obstacle)
-        throttle = self._throttles.get(job.array_id)
-        tally = _Tally(min(job.copies, throttle - self._started[job.key]) if throttle else job.copies, {})
-        if tally.copies <= 0:
-            return Verdict(job.id, False, 0, f"its array already runs the {throttle} tasks that it may")
-
+        copies = job.copies
+        if throttle := self._throttles.get(job.array_id):
+            copies = min(copies, throttle - self._started[job.key])
+            if copies <= 0:
+                return Verdict(job.id, False, 0, f"its array already runs the {throttle} tasks that it may")
+            self._started[job.key] += copies
         route = self._routes.of(job)
-        if self._job_wait_time and route.outlets and self._now - (job.eligible_at or 0) < self._job_wait_time:
+        if self._job_wait_time and route.outlets and self._waited(job) < self._job_wait_time:
             route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self._job_wait_time:g} s)")
-        self._place_copies(job, route, tally)
-        if job.array_id:
-            self._started[job.array_id] += tally.placed
+        if job.heterogeneous_id and not self._find(route, ()):
+            self._hold_up_components(job, route.refusal)
+        return _Tally(job, route, copies, {})
+
+    def place(self, tallies: Sequence[_Tally]) -> None:
+        if 1 < len(tallies) <= _SHORT_QUEUE and any(tally.job.request.may_span_nodes for tally in tallies):
+            self._place_as_nodes_arrive(tallies)
+        for tally in tallies:
+            self._place_copies(tally)
+
+    def judge(self, tally: _Tally) -> Verdict:
+        job = tally.job
         for pool, count in tally.pools.items():
             self.shares[pool].nodes += count
             self.shares[pool].jobs.append(job.key)
-
-        if tally.opened or tally.placed == tally.copies or (tally.placed and tally.stopped_by):
+        if tally.counts:
             return Verdict(job.id, True, tally.opened, _how_it_counts(job, tally))
-        self._let_block(job, route)
-        return Verdict(job.id, False, 0, tally.stopped_by or route.refusal)
+        return Verdict(job.id, False, 0, tally.stopped_by or tally.route.refusal)
 
-    def _place_copies(self, job: WaitingJob, route: Route, tally: _Tally) -> None:
-        # Slurm gives each component of a heterogeneous job nodes of its own.
-        siblings = self._components.setdefault(job.heterogeneous_id, set()) if job.heterogeneous_id else set()
+    def _hold_up_components(self, job: WaitingJob, why: str) -> None:
+        """They start together or not at all."""
+        if job.heterogeneous_id:
+            self._held_up.setdefault(job.heterogeneous_id, f"of its component {job.id}, {why}")
+
+    def _waited(self, job: WaitingJob) -> float:
+        return 0 if job.eligible_at is None else self._now - job.eligible_at
+
+    def _place_as_nodes_arrive(self, tallies: Sequence[_Tally]) -> None:
+        """Nodes register one by one, and Slurm fills each with what fits by then, so narrow jobs pass wide ones."""
+        arrived = 0
+        for _turn in range(_SHORT_QUEUE):
+            first: tuple[int, _Tally, Placement] | None = None
+            for tally in tallies:
+                if placement := self._next_placement(tally):
+                    arrivals = self._packer.arrivals_before(placement)
+                    if tally.job.heterogeneous_id and not self._components.get(tally.job.heterogeneous_id):
+                        arrivals += 1  # for another component, at least
+                    if not first or arrivals < first[0]:
+                        first = (arrivals, tally, placement)
+                    if arrivals <= arrived:
+                        break
+            if not first:
+                return
+            if self._within_budget(*first[1:]):
+                arrived = max(arrived, first[0])
+                self._take(*first[1:])
+
+    def _place_copies(self, tally: _Tally) -> None:
         first_mark = None
-        while tally.placed < tally.copies and (placement := self._find(route, siblings)):
-            partition = placement.partition
-            if self._budget.applies_to(job, partition):
-                tally.stopped_by = self._budget.spend(job, partition, placement.tasks, self._packer.cpus_of(placement))
-                if tally.stopped_by and len(route.partitions) > 1:  # the limit may be that partition's alone
-                    route = _without(route, partition.name)
-                    continue
-                if tally.stopped_by:
-                    break
+        while placement := self._next_placement(tally):
+            if not self._within_budget(tally, placement):
+                continue
             if placement.opened and tally.opened >= _RATE_MEASURED_FROM_NODES:
                 first_mark = first_mark or replace(tally)
                 if tally.opened - first_mark.opened >= self._most_nodes:
-                    self._carry_on(job, placement, tally, first_mark)
-                    break
-            self._take(job, placement, tally)
-            if job.heterogeneous_id:
-                siblings.update(placement.tasks)
+                    self._carry_on(placement, tally, first_mark)
+                    return
+            self._take(tally, placement)
+
+    def _next_placement(self, tally: _Tally) -> Placement | None:
+        if tally.done or tally.placed == tally.copies:
+            return None
+        if tally.job.heterogeneous_id in self._held_up:
+            tally.stopped_by = self._held_up[tally.job.heterogeneous_id]
+            return None
+        # Slurm gives each component of a heterogeneous job nodes of its own.
+        placement = self._find(tally.route, self._components.get(tally.job.heterogeneous_id, ()))
+        if not placement:
+            self._give_up(tally)
+        return placement
+
+    def _within_budget(self, tally: _Tally, placement: Placement) -> bool:
+        job, partition = tally.job, placement.partition
+        if not self._budget.applies_to(job, partition):
+            return True
+        tally.stopped_by = self._budget.spend(job, partition, placement.tasks, self._packer.resources_of(placement))
+        if tally.stopped_by and len(tally.route.partitions) > 1:  # the limit may be that partition's alone
+            tally.route = _without(tally.route, partition.name)
+        elif tally.stopped_by:
+            self._give_up(tally)
+        return not tally.stopped_by
+
+    def _give_up(self, tally: _Tally) -> None:
+        tally.done = True
+        if not tally.counts:
+            self._let_block(tally.job, tally.route)
 
     def _find(self, route: Route, avoid: Container[Room]) -> Placement | None:
         # The one outlet of a job in one partition takes the free nodes first by itself.
@@ -176,7 +243,10 @@ class _Queue:
                     return placement
         return market.find(self._packer, route.outlets, avoid)
 
-    def _take(self, job: WaitingJob, placement: Placement, tally: _Tally) -> None:
+    def _take(self, tally: _Tally, placement: Placement) -> None:
+        job = tally.job
+        if job.heterogeneous_id:
+            self._components.setdefault(job.heterogeneous_id, set()).update(placement.tasks)
         rooms = self._occupy(job, placement, tally)
         if not tally.placed and job.key in self._one_more and (further := self._further_node(placement)):
             rooms += self._occupy(job, further, tally)
@@ -214,8 +284,8 @@ class _Queue:
             tally.pools[room.pool] = tally.pools.get(room.pool, 0) + 1
             tally.opened += 1
 
-    def _carry_on(self, job: WaitingJob, next_one: Placement, tally: _Tally, first_mark: _Tally) -> None:
-        if self._budget.runs_out_for(job, next_one.partition):
+    def _carry_on(self, next_one: Placement, tally: _Tally, first_mark: _Tally) -> None:
+        if self._budget.runs_out_for(tally.job, next_one.partition):
             tally.stopped_by = "it is not followed, since no group holds that many"
             return
         nodes, copies = tally.opened - first_mark.opened, tally.placed - first_mark.placed
@@ -231,10 +301,11 @@ class _Queue:
             idle = [node.name for node in self._stable if not node.cpus_used and node.partitions & names]
             self._packer.close(idle[: job.request.min_nodes])
 
-    def _preference(self, node: Node) -> tuple[bool, bool, bool, float, float]:
-        """What is paid for anyway comes first, so that the dearest nodes and those nearest to release stay unused."""
+    def _preference(self, node: Node) -> tuple[bool, int, bool, bool, float, float]:
+        """Slurm fills the lightest nodes first. Of equals, the dearest and those nearest to release stay unused."""
         price = self._price_of.get(node.name)
-        return (price is not None, not node.cpus_used, node.drained, price or 0, -(node.last_busy_at or 0))
+        paid = price is not None
+        return (node.drained, node.weight, paid, not node.cpus_used, price or 0, -(node.last_busy_at or 0))
 
 
 def _usable_nodes(cluster: Cluster, supplies: Sequence[Supply]) -> list[Node]:
@@ -246,10 +317,20 @@ def _usable_nodes(cluster: Cluster, supplies: Sequence[Supply]) -> list[Node]:
     ]
 
 
-def _free_room(node: Node) -> Room:
-    cpus, memory = node.shape.cpus - node.cpus_used, node.shape.memory - node.memory_used
-    free = gres.less(node.shape.gres, node.gres_used)
-    return Room(node.name, node.shape, node.partitions, cpus, memory, free, owner=node.owner)
+def _free_rooms(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Room]:
+    rows = {name: each.rows for name, each in cluster.partitions.items() if each.forces_sharing and each.rows > 1}
+    jobs_on = Counter(name for job in cluster.placed for name in job.nodes) if rows else Counter()
+    for node in nodes:
+        shape = node.shape
+        cpus, memory = shape.cpus - node.cpus_used, shape.memory - node.memory_used
+        free = gres.less(shape.gres, node.gres_used)
+        room = Room(node.name, shape, node.partitions, cpus, memory, free, owner=node.owner)
+        if rows and node.cpus_used and (shared := [rows[name] for name in node.partitions if name in rows]):
+            # Slurm does not show the rows. Each job is in one, so the others are empty.
+            taken = min(max(jobs_on[node.name], 1), min(shared))
+            room.rows = (cpus,) * taken + (shape.cpus,) * (min(shared) - taken)
+            room.cpus = max(room.rows)
+        yield room
 
 
 def _without(route: Route, name: str) -> Route:

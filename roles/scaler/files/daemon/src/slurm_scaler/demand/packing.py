@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
-from ..slurm import gres
 from ..slurm.model import Config, Partition, Request
-from . import constraints
-from .rooms import Room, Rooms
+from .fit import Fit, gres_on
+from .rooms import Finder, Room
+
+_FEW_NODES = 16
+_A_STRANGER = "-"
 
 
 class Placement(NamedTuple):
@@ -18,16 +22,17 @@ class Placement(NamedTuple):
     partition: Partition
     tasks: dict[Room, int]
     opened: list[Room]  # those of its rooms that would have to be bought
+    shares: Mapping[Room, int] = MappingProxyType({})  # of the GRES that the job asks for as a whole
 
 
 @dataclass
 class _Search:
-    """For the jobs of one task that are alike."""
+    """Through one list of rooms, for the jobs that are alike."""
 
-    cpus: int  # the least that a room must have
-    memory: int
-    index: int = 0  # no earlier room is of use
-    fits_new: Room | None = None
+    rooms: list[Room]
+    finder: Finder
+    amount: int
+    start: int = 0  # no earlier room is of use
 
 
 class Packer:
@@ -35,16 +40,27 @@ class Packer:
 
     def __init__(self, config: Config, rooms: Iterable[Room]) -> None:
         self._config = config
-        self._rooms = Rooms(rooms)
+        self._rooms = [room for room in rooms if room.cpus > 0]
         self._by_name = {room.name: room for room in self._rooms if room.name}
-        # A room that was useless to a request stays so, and need not be looked at again.
-        self._first_useful: dict[tuple[Request, str, int], int] = {}
-        self._searches: dict[tuple[Request, str], _Search] = {}
+        self._rooms_of: dict[str, list[Room]] = defaultdict(list)  # by the user who may have them to themselves
+        for room in self._rooms:
+            if room.owner:
+                self._rooms_of[room.owner].append(room)
+        self._arrivals = {room: number for number, room in enumerate((r for r in self._rooms if not r.name), 1)}
+        self._fits: dict[str, Fit] = {}
+        self._finders: dict[tuple[Request, str, int], Finder] = {}
+        self._searches: dict[tuple[Request, str, int], list[_Search]] = {}
+        self._on_new: dict[tuple[Request, str, Room], int] = {}
+
+    def tasks_on_new(self, request: Request, partition: Partition, new_node: Room) -> int:
+        key = (request, partition.name, new_node)
+        if (tasks := self._on_new.get(key)) is None:
+            tasks = self._on_new[key] = self._capacity(request, partition, new_node)[0]
+        return tasks
 
     def new_nodes_alone(self, request: Request, partition: Partition, new_node: Room) -> int | None:
         """How many new nodes would run the job with no help from others, or None if no number would."""
-        per_node = self.tasks_that_fit(request, partition, new_node)
-        count = max(math.ceil(request.tasks / per_node), request.min_nodes) if per_node else None
+        count = _Need(request).nodes_like(*self._capacity(request, partition, new_node))
         return count if count and count <= _node_limit(request, partition) else None
 
     def find(
@@ -59,176 +75,250 @@ class Packer:
 
         Nothing is taken yet.
         """
-        if request.tasks == 1 and request.min_nodes == 1 and not (request.required_nodes or avoid or cheaper):
+        if request.rows == 1:
+            return self._find(request, partition, new_node, avoid, cheaper)
+        best, cheaper = None, list(cheaper)
+        for row in range(request.rows):
+            found = self._find(request._replace(row=row), partition, new_node, avoid, cheaper)
+            if found and (not best or self.arrivals_before(found) < self.arrivals_before(best)):
+                best = found
+        return best
+
+    def _find(
+        self,
+        request: Request,
+        partition: Partition,
+        new_node: Room | None,
+        avoid: Container[Room],
+        cheaper: Iterable[Room],
+    ) -> Placement | None:
+        plain = not (request.required_nodes or request.gres_per_job or avoid or cheaper)
+        if request.tasks == 1 and request.min_nodes == 1 and (request.max_nodes or 1) == 1 and plain:
             return self._find_one(request, partition, new_node)
-        per_new_node = self.tasks_that_fit(request, partition, new_node) if new_node else 0
-        chosen = self._required(request, partition)
-        if chosen is None:
-            return None
-        self._add_rooms(chosen, request, partition, per_new_node, avoid)
-        missing_tasks, opened = request.tasks - sum(chosen.values()), []
+        on_new = self._capacity(request, partition, new_node) if new_node else (0, 0)
+        need = _Need(request)
+        for name in sorted(request.required_nodes):
+            room = self._by_name.get(name)
+            if room is None or not (capacity := self._capacity(request, partition, room))[0]:
+                return None
+            need.choose(room, *capacity)
+        self._add_rooms(need, request, partition, on_new, avoid)
+        opened = []
         for room in cheaper:
-            if missing_tasks <= 0 and len(chosen) >= request.min_nodes:
+            if need.met:
                 break
-            chosen[room] = self.tasks_that_fit(request, partition, room)
-            missing_tasks -= chosen[room]
+            need.choose(room, *self._capacity(request, partition, room))
             opened.append(room)
-        to_open = max(request.min_nodes - len(chosen), math.ceil(missing_tasks / max(per_new_node, 1)), 0)
-        if (to_open and not per_new_node) or len(chosen) + to_open > _node_limit(request, partition):
+        to_open = need.nodes_like(*on_new)
+        if to_open is None or len(need.chosen) + to_open > _node_limit(request, partition):
             return None
         copies = [new_node.another() for _index in range(to_open)] if new_node else []
-        chosen.update(dict.fromkeys(copies, per_new_node))
-
-        unplaced = request.tasks
-        for position, (room, capacity) in enumerate(chosen.items(), 1):
-            chosen[room] = min(capacity, unplaced - (len(chosen) - position))  # each later node keeps one task
-            unplaced -= chosen[room]
-        return Placement(request, partition, chosen, opened + copies)
-
-    def _find_one(self, request: Request, partition: Partition, new_node: Room | None) -> Placement | None:
-        """Most of a long queue is jobs of one task, for which the first room that fits will do."""
-        rooms, key = self._rooms, (request, partition.name)
-        if not (search := self._searches.get(key)):
-            search = self._searches[key] = _Search(*self._least_room(request, 1))
-        while (index := rooms.next_with(search.index, search.cpus, search.memory)) < len(rooms):
-            search.index = index
-            if self.tasks_that_fit(request, partition, rooms[index]):
-                return Placement(request, partition, {rooms[index]: 1}, [])
-            search.index += 1
-        search.index = index
-        if new_node and search.fits_new is not new_node and self.tasks_that_fit(request, partition, new_node):
-            search.fits_new = new_node
-        if new_node and search.fits_new is new_node:
-            room = new_node.another()
-            return Placement(request, partition, {room: 1}, [room])
-        return None
-
-    def _least_room(self, request: Request, tasks: int) -> tuple[int, int]:
-        """The CPUs and the memory without which a room cannot take that many tasks."""
-        cpus = max(tasks * request.cpus_per_task, request.min_cpus_per_node)
-        return cpus, (request.memory_per_node or request.memory_per_cpu * cpus) * self._config.allocates_memory
+        for room in copies:
+            need.choose(room, *on_new)
+        least = request.min_cpus_per_node // request.cpus_per_task if request.takes_min_cpus else 1
+        tasks = _spread(request.tasks, {room: most for room, (most, _share) in need.chosen.items()}, max(least, 1))
+        if not request.gres_per_job:
+            return Placement(request, partition, tasks, opened + copies)
+        shares = _spread(request.gres_per_job[0].count, {room: most for room, (_tasks, most) in need.chosen.items()})
+        return Placement(request, partition, tasks, opened + copies, shares)
 
     def take(self, placement: Placement) -> None:
-        self._rooms += placement.opened
+        request, fit = placement.request, self._fit(placement.partition)
+        for room in placement.opened:
+            self._rooms.append(room)
+            self._arrivals[room] = len(self._arrivals) + 1
         for room, tasks in placement.tasks.items():
-            self._take(placement.request, room, tasks)
+            if request.user and not room.in_use:
+                self._rooms_of[request.user].append(room)
+            fit.take(request, room, tasks, placement.shares.get(room, 1))
 
-    def cpus_of(self, placement: Placement) -> int:
-        return sum(self._cpus_for(placement.request, room, tasks) for room, tasks in placement.tasks.items())
+    def arrivals_before(self, placement: Placement) -> int:
+        """How many nodes must have registered before the job can start, if they come in the order of their rooms."""
+        if placement.opened:
+            return len(self._arrivals) + len(placement.opened)
+        return self._last_arrival(placement.tasks)
+
+    def resources_of(self, placement: Placement) -> Counter[str]:
+        """As Slurm's accounting names them."""
+        request, fit = placement.request, self._fit(placement.partition)
+        total: Counter[str] = Counter()
+        for room, tasks in placement.tasks.items():
+            share = placement.shares.get(room, 1)
+            cpus, memory, _sockets = fit.cost(request, room, tasks, share)
+            total["cpu"] += cpus
+            if fit.allocates_memory:
+                total["mem"] += memory
+            for held in gres_on(request, room, tasks, share):
+                total[f"gres/{held.name}"] += held.count
+                if held.type:
+                    total[f"gres/{held.name}:{held.type}"] += held.count
+        return total
 
     def close(self, names: Iterable[str]) -> None:
         for name in names:
             if name in self._by_name:
                 self._by_name[name].cpus = 0
 
-    def _required(self, request: Request, partition: Partition) -> dict[Room, int] | None:
-        chosen: dict[Room, int] = {}
-        for name in sorted(request.required_nodes):
-            room = self._by_name.get(name)
-            capacity = self.tasks_that_fit(request, partition, room) if room else 0
-            if room is None or not capacity:
-                return None
-            chosen[room] = capacity
-        return chosen
+    def _last_arrival(self, rooms: Iterable[Room]) -> int:
+        return max(self._arrivals.get(room, 0) for room in rooms)
+
+    def _fit(self, partition: Partition) -> Fit:
+        if not (fit := self._fits.get(partition.name)):
+            fit = self._fits[partition.name] = Fit(self._config, partition)
+        return fit
+
+    def _capacity(self, request: Request, partition: Partition, room: Room) -> tuple[int, int]:
+        """The most tasks, and the largest share of the GRES that the job asks for as a whole."""
+        fit = self._fit(partition)
+        if not request.gres_per_job:
+            return fit.tasks(request, room), 0
+        share = fit.largest_share(request, room)
+        return fit.tasks(request, room, share) if share else 0, share
+
+    def _find_one(self, request: Request, partition: Partition, new_node: Room | None) -> Placement | None:
+        """Most of a long queue is jobs of one task, for which the first room that fits will do."""
+        for search in self._searches_for(request, partition, 1):
+            while (index := search.finder.next_with(search.start, search.amount)) < len(search.rooms):
+                search.start, room = index, search.rooms[index]
+                # What the finder leaves out of a request is checked here.
+                if not (request.tmp_disk or request.excluded_nodes or request.wants_gres) or self._fit(partition).tasks(
+                    request, room
+                ):
+                    return Placement(request, partition, {room: 1}, [])
+                search.start += 1
+        if new_node and self.tasks_on_new(request, partition, new_node):
+            room = new_node.another()
+            return Placement(request, partition, {room: 1}, [room])
+        return None
 
     def _add_rooms(
-        self, chosen: dict[Room, int], request: Request, partition: Partition, per_new_node: int, avoid: Container[Room]
+        self, need: _Need, request: Request, partition: Partition, on_new: tuple[int, int], avoid: Container[Room]
     ) -> None:
-        """Adds rooms that exist, with the tasks that each could take, such that new nodes can still do the rest."""
-        limit, key = _node_limit(request, partition), (request, partition.name, per_new_node)
-        index = self._first_useful.get(key, 0)
-        all_useless_so_far = not chosen
-        unplaced = request.tasks - sum(chosen.values())
-        while len(chosen) < limit and (unplaced > 0 or len(chosen) < request.min_nodes):
-            least = _least_useful_share(unplaced, limit - len(chosen), per_new_node)
-            index = self._rooms.next_with(index, *self._least_room(request, least))
-            if all_useless_so_far:
-                self._first_useful[key] = index
-            if index == len(self._rooms):
-                return
-            room = self._rooms[index]
-            capacity = self.tasks_that_fit(request, partition, room)
-            if capacity >= least:
-                all_useless_so_far = False
-                if room not in chosen and room not in avoid:
-                    chosen[room] = capacity
-                    unplaced -= capacity
-            index += 1
+        """Adds rooms that exist, such that new nodes can still do the rest."""
+        limit, greedy = _node_limit(request, partition), _is_greedy(request)
+        for lane in range(2 if request.user else 1):
+            index = 0
+            while len(need.chosen) < limit and (greedy or not need.met):
+                nodes_left = limit - len(need.chosen)
+                least = _least_useful(need.tasks, nodes_left, on_new[0])
+                search = self._searches_for(request, partition, least)[lane]
+                from_start = index <= search.start
+                index = search.finder.next_with(max(index, search.start), search.amount)
+                if index == len(search.rooms):
+                    break
+                room = search.rooms[index]
+                if need.met and self._arrivals.get(room, 0) > self._last_arrival(need.chosen):
+                    break  # it would not wait for this one
+                tasks, share = self._capacity(request, partition, room)
+                index += 1
+                if from_start:
+                    search.start = index if tasks < least else index - 1
+                enough = not request.gres_per_job or share >= _least_useful(need.gres, nodes_left, on_new[1])
+                if tasks >= least and enough and room not in need.chosen and room not in avoid:
+                    need.choose(room, tasks, share)
 
-    def tasks_that_fit(self, request: Request, partition: Partition, room: Room) -> int:
-        if not room.cpus or not _admits(room, request, partition):
+    def _searches_for(self, request: Request, partition: Partition, tasks: int) -> list[_Search]:
+        """For rooms that could take that many tasks: those of the job's user, and then those open to all."""
+        key = (request, partition.name, tasks)
+        if not (searches := self._searches.get(key)):
+            kind, amount = _kind_of(request, tasks)
+            if not self._fit(partition).allocates_memory:
+                kind, amount = kind._replace(memory_per_node=request.memory_per_node), 1
+            searches = self._searches[key] = []
+            if request.user:
+                searches.append(self._search(self._rooms_of[request.user], kind, partition, amount))
+                kind = kind._replace(user="", owner=_A_STRANGER if request.owner else "")
+            searches.append(self._search(self._rooms, kind, partition, amount))
+        return searches
+
+    def _search(self, rooms: list[Room], kind: Request, partition: Partition, amount: int) -> _Search:
+        key = (kind, partition.name, kind.tasks)
+        if not (finder := self._finders.get(key)):
+            fit = self._fit(partition)
+
+            def most_of(room: Room) -> int:
+                if self._capacity(kind, partition, room)[0] < kind.tasks:
+                    return -1
+                if kind.memory_per_gpu:  # how many it gets depends on the memory
+                    return max(room.memory, 1)
+                return room.memory // fit.cost(kind, room, kind.tasks).memory if fit.allocates_memory else 1
+
+            least_cpus = max(kind.tasks * kind.cpus_per_task, kind.min_cpus_per_node)
+            finder = self._finders[key] = Finder(rooms, least_cpus, most_of)
+        return _Search(rooms, finder, amount)
+
+
+class _Need:
+    """What a job still lacks, while its rooms are being chosen."""
+
+    def __init__(self, request: Request) -> None:
+        self.chosen: dict[Room, tuple[int, int]] = {}  # with the capacity of each
+        self.tasks = request.tasks
+        self.gres = request.gres_per_job[0].count if request.gres_per_job else 0
+        self._nodes = request.min_nodes
+
+    @property
+    def met(self) -> bool:
+        return self.tasks <= 0 and self.gres <= 0 and self._nodes <= 0
+
+    def choose(self, room: Room, tasks: int, share: int) -> None:
+        self.chosen[room] = (tasks, share)
+        self.tasks -= tasks
+        self.gres -= share
+        self._nodes -= 1
+
+    def nodes_like(self, tasks: int, share: int) -> int | None:
+        """How many of that capacity would meet it."""
+        if self.met:
             return 0
-        cpus = room.cpus
-        if self._config.allocates_memory:
-            if request.memory_per_cpu:
-                cpus = min(cpus, room.memory // request.memory_per_cpu * _cpus_per_thread(request, room))
-            elif room.memory < (request.memory_per_node or room.shape.memory):
-                return 0
-        elif request.memory_per_node > room.shape.memory:
-            return 0
-        if request.exclusive and cpus < room.shape.cpus:
-            return 0
-        if partition.max_cpus_per_node is not None:
-            cpus = min(cpus, partition.max_cpus_per_node - (room.shape.cpus - room.cpus))
-        cpus -= cpus % self._cpus_per_unit(room)
-        if cpus < max(request.min_cpus_per_node, 1):
-            return 0
-        tasks = min(cpus // _cpus_per_task(request, room), request.tasks_per_node or request.tasks)
-        return _within_gres(request, room, tasks) if request.gres_per_node or request.gres_per_task else tasks
-
-    def _take(self, request: Request, room: Room, tasks: int) -> None:
-        cpus = self._cpus_for(request, room, tasks)
-        room.cpus -= cpus
-        room.owner = request.owner
-        if room.gres:
-            room.gres = gres.less(gres.less(room.gres, request.gres_per_node), request.gres_per_task, tasks)
-        if self._config.allocates_memory:
-            by_cpu = request.memory_per_cpu * cpus // _cpus_per_thread(request, room)
-            room.memory -= by_cpu or request.memory_per_node or room.shape.memory
-            if room.memory <= 0:
-                room.cpus = 0
-
-    def _cpus_for(self, request: Request, room: Room, tasks: int) -> int:
-        if request.exclusive:
-            return room.shape.cpus
-        unit = self._cpus_per_unit(room)
-        return math.ceil(max(tasks * _cpus_per_task(request, room), request.min_cpus_per_node) / unit) * unit
-
-    def _cpus_per_unit(self, room: Room) -> int:
-        """Under CR_Core a job gets whole cores, so on a node with two threads each, one CPU costs two."""
-        return room.shape.cpus_per_core if self._config.allocates_cores else 1
+        if not tasks:
+            return None
+        return max(self._nodes, math.ceil(self.tasks / tasks), math.ceil(self.gres / share) if share else 0)
 
 
-def _least_useful_share(tasks: int, nodes_left: int, per_new_node: int) -> int:
-    """A node that takes fewer would leave more tasks than the job's remaining nodes can hold."""
+def _kind_of(request: Request, tasks: int) -> tuple[Request, int]:
+    """One node's part of the job with one unit of memory, and the job's number of units.
+
+    What differs most from job to job is left out, so that a queue has few kinds however long it is.
+    """
+    kind = request._replace(
+        tasks=tasks,
+        min_nodes=1,
+        max_nodes=None,
+        memory_per_node=min(request.memory_per_node, 1),
+        memory_per_cpu=min(request.memory_per_cpu, 1),
+        memory_per_gpu=min(request.memory_per_gpu, 1),
+        tmp_disk=1 << request.tmp_disk.bit_length() >> 1,
+        required_nodes=frozenset(),
+        excluded_nodes=request.excluded_nodes if len(request.excluded_nodes) > _FEW_NODES else frozenset(),
+    )
+    return kind, request.memory_per_gpu or request.memory_per_cpu or request.memory_per_node or 1
+
+
+def _spread(total: int, capacities: Mapping[Room, int], least: int = 1) -> dict[Room, int]:
+    """Fills the rooms in turn, and keeps `least` for each."""
+    parts = {}
+    for position, (room, capacity) in enumerate(capacities.items(), 1):
+        parts[room] = min(capacity, max(total - (len(capacities) - position) * least, least))
+        total -= parts[room]
+    return parts
+
+
+def _least_useful(wanted: int, nodes_left: int, per_new_node: int) -> int:
+    """A node that takes less would leave more than the job's remaining nodes can hold."""
     if not per_new_node:
-        return max(tasks, 1) if nodes_left == 1 else 1
-    return max(min(tasks - (nodes_left - 1) * per_new_node, per_new_node), 1)
+        return max(wanted, 1) if nodes_left == 1 else 1
+    return max(min(wanted - (nodes_left - 1) * per_new_node, per_new_node), 1)
 
 
-def _admits(room: Room, request: Request, partition: Partition) -> bool:
-    if partition.name not in room.partitions or room.name in request.excluded_nodes:
-        return False
-    if room.owner != request.owner and room.cpus < room.shape.cpus:
-        return False
-    return not request.constraint or constraints.satisfied(request.constraint, room.shape.features)
-
-
-def _within_gres(request: Request, room: Room, tasks: int) -> int:
-    if any(gres.amount(room.gres, wanted) < wanted.count for wanted in request.gres_per_node):
-        return 0
-    return min([tasks, *(gres.amount(room.gres, wanted) // wanted.count for wanted in request.gres_per_task)])
-
-
-def _cpus_per_thread(request: Request, room: Room) -> int:
-    """A job that uses one thread of each core keeps the others from everyone else."""
-    return math.ceil(room.shape.cpus_per_core / request.threads_per_core) if request.threads_per_core else 1
-
-
-def _cpus_per_task(request: Request, room: Room) -> int:
-    least = math.ceil(room.shape.cpus_per_core / request.tasks_per_core) if request.tasks_per_core else 1
-    return max(request.cpus_per_task * _cpus_per_thread(request, room), least)
+def _is_greedy(request: Request) -> bool:
+    """With a range of nodes and no --ntasks, a job takes as many as are free."""
+    return request.tasks == request.min_nodes < (request.max_nodes or 0) and not request.gres_per_job
 
 
 def _node_limit(request: Request, partition: Partition) -> int:
-    return min(request.tasks, request.max_nodes or request.tasks, partition.max_nodes or request.tasks)
+    """Each node of a job has a task. Without --ntasks, a job gets one for each node that its GPUs need."""
+    most = (request.max_nodes or 0) if _is_greedy(request) else request.tasks
+    if request.gres_per_job and request.tasks == request.min_nodes:
+        most = max(request.gres_per_job[0].count, most)
+    return min(most, request.max_nodes or most, partition.max_nodes or most)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
-from ..slurm.limits import Limits, Quota
-from ..slurm.model import Partition, WaitingJob
+from ..slurm.limits import Measure, Quota
+from ..slurm.model import Cluster, Partition, WaitingJob
 from .rooms import Room
+
+_ENDLESS_MINUTES = 2**32 - 1  # what Slurm counts for a job without a time limit
 
 
 class Budget:
-    def __init__(self, limits: Limits, licences: Mapping[str, int]) -> None:
-        self._limits = limits
-        self._licences = dict(licences)
+    def __init__(self, cluster: Cluster) -> None:
+        self._limits = cluster.limits
+        self._safe = cluster.config.safe_limits
+        self._licences = dict(cluster.free_licences)
         self._spent: Counter[Quota] = Counter()
         self._nodes: dict[Quota, set[Room]] = defaultdict(set)  # jobs that share a node count it once
 
@@ -22,18 +25,28 @@ class Budget:
 
     def runs_out_for(self, job: WaitingJob, partition: Partition) -> bool:
         quotas = self._limits.quotas_of(job.holder, partition.name, partition.qos)
-        return bool(job.licences) or any(not quota.per_job for quota in quotas)
+        return bool(job.licences) or any(not quota.per_job and self._counts_ahead(quota) for quota in quotas)
 
-    def spend(self, job: WaitingJob, partition: Partition, rooms: Collection[Room], cpus: int) -> str | None:
+    def spend(self, job: WaitingJob, partition: Partition, rooms: Collection[Room], held: Counter[str]) -> str | None:
         """Spends nothing, and says why, if the job would pass a limit."""
         for name, count in job.licences:
             if count > self._licences.get(name, 0):
                 return f"it waits for licence {name}"
+            held[f"license/{name}"] = count
+        # Weights are not followed, and a job is billed one at least.
+        held.update(job=1, wall=1, node=len(rooms), billing=1 if partition.weighs_billing else held["cpu"])
+        seconds = job.least_time or partition.max_time
+        minutes = seconds // 60 if seconds else _ENDLESS_MINUTES
         asked = {}
         for quota in self._limits.quotas_of(job.holder, partition.name, partition.qos):
-            nodes = sum(quota.per_job or room not in self._nodes[quota] for room in rooms)
-            asked[quota] = {"job": 1, "cpu": cpus, "node": nodes}[quota.resource]
-            if quota.used + self._spent[quota] + asked[quota] > quota.limit:
+            if not held[quota.resource]:
+                continue
+            if not self._counts_ahead(quota):
+                if quota.used >= quota.limit:
+                    return f"{quota} is used up"
+                continue
+            asked[quota] = self._asked(quota, held[quota.resource], rooms, minutes)
+            if quota.used + quota.promised + self._spent[quota] + asked[quota] > quota.limit:
                 return f"it would pass {quota}"
         for name, count in job.licences:
             self._licences[name] -= count
@@ -42,3 +55,16 @@ class Budget:
                 self._spent[quota] += amount
                 self._nodes[quota].update(rooms if quota.resource == "node" else ())
         return None
+
+    def _counts_ahead(self, quota: Quota) -> bool:
+        """Without AccountingStorageEnforce=safe, any job may start until the last minute has been spent."""
+        return self._safe or quota.measure is not Measure.SPENT
+
+    def _asked(self, quota: Quota, amount: int, rooms: Collection[Room], minutes: int) -> int:
+        if quota.measure is not Measure.HELD:
+            return amount * minutes
+        if quota.kind == "each node":
+            return amount // len(rooms)
+        if quota.resource == "node" and not quota.per_job:
+            return sum(room not in self._nodes[quota] for room in rooms)
+        return amount

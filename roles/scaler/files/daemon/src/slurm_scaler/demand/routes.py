@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .. import hostlist
 from ..slurm.model import Cluster, Node, Partition, Request, Shape, WaitingJob
-from . import eligibility
+from . import defaults, eligibility
 from .market import Offer, Outlet
 from .packing import Packer
 from .rooms import Room
@@ -28,10 +28,12 @@ class Routes:
         self._growing = list(dict.fromkeys(offer.supply.partition for offer in offers))
         self._no_nodes = Packer(cluster.config, ())
         self._idle_cluster: Packer | None = None
-        self._known: dict[tuple[Request, tuple[str, ...], int | None], Route] = {}
+        self._known: dict[tuple[Request, tuple[str, ...], int | None, str, bool], Route] = {}
+        self._owners = _owners(cluster)
 
     def of(self, job: WaitingJob) -> Route:
-        kind = (job.request, job.partitions, job.time_limit)
+        user = job.holder.uid if job.holder.uid in self._owners else ""
+        kind = (job.request, job.partitions, job.least_time, user, job.reason == "PartitionNodeLimit")
         if not (route := self._known.get(kind)):
             route = self._known[kind] = self._work_out(job)
         return route
@@ -41,7 +43,8 @@ class Routes:
         for partition in filter(None, map(self._cluster.partitions.get, job.partitions)):
             grows = partition.name in self._growing
             if obstacle := eligibility.partition_obstacle(job, partition):
-                refusals += [obstacle] * grows
+                if grows:
+                    refusals.append(obstacle)
                 continue
             request = self._as_run_in(job, partition)
             partitions.append((partition, request))
@@ -49,7 +52,8 @@ class Routes:
                 refusals.append(obstacle)
             elif grows:
                 outlet, refusal = self._outlet(partition, request)
-                outlets += [outlet] * bool(outlet.alone or len(outlet.in_part) > 1)
+                if outlet.alone or len(outlet.in_part) > 1:
+                    outlets.append(outlet)
                 refusals.append(refusal)
         growing = f"{', '.join(self._growing)} grow{'s' * (len(self._growing) == 1)}"
         return Route(
@@ -58,7 +62,7 @@ class Routes:
 
     def _outlet(self, partition: Partition, request: Request) -> tuple[Outlet, str]:
         offers = [offer for offer in self._offers if offer.supply.partition == partition.name]
-        in_part = [offer for offer in offers if self._no_nodes.tasks_that_fit(request, partition, offer.node)]
+        in_part = [offer for offer in offers if self._no_nodes.tasks_on_new(request, partition, offer.node)]
         too_small = dict(self._too_small(in_part, partition, request))
         alone = [offer for offer in in_part if offer not in too_small]
         refusal = next(iter(too_small.values()), "") or _misfit(request, [offer.supply.shape for offer in offers])
@@ -91,18 +95,23 @@ class Routes:
         return None
 
     def _as_run_in(self, job: WaitingJob, partition: Partition) -> Request:
-        request = job.request
-        if partition.exclusive:
-            request = request._replace(exclusive=True)
-        # A job in one partition shows that partition's default memory. One in several shows none.
-        default = partition.default_memory or self._cluster.config.default_memory
-        if default and len(job.partitions) > 1 and not (request.memory_per_node or request.memory_per_cpu):
-            request = request._replace(memory_per_node=default.per_node, memory_per_cpu=default.per_cpu)
+        request = defaults.as_run_in(job, partition, self._cluster.config)
+        if job.holder.uid in self._owners and not request.user:
+            request = request._replace(user=job.holder.uid)
         for reservation in self._cluster.reservations:
             if not reservation.active and reservation.stands_in_the_way(job, self._now):
                 excluded = request.excluded_nodes | reservation.nodes if request.excluded_nodes else reservation.nodes
                 request = request._replace(excluded_nodes=excluded)
         return request
+
+
+def _owners(cluster: Cluster) -> set[str]:
+    """The users who keep nodes from others, or are about to."""
+    if any(partition.exclusive_user for partition in cluster.partitions.values()):
+        found = {job.holder.uid for job in cluster.waiting}
+    else:
+        found = {job.request.owner for job in cluster.waiting}
+    return found.union(node.owner for node in cluster.nodes.values()) - {""}
 
 
 def _misfit(request: Request, shapes: Sequence[Shape]) -> str:
@@ -111,7 +120,9 @@ def _misfit(request: Request, shapes: Sequence[Shape]) -> str:
 
     def described(shape: Shape) -> str:
         features = f", features {','.join(sorted(shape.features)) or 'none'}" if request.constraint else ""
-        lacks_gres = (request.gres_per_node or request.gres_per_task) and not shape.gres
-        return f"{shape}{', no GRES' if lacks_gres else ''}{features}"
+        lacks_gres = request.wants_gres and not shape.gres
+        sockets = f", {shape.sockets} socket{'s' * (shape.sockets > 1)}" if request.sockets_per_node else ""
+        disk = f", {shape.tmp_disk} MiB of TmpDisk" if request.tmp_disk else ""
+        return f"{shape}{', no GRES' if lacks_gres else ''}{sockets}{disk}{features}"
 
     return f"it does not fit elastic nodes ({'; '.join(dict.fromkeys(map(described, shapes)))})"

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 60
 _HEAD_START_SECONDS = 0.5
+_HEAD_OF_THE_LINE = 16  # jobs, whose packing is worth a command each
 _NAMES_PER_COMMAND = 500
 _SHOW_PARTITIONS = ("scontrol", "--all", "--oneliner", "show", "partitions")
 _SHOW_RESERVATIONS = ("scontrol", "--oneliner", "show", "reservations")
@@ -50,11 +52,12 @@ class SlurmCommands:
         conf = conf or os.environ.get("SLURM_CONF")
         if conf:
             self._environment["SLURM_CONF"] = conf
-        self._node_limits: dict[tuple[str, ...], str] = {}
+        self._details: dict[tuple[str, ...], parse_jobs.Details] = {}
+        self._marker = secrets.token_hex(8)  # in Slurm's times, where free text cannot imitate it
         self._nodes = Memo(parse_nodes.node)
         self._columns: tuple[str, ...] = ()
         self._rows = Memo(self._job_of)
-        self._waiting: Memo[tuple[parse_jobs.Row, str, str], WaitingJob] = Memo(
+        self._waiting: Memo[tuple[parse_jobs.Row, parse_jobs.Details | None, str], WaitingJob] = Memo(
             lambda record: parse_jobs.waiting_job(*record)
         )
 
@@ -63,7 +66,7 @@ class SlurmCommands:
         # scontrol has Slurm's whole answer before it prints any, so squeue need not wait for the printing.
         answered = threading.Event()
         with ThreadPoolExecutor(max_workers=2) as aside:
-            nodes = aside.submit(self._parse, self._parse_nodes, *_SHOW_NODES, answered=answered)
+            nodes = aside.submit(self.nodes, answered)
             nodes.add_done_callback(lambda _nodes: answered.set())
             config = self.config()
             partitions = aside.submit(self._parse, parse_scontrol.partitions, *_SHOW_PARTITIONS)
@@ -110,11 +113,9 @@ class SlurmCommands:
     def config(self) -> Config:
         return self._parse(parse_scontrol.config, "scontrol", "show", "config")
 
-    def nodes(self) -> Mapping[str, Node]:
-        return self._parse(self._parse_nodes, *_SHOW_NODES)
-
-    def _parse_nodes(self, output: str) -> Mapping[str, Node]:
-        return parse_nodes.nodes(output, self._nodes)
+    def nodes(self, answered: threading.Event | None = None) -> Mapping[str, Node]:
+        parser = partial(parse_nodes.nodes, memo=self._nodes, marker=self._marker)
+        return self._parse(parser, *_SHOW_NODES, time_format=f"%s-{self._marker}", answered=answered)
 
     def partition_features(self, config: Config, partition: str) -> tuple[str, ...] | None:
         try:
@@ -169,32 +170,35 @@ class SlurmCommands:
             excluded = self._parse(
                 parse_jobs.exclusions, *squeue, "--states=PENDING", "--format", parse_jobs.EXCLUSIONS_FORMAT
             )
-        known = self._look_up_node_limits(pending)
+        known = self._look_up(pending)
         waiting = by_kind[WaitingJob] + self._waiting.parse_all(
-            (row, known.get(row.JobID, row.MaxNodes), excluded.get(row.JobID, row.ExcNodes)) for row in pending
+            (row, known.get(row.JobID), excluded.get(row.JobID, row.ExcNodes)) for row in pending
         )
         odd = [Unreadable(f"job {job.id}", job.unreadable) for job in waiting if job.unreadable]
         return _Jobs(waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + odd)
 
-    def _look_up_node_limits(self, pending: Sequence[parse_jobs.Row]) -> dict[str, str]:
+    def _look_up(self, pending: Sequence[parse_jobs.Row]) -> dict[str, parse_jobs.Details]:
         """Asks once about each unclear job, the first in line first. The others wait for a later read."""
-        unclear = list(filter(parse_jobs.node_limit_is_unclear, pending))
-        unclear.sort(key=lambda row: row.PriorityLong.zfill(10), reverse=True)
-        keys = [(row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task) for row in unclear]
-        self._node_limits = {key: self._node_limits[key] for key in keys if key in self._node_limits}
+        in_line = sorted(pending, key=lambda row: row.PriorityLong.zfill(10), reverse=True)
+        keys = [
+            (row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task, row.MinMemory)
+            for place, row in enumerate(in_line)
+            if parse_jobs.node_limit_is_unclear(row)
+            or (place < _HEAD_OF_THE_LINE and parse_jobs.packing_is_unclear(row))
+        ]
+        self._details = {key: self._details[key] for key in keys if key in self._details}
         deadline = time.monotonic() + self._lookup_seconds
-        for key in [key for key in keys if key not in self._node_limits]:
+        for key in [key for key in keys if key not in self._details]:
             if time.monotonic() > deadline:
                 break
-            marker = secrets.token_hex(8)
-            # Without an answer squeue's figure stands, and the next read asks again.
+            # Without an answer squeue's figures stand, and the next read asks again.
             with suppress(SlurmError, ValueError):
-                output = self.run("scontrol", "--oneliner", "show", "job", key[0], time_format=f"%s-{marker}")
-                self._node_limits[key] = parse_jobs.node_limit(output, marker)
-        return {key[0]: limit for key, limit in self._node_limits.items()}
+                output = self.run("scontrol", "--oneliner", "show", "job", key[0], time_format=f"%s-{self._marker}")
+                self._details[key] = parse_jobs.details(output, self._marker)
+        return {key[0]: details for key, details in self._details.items()}
 
-    def _parse(self, parser: Callable[[str], T], *command: str, answered: threading.Event | None = None) -> T:
-        output = self.run(*command, answered=answered)
+    def _parse(self, parser: Callable[[str], T], *command: str, **options: Any) -> T:
+        output = self.run(*command, **options)
         try:
             return parser(output)
         except (ValueError, KeyError) as error:

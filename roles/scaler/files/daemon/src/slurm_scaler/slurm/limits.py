@@ -5,20 +5,38 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
+
+
+class Measure(Enum):
+    HELD = "held"  # at one time
+    AHEAD = "ahead"  # times the minutes that jobs may still run
+    SPENT = "spent"  # times the minutes that jobs have run
+
 
 # The limits that we follow. A QOS's limit displaces an association's of the same kind.
 _KINDS = {
-    "GrpJobs": "all",
-    "GrpTRES": "all",
-    "MaxJobs": "each user",
-    "MaxJobsPU": "each user",
-    "MaxTRESPU": "each user",
-    "MaxJobsPA": "each account",
-    "MaxTRESPA": "each account",
-    "MaxTRESPJ": "each job",
+    "GrpJobs": ("all", Measure.HELD),
+    "GrpTRES": ("all", Measure.HELD),
+    "GrpTRESRunMins": ("all", Measure.AHEAD),
+    "GrpTRESMins": ("all", Measure.SPENT),
+    "GrpWall": ("all", Measure.SPENT),
+    "MaxJobs": ("each user", Measure.HELD),
+    "MaxJobsPU": ("each user", Measure.HELD),
+    "MaxTRESPU": ("each user", Measure.HELD),
+    "MaxTRESRunMinsPU": ("each user", Measure.AHEAD),
+    "MaxJobsPA": ("each account", Measure.HELD),
+    "MaxTRESPA": ("each account", Measure.HELD),
+    "MaxTRESRunMinsPA": ("each account", Measure.AHEAD),
+    "MaxTRESPJ": ("each job", Measure.HELD),
+    "MaxTRESMinsPJ": ("each job", Measure.AHEAD),
+    "MaxWallPJ": ("each job", Measure.AHEAD),
+    "MaxTRESPN": ("each node", Measure.HELD),
 }
 _FIELD = re.compile(rf"\b({'|'.join(_KINDS)})=(\S+)")
+_AMOUNT = re.compile(r"([^=]+)=(\d+)(?:\((\d+)(?:\.\d+)?\))?")
+_WORDS = {"mem": "memory", "wall": "time"}
 
 
 class Holder(NamedTuple):
@@ -31,16 +49,29 @@ class Holder(NamedTuple):
 class Quota:
     subject: str
     kind: str
-    resource: str  # job, cpu or node
+    resource: str  # job, wall, or a TRES such as cpu, mem, node or gres/gpu:a100
     limit: int
     used: int = 0
+    measure: Measure = Measure.HELD
+    promised: int = 0  # the minutes that running jobs may yet spend
 
     @property
     def per_job(self) -> bool:
-        return self.kind == "each job"
+        return self.kind in ("each job", "each node")
+
+    @property
+    def key(self) -> tuple[str, Measure, str]:
+        return (self.kind, self.measure, self.resource)
 
     def __str__(self) -> str:
-        return f"the {self.resource} limit of {self.subject} ({self.limit}{' a job' if self.per_job else ''})"
+        words = [str(self.limit)]
+        if self.resource == "mem":
+            words.append("MiB")
+        if self.measure is not Measure.HELD:
+            words.append("minutes")
+        if self.per_job:
+            words.append(self.kind.replace("each", "a"))
+        return f"the {_WORDS.get(self.resource, self.resource)} limit of {self.subject} ({' '.join(words)})"
 
 
 @dataclass(frozen=True)
@@ -70,8 +101,8 @@ class Limits:
                 self._of_qos(holder.qos, holder),
                 self._up(holder, partition),
             ):
-                settled = {(quota.kind, quota.resource) for quota in quotas}
-                quotas += [quota for quota in level if (quota.kind, quota.resource) not in settled]
+                settled = {quota.key for quota in quotas}
+                quotas += [quota for quota in level if quota.key not in settled]
             self._found[holder, partition] = quotas
         return self._found[holder, partition]
 
@@ -94,32 +125,49 @@ class Limits:
 
 def parse(output: str) -> Limits:
     associations, all_qos = {}, {}
+    odd: dict[str, str] = {}
     for line in output.splitlines():
         if match := re.match(r"ClusterName=\S+ Account=(.*?) UserName=(?:(\S*)\((-?\d+)\))? Partition=(\S*) ", line):
             account, user, uid, partition = match.groups("")
             parent = re.search(r" ParentAccount=(?:(.*?)\(\d+\))? ", line)
-            quotas = list(_quotas(line, f"user {user} in account {account}" if user else f"account {account}"))
+            quotas = list(_quotas(line, f"user {user} in account {account}" if user else f"account {account}", odd))
             associations[account, uid, partition] = Association((parent and parent[1]) or "", quotas)
         elif match := re.match(r"QOS=(.*?)\(\d+\) ", line):
-            all_qos[match[1]] = _qos(match[1], line)
+            all_qos[match[1]] = _qos(match[1], line, odd)
+        elif line.startswith(("ClusterName=", "QOS=")):
+            odd[f"the limits of {line[:60]}"] = "it is not clear whose they are"
     if not associations:
         raise ValueError(f"{output[:80]!r} has no association")
-    return Limits(associations, all_qos)
+    return Limits(associations, all_qos, odd)
 
 
-def _qos(name: str, line: str) -> Qos:
+def _qos(name: str, line: str, odd: dict[str, str]) -> Qos:
     own, _accounts_start, rest = line.partition(" Account Limits")
     by_holder = {}
     for kind, text in zip(("account", "user"), rest.split(" User Limits", 1)):
         for holder, fields in re.findall(r"([^\s={}]+)=\{(.*?)\}", text):
             key = holder.rpartition("(")[2].rstrip(")")  # newer versions write a user as name(ID)
-            by_holder[kind, key] = list(_quotas(fields, f"{kind} {holder} in QOS {name}"))
-    return Qos(list(_quotas(own, f"QOS {name}")), by_holder)
+            by_holder[kind, key] = list(_quotas(fields, f"{kind} {holder} in QOS {name}", odd))
+    return Qos(list(_quotas(own, f"QOS {name}", odd)), by_holder)
 
 
-def _quotas(text: str, subject: str) -> Iterator[Quota]:
+def _quotas(text: str, subject: str, odd: dict[str, str]) -> Iterator[Quota]:
     """A value is `limit(used)`, with N for no limit; a TRES value is a list of `name=` such values."""
-    for name, value in _FIELD.findall(text):
-        amounts = f"job={value}" if "Jobs" in name else value
-        for resource, limit, used in re.findall(r"(?:^|,)(job|cpu|node)=(\d+)(?:\((\d+)\))?", amounts):
-            yield Quota(subject, _KINDS[name], resource, int(limit), int(used or 0))
+    fields = dict(_FIELD.findall(text.partition(" Comment=")[0]))
+    for name, value in fields.items():
+        amounts = value.split(",") if "TRES" in name else [f"{'job' if 'Jobs' in name else 'wall'}={value}"]
+        for amount in amounts:
+            if "=N(" in amount:
+                continue
+            if not (match := _AMOUNT.fullmatch(amount)):
+                odd[f"{name} of {subject}"] = f"{amount[:80]!r} is not a limit"
+                continue
+            resource, limit, used = match.groups("0")
+            kind, measure = _KINDS[name]
+            promised = _used(fields.get("GrpTRESRunMins", ""), resource) if name == "GrpTRESMins" else 0
+            yield Quota(subject, kind, resource, int(limit), int(used), measure, promised)
+
+
+def _used(amounts: str, resource: str) -> int:
+    match = re.search(rf"(?:^|,){re.escape(resource)}=\w+\((\d+)\)", amounts)
+    return int(match[1]) if match else 0

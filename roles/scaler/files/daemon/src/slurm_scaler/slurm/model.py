@@ -87,6 +87,32 @@ class Request(NamedTuple):
     constraint: str = ""
     required_nodes: frozenset[str] = frozenset()
     excluded_nodes: frozenset[str] = frozenset()
+    tasks_per_socket: int | None = None
+    sockets_per_node: int | None = None  # that a node must have free, as must a socket the cores below
+    cores_per_socket: int | None = None
+    system_cores: int = 0  # --core-spec
+    system_threads: int = 0  # --thread-spec
+    tmp_disk: int = 0
+    gres_per_job: tuple[Gres, ...] = ()
+    gres_per_socket: tuple[Gres, ...] = ()
+    takes_min_cpus: bool = True  # beside --ntasks, --mincpus only says which nodes will do
+    tasks_per_gpu: int = 0
+    cpus_per_gpu: int = 0
+    memory_per_gpu: int = 0
+    oversubscribe: bool = False
+    exclusive_topology: bool = False
+    # The estimate sets these.
+    rows: int = 1  # how many jobs may hold each of its CPUs
+    row: int = 0  # which of them it would be, on all its nodes
+    user: str = ""  # if that user keeps nodes from others
+
+    @property
+    def may_span_nodes(self) -> bool:
+        return self.tasks > 1 or bool(self.gres_per_job)
+
+    @property
+    def wants_gres(self) -> bool:
+        return bool(self.gres_per_node or self.gres_per_task or self.gres_per_job or self.gres_per_socket)
 
 
 @dataclass(frozen=True)
@@ -108,6 +134,11 @@ class WaitingJob:
     holder: Holder = field(default_factory=Holder)
     licences: tuple[tuple[str, int], ...] = ()
     unreadable: str = ""  # why its record was not understood. Then only its ID is known
+    min_time: int | None = None  # Slurm may cut its time limit down to this
+
+    @property
+    def least_time(self) -> int | None:
+        return self.min_time or self.time_limit
 
     @property
     def key(self) -> str:
@@ -147,6 +178,13 @@ class MemoryDefault:
     per_cpu: int = 0
 
 
+class Allocates(NamedTuple):
+    """A partition's own SelectTypeParameters."""
+
+    sockets: bool
+    memory: bool
+
+
 @dataclass(frozen=True)
 class Partition:
     name: str
@@ -158,6 +196,12 @@ class Partition:
     max_cpus_per_node: int | None = None
     default_memory: MemoryDefault | None = None
     qos: str = ""
+    exclusive_user: bool = False
+    rows: int = 1  # the count of OverSubscribe
+    forces_sharing: bool = False
+    max_cpus_per_socket: int | None = None
+    allocates: Allocates | None = None
+    weighs_billing: bool = False
     unreadable: str = ""  # why its record was not understood. Then only its name is known
 
 
@@ -176,7 +220,7 @@ class Reservation:
 
     def stands_in_the_way(self, job: WaitingJob, now: float) -> bool:
         # Slurm takes a job without a time limit to last a year.
-        return self.active or now + (job.time_limit or 365 * 86400) > self.starts_at
+        return self.active or now + (job.least_time or 365 * 86400) > self.starts_at
 
 
 @dataclass(frozen=True)
@@ -196,6 +240,11 @@ class Config:
     gres_types: frozenset[str] = frozenset()
     labels_jobs: bool = False  # with an MCS plugin
     topology: str = ""  # the plugin, as in "topology/tree"
+    allocates_sockets: bool = False
+    fills_sockets_in_turn: bool = False  # CR_CORE_DEFAULT_DIST_BLOCK
+    one_task_per_core: bool = False
+    jobs_may_spare_cores: bool = False  # AllowSpecResourcesUsage
+    safe_limits: bool = False  # a job starts only if it can finish within the minutes that are left
 
 
 @dataclass(frozen=True)

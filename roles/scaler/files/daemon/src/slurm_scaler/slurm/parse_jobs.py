@@ -74,6 +74,14 @@ class Row(NamedTuple):
     Exclusive: str = ""
 
 
+class Details(NamedTuple):
+    """What only scontrol tells of a job."""
+
+    max_nodes: int | None
+    memory_is_per_cpu: bool
+    tasks_per_gpu: int
+
+
 # In 22.05 --Format has no name for the excluded nodes, so there they take a call of their own.
 _FIRST_WITH_EXCLUSIONS = (24, 11)
 EXCLUSIONS_FORMAT = "%A %x"
@@ -129,24 +137,41 @@ def exclusions(output: str) -> dict[str, str]:
 
 def node_limit_is_unclear(row: Row) -> bool:
     """squeue prints `-n8` and `-N1 -n8` alike: it shows its guess at the node count as the job's limit."""
-    spreadable = row.NumTasks != "1" and row.NTPerNode in ("0", "N/A")
-    return spreadable and row.NumNodes == row.MaxNodes and _tres(row.tres_alloc).get("node", "1") == "1"
+    spreadable = (row.NumTasks != "1" or "gres" in row.tres_per_job) and row.NTPerNode in ("0", "N/A")
+    if not spreadable or row.NumNodes != row.MaxNodes:
+        return False
+    least = _tres(row.tres_alloc).get("node", "1")
+    return least == "1" or least != row.NumNodes
 
 
-def node_limit(scontrol_output: str, marker: str) -> str:
-    """The job's real MaxNodes, empty if it has none, from `scontrol show job` run with `marker` in its time format.
+def packing_is_unclear(row: Row) -> bool:
+    """It does not show --ntasks-per-gpu, and with one CPU on each node it prints --mem and --mem-per-cpu alike."""
+    tres = _tres(row.tres_alloc)
+    if row.MinMemory != "0" and tres.get("cpu") == tres.get("node"):
+        return True
+    return row.NumTasks != "1" and "gpu" in row.tres_per_job + row.tres_per_node
+
+
+def details(scontrol_output: str, marker: str) -> Details:
+    """From `scontrol show job`, run with `marker` in its time format.
 
     The job's name and comment can imitate any field, but not one that follows a marker they cannot know.
     """
-    match = re.search(rf"{marker}.*? NumNodes=[\w.]+(?:-([\w.]+))?", scontrol_output)
+    match = re.search(rf"{marker}.*? NumNodes=[\w.]+(?:-([\w.]+))? (.*)", scontrol_output, re.DOTALL)
     if not match:
         raise ValueError("the job has no NumNodes")
-    return match[1] or ""
+    memory = re.search(r" MinMemory(\w+)=", match[2])
+    tasks_per_gpu = re.search(r" NtasksPerTRES=(\d+)", match[2])
+    return Details(
+        max_nodes=count(match[1]) if match[1] else None,
+        memory_is_per_cpu=bool(memory and memory[1] == "CPU"),
+        tasks_per_gpu=(tasks_per_gpu and _if_set(tasks_per_gpu[1])) or 0,
+    )
 
 
-def waiting_job(row: Row, max_nodes: str, excluded: str) -> WaitingJob:
+def waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
     try:
-        return _waiting_job(row, count(max_nodes) if max_nodes else None, excluded)
+        return _waiting_job(row, known, excluded)
     except (ValueError, ArithmeticError) as error:
         return _unreadable(row.JobID, str(error))
 
@@ -155,11 +180,11 @@ def _unreadable(job: str, why: str) -> WaitingJob:
     return WaitingJob(job, Request(), (), unreadable=why)
 
 
-def _waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
+def _waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
     copies, throttle = array_size(row.ArrayTaskID) if _array_id(row) else (1, None)
     return WaitingJob(
         id=f"{row.ArrayJobID}_{_array_tasks(row, copies)}" if _array_id(row) else row.JobID,
-        request=_with_gres(_request(row, max_nodes, excluded), row),
+        request=_with_gres(_request(row, known, excluded), row),
         partitions=tuple(row.Partition.split(",")),
         reason=row.Reason,
         priority=int(row.PriorityLong),
@@ -167,6 +192,7 @@ def _waiting_job(row: Row, max_nodes: int | None, excluded: str) -> WaitingJob:
         dependency=text(row.Dependency),
         reservation=text(row.Reservation),
         time_limit=duration(row.TimeLimit),
+        min_time=duration(row.MinTime) or None,
         requeued=row.RestartCnt != "0",
         array_id=_array_id(row),
         copies=copies,
@@ -216,63 +242,113 @@ def _tres(amounts: str) -> Mapping[str, str]:
     return dict(item.split("=", 1) for item in amounts.split(",") if "=" in item)
 
 
-def _request(row: Row, max_nodes: int | None, excluded: str) -> Request:
+def _request(row: Row, known: Details | None, excluded: str) -> Request:
     tres = _tres(row.tres_alloc)
     min_nodes = count(tres.get("node", "1"))
+    if tasks_per_node := _if_set(row.NTPerNode):
+        min_nodes = max(min_nodes, math.ceil((_if_set(row.NumTasks) or 1) / tasks_per_node))
     memory = mebibytes(row.MinMemory)
     # MinMemory does not say whether it is per node or per CPU, but the total in TRES is a multiple of one.
     total = mebibytes(tres.get("mem", "0"))
-    per_cpu = abs(total - memory * count(tres.get("cpu", "1"))) < abs(total - memory * min_nodes)
+    per_cpu = abs(total - memory * count(tres.get("cpu", "1"))) < abs(total - memory * count(tres.get("node", "1")))
+    if known:
+        per_cpu = known.memory_is_per_cpu
     cpus_per_task = _if_set(row.cpus_per_task) or 1
     # With --overcommit a job asks for fewer CPUs than it has tasks.
     tasks = min(count(row.NumTasks), count(tres.get("cpu", row.NumTasks)))
+    if (
+        known and known.tasks_per_gpu and not row.cpus_per_tres.startswith("gres")
+    ):  # it may have fewer tasks than CPUs to find
+        tasks = max(tasks, count(tres.get("cpu", "1")) // cpus_per_task)
+    min_cpus = count(row.MinCpus)
+    takes_min_cpus = tasks <= min_nodes or bool(tasks_per_node) or min_cpus <= cpus_per_task
+    overcommits = count(tres.get("cpu", "1")) < tasks * cpus_per_task or tasks < (_if_set(row.NumTasks) or 1)
+    if tasks_per_node and tasks_per_node * cpus_per_task > min_cpus and not overcommits:
+        min_cpus, takes_min_cpus = tasks_per_node * cpus_per_task, tasks > 1
     # Before Exclusive was a column, OverSubscribe said both, and its NO meant a whole node.
     sharing = row.Exclusive or ("NODE" if row.OverSubscribe == "NO" else row.OverSubscribe)
+    sockets, cores, threads = map(_if_set, row.SCT.split(":"))
+    spared, _space, in_threads = row.CoreSpec.partition(" ")
     return Request(
         tasks=max(tasks, min_nodes),
         cpus_per_task=cpus_per_task,
-        threads_per_core=_if_set(row.SCT.rpartition(":")[2]),
+        threads_per_core=threads,
         tasks_per_core=_if_set(row.NTPerCore),
         min_nodes=min_nodes,
-        max_nodes=max_nodes,
-        tasks_per_node=_if_set(row.NTPerNode),
-        min_cpus_per_node=count(row.MinCpus),
+        max_nodes=known.max_nodes if known and node_limit_is_unclear(row) else count(row.MaxNodes),
+        tasks_per_node=tasks_per_node,
+        min_cpus_per_node=min_cpus,
         memory_per_node=0 if per_cpu else memory,
         memory_per_cpu=memory if per_cpu else 0,
-        exclusive=sharing in ("NODE", "MCS", "TOPO"),
-        owner=row.UserID if sharing == "USER" else "",
+        exclusive=sharing == "NODE",
+        exclusive_topology=sharing == "TOPO",
+        owner=_owner(row, sharing),
         constraint=text(row.Feature),
         required_nodes=hostlist.expand(text(row.ReqNodes)),
         excluded_nodes=hostlist.expand(text(excluded)),
+        tasks_per_socket=_if_set(row.NTPerSocket),
+        sockets_per_node=sockets,
+        cores_per_socket=cores,
+        system_cores=0 if in_threads else _if_set(spared) or 0,
+        system_threads=count(spared) if in_threads else 0,
+        tmp_disk=mebibytes(row.MinTmpDisk),
+        takes_min_cpus=takes_min_cpus,
+        tasks_per_gpu=known.tasks_per_gpu if known else 0,
+        oversubscribe=row.OverSubscribe == "YES",
     )
+
+
+def _owner(row: Row, sharing: str) -> str:
+    if sharing == "MCS" and text(row.MCSLabel):  # without a label, it keeps nobody out
+        return f"label {row.MCSLabel}"
+    return row.UserID if sharing == "USER" else ""
 
 
 def _with_gres(request: Request, row: Row) -> Request:
-    per_node = gres.in_tres(row.tres_per_node) + gres.in_tres(row.tres_per_socket)  # there is a socket at least
+    per_node, per_socket = gres.in_tres(row.tres_per_node), gres.in_tres(row.tres_per_socket)
     per_task, per_job = gres.in_tres(row.tres_per_task), gres.in_tres(row.tres_per_job)
-    if not (per_node or per_task or per_job):
+    if not (per_node or per_task or per_job or per_socket):
         return request
-    if per_job and not per_task:
-        # With --gpus, any node may hold any share of them but none. So each GPU is packed as a task.
-        total = max(sum(item.count for item in per_job), request.min_nodes)
-        per_task = (gres.Gres(per_job[0].name, per_job[0].type if len(per_job) == 1 else ""),)
-        request = request._replace(
-            tasks=total,
-            cpus_per_task=max(request.tasks * request.cpus_per_task // total, 1),
-            min_cpus_per_node=max(request.min_cpus_per_node, request.cpus_per_task),
-            tasks_per_node=None,
-        )
-    request = request._replace(gres_per_node=per_node, gres_per_task=per_task)
-
-    def implied(per_gres: str, held: tuple[gres.Gres, ...]) -> int:
-        return sum(item.count * gres.amount(held, item) for item in gres.in_tres(per_gres))
-
+    if len(per_job) > 1:  # of several types, which are taken as one
+        per_job = (gres.Gres(per_job[0].name, count=sum(each.count for each in per_job)),)
+    if per_job and per_task:
+        request = request._replace(tasks=max(request.tasks, per_job[0].count // per_task[0].count))
+    elif per_job and per_node:
+        nodes = max(request.min_nodes, per_job[0].count // per_node[0].count)
+        request = request._replace(min_nodes=nodes, tasks=max(request.tasks, nodes))
+    displaced = request.tasks_per_gpu and not row.cpus_per_tres.startswith("gres")  # a default, by --ntasks-per-gpu
     request = request._replace(
-        cpus_per_task=max(request.cpus_per_task, implied(row.cpus_per_tres, per_task)),
-        min_cpus_per_node=max(request.min_cpus_per_node, implied(row.cpus_per_tres, per_node)),
+        gres_per_node=per_node,
+        gres_per_task=per_task,
+        gres_per_socket=per_socket,
+        gres_per_job=() if per_task or per_node else per_job,
+        cpus_per_gpu=0 if displaced else _for_each_gpu(row.cpus_per_tres),
     )
-    if memory := implied(row.mem_per_tres, per_task):
-        return request._replace(memory_per_node=0, memory_per_cpu=math.ceil(memory / request.cpus_per_task))
-    if memory := implied(row.mem_per_tres, per_node):
-        return request._replace(memory_per_node=memory, memory_per_cpu=0)
-    return request
+    return _with_memory_per_gpu(request, row) if text(row.mem_per_tres) else request
+
+
+def _with_memory_per_gpu(request: Request, row: Row) -> Request:
+    """DefMemPerGPU shows even where the job's own --mem displaces it. The total in TRES tells which one counts."""
+    each, tres = _for_each_gpu(row.mem_per_tres), _tres(row.tres_alloc)
+    total, nodes, cpus = mebibytes(tres.get("mem", "0")), count(tres.get("node", "1")), count(tres.get("cpu", "1"))
+    by_scope = (
+        (request.gres_per_node, nodes),
+        (request.gres_per_task, request.tasks),
+        (request.gres_per_job, 1),
+        (request.gres_per_socket, nodes * (request.sockets_per_node or 1)),
+    )
+    gpus = sum(gres.amount(asked, gres.Gres("gpu")) * times for asked, times in by_scope)
+    if row.mem_per_tres.startswith("gres") or total in (0, each * gpus):
+        return request._replace(memory_per_gpu=each, memory_per_node=0, memory_per_cpu=0)
+    if mebibytes(row.MinMemory) != each:  # 22.05 does not tell, which leaves it to the partition's defaults
+        return request._replace(memory_per_gpu=each)
+    # Newer versions hide the job's own figure behind the default. It is for each CPU if that is a round number.
+    if cpus > nodes and (total % (cpus * 1024) == 0 or total % (cpus * 100) == 0):
+        return request._replace(memory_per_node=0, memory_per_cpu=total // cpus)
+    return request._replace(memory_per_node=total // nodes, memory_per_cpu=0)
+
+
+def _for_each_gpu(expression: str) -> int:
+    """The job's own is `gres/gpu:2`, or `gres:gpu:2` in 22.05. A default that Slurm has filled in is `gpu:2`."""
+    match = re.search(r"gpu(?::[^:=,]+)?[:=](\d+)(?:,|$)", expression)
+    return int(match[1]) if match else 0

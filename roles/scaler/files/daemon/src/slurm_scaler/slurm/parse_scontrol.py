@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from .. import hostlist
-from .model import Config, MemoryDefault, Partition, Reservation, Unreadable
+from .model import Allocates, Config, MemoryDefault, Partition, Reservation, Unreadable
 from .values import count, duration, fault_of, fields_of, limit, names, text
 
 
@@ -72,6 +72,11 @@ def config(output: str) -> Config:
         enforces_limits="limits" in fields.get("AccountingStorageEnforce", ""),
         gres_types=names(fields.get("GresTypes", "")),
         labels_jobs=text(fields.get("MCSPlugin", "")) not in ("", "mcs/none"),
+        allocates_sockets="CR_SOCKET" in resources,
+        fills_sockets_in_turn="CR_CORE_DEFAULT_DIST_BLOCK" in resources,
+        one_task_per_core="CR_ONE_TASK_PER_CORE" in resources,
+        jobs_may_spare_cores=fields.get("AllowSpecResourcesUsage", "").lower() in ("yes", "1"),
+        safe_limits="safe" in fields.get("AccountingStorageEnforce", ""),
         topology=text(fields.get("TopologyPlugin", "")),
     )
 
@@ -89,16 +94,26 @@ def _reserved_nodes(name: str, fields: dict[str, str]) -> Reservation:
 
 
 def _partition(fields: dict[str, str]) -> Partition:
+    sharing, _colon, rows = fields["OverSubscribe"].partition(":")
+    resources = text(fields.get("SelectTypeParameters", "")).upper()
     return Partition(
         name=fields["PartitionName"],
         schedules=fields["State"] in ("UP", "DRAIN"),  # a drained partition still starts what is queued
-        exclusive=fields["OverSubscribe"] == "EXCLUSIVE" or fields.get("Exclusive") in ("NODE", "TOPO"),
+        exclusive=sharing == "EXCLUSIVE" or fields.get("Exclusive") in ("NODE", "TOPO"),
         min_nodes=count(fields["MinNodes"]),
         max_nodes=limit(fields["MaxNodes"]),
         max_time=duration(fields["MaxTime"]),
         qos=text(fields["QoS"]),
         max_cpus_per_node=limit(fields["MaxCPUsPerNode"]),
         default_memory=_default_memory(fields),
+        exclusive_user=fields.get("ExclusiveUser") == "YES" or fields.get("Exclusive") == "USER",
+        rows=count(rows or "1"),
+        forces_sharing=sharing == "FORCE",
+        max_cpus_per_socket=limit(fields.get("MaxCPUsPerSocket", "")),
+        allocates=Allocates("SOCKET" in resources, "MEMORY" in resources)
+        if re.search("SOCKET|CORE", resources)
+        else None,
+        weighs_billing=bool(text(fields.get("TRESBillingWeights", ""))),
     )
 
 

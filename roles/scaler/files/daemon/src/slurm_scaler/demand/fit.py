@@ -1,0 +1,279 @@
+"""What one node can give one job, and what that takes from it, by the rules of Slurm's select/cons_tres."""
+
+from __future__ import annotations
+
+import math
+import operator
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..slurm import gres
+from ..slurm.gres import Gres
+from ..slurm.model import Config, Partition, Request, Shape
+from . import constraints
+from .rooms import Room
+
+_GPU = Gres("gpu")
+# From then on, CPUs per GPU and tasks per socket limit a node's tasks. Before, they only chose its cores.
+_FIRST_TO_COUNT_TASKS = (23, 11)
+
+
+class Cost(NamedTuple):
+    """What is closed to other jobs."""
+
+    cpus: int
+    memory: int
+    sockets: tuple[int, ...] | None  # the cores of each
+
+
+class Fit:
+    """For the jobs of one partition. `share` is a node's part of the GRES that a job asks for as a whole."""
+
+    def __init__(self, config: Config, partition: Partition) -> None:
+        self._partition = partition
+        own = partition.allocates if config.allocates_cores else None
+        self._by_core = config.allocates_cores
+        self._by_socket = own.sockets if own else config.allocates_sockets
+        self._in_turn = config.fills_sockets_in_turn or not config.allocates_cores
+        self._counts_tasks = config.version >= _FIRST_TO_COUNT_TASKS
+        self.allocates_memory = own.memory if own else config.allocates_memory
+
+    def tasks(self, request: Request, room: Room, share: int = 1) -> int:
+        """How many of the job's tasks the room could take."""
+        if not room.cpus or not self._admits(request, room):
+            return 0
+        most = self._tasks_by_cpus(request, room)
+        if request.wants_gres:
+            most = _tasks_by_gres(request, room, most, share)
+            if most and request.cpus_per_gpu and self._counts_tasks and not request.gres_per_task:
+                most = min(most, self._tasks_beside_gpus(request, room, share))
+        if most and not self._affords(request, room, most, share):
+            # The cost rises with the tasks, so the last count that can be afforded is found by halving.
+            least, most = 0, most - 1
+            while least < most:
+                middle = (least + most + 1) // 2
+                least, most = (middle, most) if self._affords(request, room, middle, share) else (least, middle - 1)
+        return most
+
+    def largest_share(self, request: Request, room: Room) -> int:
+        offered = gres.amount(room.gres, request.gres_per_job[0])
+        shares = range(min(offered, request.gres_per_job[0].count), 0, -1)
+        return next((share for share in shares if self.tasks(request, room, share)), 0)
+
+    def cost(self, request: Request, room: Room, tasks: int, share: int = 1) -> Cost:
+        shape = room.shape
+        gpus = _gpus(request, room, tasks, share) if request.cpus_per_gpu or request.memory_per_gpu else 0
+        least = request.min_cpus_per_node if request.takes_min_cpus else 0
+        wanted = max(tasks * request.cpus_per_task, least, gpus * request.cpus_per_gpu)
+        threads = _threads_used(request, shape)
+        cores, sockets = math.ceil(wanted / threads), None
+        if request.tasks_per_core == 1:
+            cores = max(cores, tasks * math.ceil(request.cpus_per_task / threads))
+        if request.exclusive:
+            cores = max(cores, _cores(shape) - _system_cores(request, shape))
+        elif shape.sockets > 1 or self._by_socket:
+            task = math.ceil(request.cpus_per_task / threads) if request.cpus_per_task > 1 else 0
+            if self._in_turn or (request.tasks_per_node and not request.wants_gres and not request.tasks_per_socket):
+                task = 1
+            sockets = _lay_out(self._usable_cores(request, room), cores, task, self._by_socket)
+            cores = max(cores, sum(sockets))
+        if gpus and request.memory_per_gpu:
+            memory = gpus * request.memory_per_gpu
+        elif not request.memory_per_cpu:
+            memory = request.memory_per_node or shape.memory
+        elif self._by_core or request.exclusive:
+            memory = request.memory_per_cpu * cores * (request.threads_per_core or shape.cpus_per_core)
+        else:
+            memory = request.memory_per_cpu * wanted
+        return Cost(cores * shape.cpus_per_core, memory, sockets)
+
+    def take(self, request: Request, room: Room, tasks: int, share: int = 1) -> None:
+        cpus, memory, sockets = self.cost(request, room, tasks, share)
+        if request.exclusive:
+            cpus = room.shape.cpus
+        if room.gres:
+            room.gres = gres.less(room.gres, gres_on(request, room, tasks, share))
+        if request.user or room.user:
+            room.user = request.user if room.user == request.user or not room.in_use else ""
+            room.owner = request.owner or room.owner
+        if request.rows > 1 or room.rows:
+            _take_from_a_row(request, room, cpus)
+        else:
+            if sockets:
+                room.sockets = tuple(map(operator.sub, _free_cores(request, room), sockets))
+            room.cpus -= cpus
+        if self.allocates_memory:
+            room.memory -= memory
+            if room.memory <= 0:
+                room.cpus = 0
+
+    def _tasks_beside_gpus(self, request: Request, room: Room, share: int) -> int:
+        """The job gets no more cores on a node than the CPUs of its GPUs take."""
+        cpus = max(_gpus(request, room, 1, share) * request.cpus_per_gpu, request.min_cpus_per_node)
+        if self._by_socket:
+            return cpus // request.cpus_per_task if request.gres_per_job else request.tasks
+        whole = request._replace(exclusive=False, system_cores=0, system_threads=0)
+        return self.cost(whole, room, cpus // request.cpus_per_task, share).cpus // request.cpus_per_task
+
+    def _admits(self, request: Request, room: Room) -> bool:
+        shape = room.shape
+        if self._partition.name not in room.partitions or room.name in request.excluded_nodes:
+            return False
+        if room.owner and room.owner != request.user:
+            return False
+        if request.owner and room.in_use and request.owner not in (room.user, room.owner):
+            return False
+        if request.rows > 1 and room.in_use and not room.rows:  # a job there does not share its CPUs
+            return False
+        if request.exclusive and room.gres != shape.gres:
+            return False
+        if request.tmp_disk > shape.tmp_disk or (request.threads_per_core or 0) > shape.cpus_per_core:
+            return False
+        return not request.constraint or constraints.satisfied(request.constraint, shape.features)
+
+    def _tasks_by_cpus(self, request: Request, room: Room) -> int:
+        shape, free = room.shape, _free_cpus(request, room)
+        allowed = free
+        if self._partition.max_cpus_per_node is not None:
+            allowed = self._partition.max_cpus_per_node - (shape.cpus - room.idle_cpus)
+            if allowed <= 0 or (request.exclusive and allowed < shape.cpus):
+                return 0
+        cores = free // shape.cpus_per_core
+        threads = _threads_used(request, shape)
+        most = request.tasks_per_node or request.tasks
+        by_socket = request.tasks_per_socket or request.sockets_per_node or request.cores_per_socket
+        if by_socket or self._partition.max_cpus_per_socket:
+            sockets = [usable for usable in self._usable_cores(request, room) if usable]
+            if len(sockets) < (request.sockets_per_node or 1):
+                return 0
+            cores = min(cores, sum(sockets))
+            if request.tasks_per_socket:
+                if request.tasks_per_socket > _cores_per_socket(shape) * shape.cpus_per_core:
+                    return 0
+                each = math.ceil(request.tasks_per_socket * request.cpus_per_task / threads)
+                cores = min(cores, sum(min(usable, each) for usable in sockets))
+                if self._counts_tasks or request.wants_gres:
+                    most = min(most, request.tasks_per_socket * len(sockets))
+        if cores * threads < request.min_cpus_per_node:
+            return 0
+        return min(most, min(cores * threads, allowed) // request.cpus_per_task)
+
+    def _usable_cores(self, request: Request, room: Room) -> tuple[int, ...]:
+        """Of each socket."""
+        free, shape, limit = _free_cores(request, room), room.shape, self._partition.max_cpus_per_socket
+        if limit:
+            size, allowed = _cores_per_socket(shape), limit // shape.cpus_per_core
+            free = tuple(min(cores, allowed) if size - cores < allowed else 0 for cores in free)
+        if request.cores_per_socket:
+            free = tuple(cores if cores >= request.cores_per_socket else 0 for cores in free)
+        return free
+
+    def _affords(self, request: Request, room: Room, tasks: int, share: int) -> bool:
+        cpus, memory, _sockets = self.cost(request, room, tasks, share)
+        if cpus > _free_cpus(request, room):
+            return False
+        return memory <= room.memory if self.allocates_memory else request.memory_per_node <= room.shape.memory
+
+
+def gres_on(request: Request, room: Room, tasks: int, share: int) -> tuple[Gres, ...]:
+    """What the job holds on one node."""
+    return room.shape.gres if request.exclusive else _gres_asked(request, room, tasks, share)
+
+
+def _gres_asked(request: Request, room: Room, tasks: int, share: int) -> tuple[Gres, ...]:
+    if not (request.gres_per_task or request.gres_per_job or request.gres_per_socket):
+        return request.gres_per_node
+    by_task = (Gres(each.name, each.type, each.count * tasks) for each in request.gres_per_task)
+    by_job = (Gres(each.name, each.type, share) for each in request.gres_per_job[:1])
+    if request.gres_per_socket:
+        return (_for_the_sockets(request, room), *request.gres_per_node, *by_task, *by_job)
+    return (*request.gres_per_node, *by_task, *by_job)
+
+
+def _for_the_sockets(request: Request, room: Room) -> Gres:
+    """A job gets them for every free socket that can have them, not only for the sockets that it asks for."""
+    each = request.gres_per_socket[0]
+    sockets = min(sum(map(bool, _free_cores(request, room))), gres.amount(room.gres, each) // each.count)
+    if request.cpus_per_gpu:
+        sockets = min(sockets, _free_cpus(request, room) // (each.count * request.cpus_per_gpu))
+    if request.memory_per_gpu:
+        sockets = min(sockets, room.memory // (each.count * request.memory_per_gpu))
+    return Gres(each.name, each.type, each.count * max(sockets, request.sockets_per_node or 1))
+
+
+def _gpus(request: Request, room: Room, tasks: int, share: int) -> int:
+    return gres.amount(_gres_asked(request, room, tasks, share), _GPU)
+
+
+def _tasks_by_gres(request: Request, room: Room, tasks: int, share: int) -> int:
+    if any(gres.amount(room.gres, wanted) < wanted.count for wanted in _gres_asked(request, room, 1, share)):
+        return 0
+    if request.tasks_per_gpu and not request.gres_per_task:
+        tasks = min(tasks, request.tasks_per_gpu * _gpus(request, room, 1, share))
+    return min([tasks, *(gres.amount(room.gres, wanted) // wanted.count for wanted in request.gres_per_task)])
+
+
+def _free_cpus(request: Request, room: Room) -> int:
+    free, shape = room.idle_cpus, room.shape
+    if request.rows > 1 and room.rows:
+        free = room.rows[request.row] if request.row < len(room.rows) else 0
+    if request.exclusive:
+        return free - _system_cores(request, shape) * shape.cpus_per_core if free == shape.cpus else 0
+    return free
+
+
+def _free_cores(request: Request, room: Room) -> tuple[int, ...]:
+    """Of each socket. Slurm does not say which ones running jobs have, so those are taken to fill the first."""
+    if room.sockets and request.rows == 1:
+        return room.sockets
+    shape = room.shape
+    return _last_cores(_free_cpus(request, room) // shape.cpus_per_core, shape.sockets, _cores_per_socket(shape))
+
+
+@lru_cache(maxsize=1024)
+def _last_cores(free: int, sockets: int, size: int) -> tuple[int, ...]:
+    return tuple(max(min(free - later * size, size), 0) for later in reversed(range(sockets)))
+
+
+@lru_cache(maxsize=4096)
+def _lay_out(free: tuple[int, ...], cores: int, task: int, whole_sockets: bool) -> tuple[int, ...]:
+    """The cores taken from each socket: as many whole tasks of `task` cores as each holds, then the rest in turns."""
+    taken = []
+    for available in free:
+        taken.append(min(available - available % task, cores) if task else 0)
+        cores -= taken[-1]
+    while cores > 0 and sum(taken) < sum(free):
+        for socket, available in enumerate(free):
+            if cores > 0 and taken[socket] < available:
+                taken[socket] += 1
+                cores -= 1
+    return tuple(available if part and whole_sockets else part for available, part in zip(free, taken))
+
+
+def _take_from_a_row(request: Request, room: Room, cpus: int) -> None:
+    if request.rows == 1:  # no job that shares may follow it
+        room.cpus, room.rows, room.sockets = room.idle_cpus - cpus, (), ()
+        return
+    rows = list(room.rows or (room.cpus,) * request.rows)
+    rows[request.row] -= cpus
+    room.cpus, room.rows = max(rows), tuple(rows)
+
+
+def _threads_used(request: Request, shape: Shape) -> int:
+    """Of each core. A job that leaves a thread out still keeps it from everyone else."""
+    threads = shape.cpus_per_core
+    if request.tasks_per_core:
+        threads = min(threads, request.tasks_per_core * request.cpus_per_task)
+    return min(threads, request.threads_per_core or threads)
+
+
+def _cores(shape: Shape) -> int:
+    return shape.cpus // shape.cpus_per_core
+
+
+def _cores_per_socket(shape: Shape) -> int:
+    return math.ceil(_cores(shape) / shape.sockets)
+
+
+def _system_cores(request: Request, shape: Shape) -> int:
+    return request.system_cores + math.ceil(request.system_threads / shape.cpus_per_core)

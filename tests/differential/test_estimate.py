@@ -1,0 +1,85 @@
+"""The estimate at zero nodes, against the nodes on which a real slurmctld starts the same queue."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from lab.slurm import judge, queues
+from lab.slurm.queues import Job, Queue
+from slurm_scaler.slurm import gres
+
+NODE = Queue(()).node
+WITH_GPUS = replace(NODE, gres=gres.parse("gpu:a100:2"))
+WITH_THREADS = replace(NODE, cpus_per_core=2)
+SMALL = "--mem=100"
+
+
+def queue(options, times=1, **site):
+    return Queue([Job(options)] * times, **site)
+
+
+# Each with the nodes that Slurm needs.
+KNOWN = {
+    "tasks per socket": (queue("-n8 --ntasks-per-socket=2"), 4),
+    "more tasks than the gpus' node holds": (queue("--gpus=2 -n5", node=WITH_GPUS), 2),
+    "default cpus per gpu": (queue(f"--gres=gpu:1 {SMALL}", 4, node=WITH_GPUS, partition=["DefCpuPerGPU=4"]), 4),
+    "whole sockets": (queue(f"-c1 {SMALL}", 4, cluster=["SelectTypeParameters=CR_Socket_Memory"]), 4),
+    "forced sharing": (queue(f"-c4 {SMALL}", 8, partition=["OverSubscribe=FORCE:4"]), 2),
+    "least time": (queue("-t 120 --time-min=10", partition=["MaxTime=60"]), 1),
+    "jobs share a node": (queue(f"-c1 {SMALL}", 8), 2),
+    "exclusive partition": (queue(f"-c1 {SMALL}", 2, partition=["OverSubscribe=EXCLUSIVE"]), 2),
+    "disk and sockets": (queue("--tmp=1G --sockets-per-node=2", node=replace(NODE, sockets=2, tmp_disk=2000)), 1),
+    "threads under CR_CPU": (queue(SMALL, 4, node=WITH_THREADS, cluster=["SelectTypeParameters=CR_CPU_Memory"]), 2),
+    "memory for both threads": (queue("--mem-per-cpu=5G", 2, node=WITH_THREADS), 2),
+    "spent minutes": (queue("", limits=["account GrpTRESMins=cpu=0"]), 0),
+    "no gpus allowed": (queue("--gres=gpu:1", node=WITH_GPUS, limits=["user GrpTRES=gres/gpu=0"]), 0),
+    "typed gpus": (queue("--gres=gpu:a100:1", 3, node=WITH_GPUS, limits=["qos MaxTRESPerUser=gres/gpu:a100=2"]), 2),
+    "memory limit": (queue("--mem=9G", 3, limits=["account GrpTRES=mem=20G"]), 2),
+    "running minutes": (queue("-c4 -t 60", 3, limits=["account GrpTRESRunMins=cpu=500"]), 2),
+    "safe minutes": (
+        queue("-c4 -t 60", 3, limits=["account GrpTRESMins=cpu=500"], cluster=["AccountingStorageEnforce=safe,qos"]),
+        2,
+    ),
+}
+SEEDS = range(1000, 1012)
+
+
+@pytest.fixture(scope="module")
+def rulings():
+    """All at once, since a controller spends its time waiting for its next pass."""
+
+    def rule(version, sitting):
+        given = {name: each for name, (each, _nodes) in KNOWN.items()}
+        given.update({seed: queues.generate(seed, version) for seed in SEEDS})
+        if version == "26.05":
+            given["licences with an equals sign"] = queue("-L solver=2")
+        return dict(zip(given, sitting.rule_on_all(list(given.values()))))
+
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        started = {
+            version: pool.submit(rule, version, stack.enter_context(judge.sitting(version, "differential")))
+            for version in judge.VERSIONS
+        }
+        return {version: result.result() for version, result in started.items()}
+
+
+@pytest.mark.parametrize("name", KNOWN)
+@pytest.mark.parametrize("version", judge.VERSIONS)
+def test_a_known_queue(rulings, version, name):
+    ruling, (submitted, nodes) = rulings[version][name], KNOWN[name]
+    assert ruling.queue.jobs == submitted.jobs, "Slurm refused a job"
+    assert (ruling.estimated, ruling.needed) == (nodes, nodes), ruling.reasons
+
+
+def test_licences_with_an_equals_sign(rulings):
+    ruling = rulings["26.05"]["licences with an equals sign"]
+    assert (ruling.estimated, ruling.needed) == (1, 1)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("version", judge.VERSIONS)
+def test_a_generated_queue(rulings, version, seed):
+    ruling = rulings[version][seed]
+    assert ruling.estimated == ruling.needed, str(ruling)
