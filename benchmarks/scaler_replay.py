@@ -10,7 +10,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 from lab.workspace import say
@@ -66,8 +65,6 @@ class AlarmPolicy:
 def by_alarm(name: str) -> Outcome:
     settings = config_file.parse(f"{_CONFIG}as: {{scale-out: metric}}".encode(), offline=True)
     player = Player(settings, Conditions(_BOOT_SECONDS, max_nodes={"": _MAX_NODES}))
-    # An alarm that adds one node takes three hours to gather 32. The first must not be released meanwhile.
-    player.daemon.rules = replace(player.daemon.rules, register_timeout=_MAX_NODES * 2 * _COOL_DOWN_SECONDS)
     AlarmPolicy(player, *_ALARMS[name])
     return player.play(trace.read(_TRACE)[0])
 

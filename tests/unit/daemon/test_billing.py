@@ -113,6 +113,19 @@ def test_idle_nodes_do_not_wait_for_a_long_job_to_end_and_the_wide_job_runs_once
     assert wide.state == "COMPLETED"
 
 
+@pytest.mark.parametrize(("steps", "state"), [(16, "COMPLETED"), (10, "PENDING")])
+def test_a_wide_job_keeps_its_nodes_while_a_policy_adds_them_one_by_one(steps, state):
+    world = World(settings(scaling={"scale_out": "metric"}), maximum=16)
+    world.cloud.policies = {"one at a time": True}
+    job = world.slurm.submit(nodes(16), 10)
+    for step in range(steps):
+        world.clock.call_later(300 * step, lambda step=step: world.cloud.set_desired(step + 1))
+    world.run(2800)
+    assert list(metric(world, "scaler_unused_servers")) == ["slow-policy"]
+    world.run(2600)
+    assert (job.state, world.cloud.all_servers) == (state, {})
+
+
 def test_a_spare_that_has_been_idle_for_long_waits_with_a_job_for_its_other_nodes():
     world = World(settings(slurm={"spare_nodes": 1}))
     world.run(2 * HOUR)

@@ -42,4 +42,6 @@ def _why_it_stays(situation: Situation, member: Member) -> tuple[Kept | None, st
         return Kept.PAUSE, "the scaler is paused until `scaler resume`"
     if not situation.group.enabled and not situation.cancelling:
         return Kept.PAUSE, f"the group is {situation.group.status}; enable it in the console"
+    if member.standing is Standing.IDLE and situation.policy_is_adding_nodes:
+        return Kept.SLOW_POLICY, "its job waits for the group's policy to add more nodes; give the policy larger steps"
     return Kept.NOT_REMOVED, "it could not be removed; see the warnings of `scaler status`"

@@ -45,6 +45,7 @@ class Kept(Enum):
     PAUSE = "paused"
     FOREIGN = "foreign"  # nothing shows that it is this cluster's
     UNKNOWN = "unknown"  # nothing shows that it has no job
+    SLOW_POLICY = "slow-policy"  # a job keeps it while the group's policy adds the rest
     NOT_REMOVED = "not-removed"  # it should have gone
 
 

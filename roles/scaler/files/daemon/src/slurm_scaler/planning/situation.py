@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cached_property
 
 from ..demand.supply import Supply
 from ..slurm import gres
@@ -49,7 +50,16 @@ class Situation:
     def is_unused_too_long(self, member: Member) -> bool:
         """No waiting job keeps it any longer."""
         longest = self.rules.longest_unused(self.pool)
-        return members.is_unused_too_long(self.memory.usage.get(member.id), self.now, longest)
+        too_long = members.is_unused_too_long(self.memory.usage.get(member.id), self.now, longest)
+        return too_long and not self.policy_is_adding_nodes
+
+    @cached_property
+    def policy_is_adding_nodes(self) -> bool:
+        """One that adds a node at a time can take hours to gather a wide job's. The group's maximum ends that."""
+        if not self.grows_by_policy or (len(self.staying) >= self.maximum and not self.having(Standing.BOOTING)):
+            return False
+        newest = max((each.seen_at for each in self.memory.usage.values()), default=0)
+        return self.now - newest < self.rules.longest_unused(self.pool)
 
     @property
     def is_foreign(self) -> bool:
