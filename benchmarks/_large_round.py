@@ -6,6 +6,7 @@ import logging
 import resource
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -53,6 +54,8 @@ def main() -> None:
     print(f"A large round {ours:.2f} s, the bare commands {bare:.2f} s. Ratio {ours / bare:.2f}; at most 3")
     print(f"The first, with no record parsed before, {pairs[0][0]:.2f} s. Ratio {pairs[0][0] / bare:.2f}")
     print(f"It found {picture and picture.nodes_needed} nodes needed, in {peak:.0f} MiB; the target is under 150")
+    if ours > 3 * bare or peak >= 150:
+        sys.exit("A target was missed")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,46 @@
-"""The planner at ten times the size, and the loop's memory over 100,000 rounds. Neither needs a lab."""
+"""The planner and the estimate at ten times the size, and the loop's memory over 100,000 rounds. None needs a lab."""
 
 from __future__ import annotations
 
 import logging
 import random
+import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from lab.workspace import say
 from slurm_scaler.cloud.model import Fleet, Group
+from slurm_scaler.demand.estimate import estimate
+from slurm_scaler.demand.supply import Supply
 from slurm_scaler.planning import planner
 from slurm_scaler.planning.rules import Pool, Rules
 from slurm_scaler.planning.snapshot import Snapshot
 from slurm_scaler.sim import histories, world
+from slurm_scaler.slurm.gres import Gres
+from slurm_scaler.slurm.limits import Holder
 from slurm_scaler.slurm.model import Cluster, Config, Node, Partition, Request, Shape, WaitingJob
 from slurm_scaler.state import Memory
 
 _SHAPE = Shape(4, 16384, features=frozenset(["burst"]))
 _ROUNDS = 100_000
+_MOST_GROWTH = 15
+_MOST_MEMORY_GROWTH = 1.1
+_GPU = (Gres("gpu"),)
+_GPU_SHAPE = replace(_SHAPE, cpus=8, cpus_per_core=2, sockets=2, gres=(Gres("gpu", count=2),), tmp_disk=10_000)
+# Each makes its job differ from all others, beside which small jobs leave nodes partly used.
+_KINDS: dict[str, Callable[[int], Request]] = {
+    "--exclusive": lambda number: Request(exclusive=True, memory_per_node=100 + number),
+    "--exclusive on several nodes": lambda number: Request(12, exclusive=True, memory_per_node=100 + number),
+    "--exclusive=user": lambda number: Request(owner=str(number), memory_per_node=100 + number),
+    "all memory": lambda number: Request(tmp_disk=1 + number),
+    "--mem-per-cpu": lambda number: Request(1 + number % 3, memory_per_cpu=2000 + number),
+    "--gres": lambda number: Request(gres_per_node=_GPU, memory_per_node=100 + number),
+    "--gpus": lambda number: Request(gres_per_job=(Gres("gpu", count=3),), memory_per_gpu=3000 + number),
+    "--exclude": lambda number: Request(cpus_per_task=5, memory_per_node=100, excluded_nodes=frozenset([str(number)])),
+    "--sockets-per-node": lambda number: Request(sockets_per_node=2, cores_per_socket=2, memory_per_node=100 + number),
+}
 
 
 def snapshot_of(size: int) -> Snapshot:
@@ -61,6 +83,24 @@ def planning_seconds(size: int) -> float:
     return min(times)
 
 
+def estimate_growth(kind: Callable[[int], Request]) -> tuple[float, float]:
+    """The seconds for 300 and for 3,000 different jobs, measured in turns."""
+
+    def cluster_of(size: int) -> Cluster:
+        requests = (kind(n) if n % 2 else Request(cpus_per_task=3, memory_per_node=9000 + n) for n in range(size))
+        jobs = [WaitingJob(str(n), request, ("burst",), holder=Holder(str(n))) for n, request in enumerate(requests)]
+        return Cluster(Config(), {"burst": Partition("burst")}, {}, jobs)
+
+    def seconds(cluster: Cluster) -> float:
+        started = time.process_time()
+        estimate(cluster, [Supply("burst", _GPU_SHAPE, maximum=300)], 0, 0)
+        return time.process_time() - started
+
+    small, large = cluster_of(300), cluster_of(3000)
+    pairs = [(seconds(small), seconds(large)) for _repeat in range(5)]
+    return min(pair[0] for pair in pairs), min(pair[1] for pair in pairs)
+
+
 def resident_mebibytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
 
@@ -84,6 +124,15 @@ def main() -> None:
     say(f"Memory: {early:.1f} MiB after {_ROUNDS // 10} rounds, {late:.1f} MiB after {_ROUNDS}; it should be flat")
     small, large = planning_seconds(5000), planning_seconds(50_000)
     say(f"Planner: {small:.2f} s at 5,000 nodes, {large:.2f} s at 50,000. Ratio {large / small:.1f}; at most 15")
+    ratios = [large / small]
+    for name, kind in _KINDS.items():
+        small, large = estimate_growth(kind)
+        ratios.append(large / small)
+        say(
+            f"Estimate, {name}: {small:.3f} s for 300 jobs, {large:.3f} s for 3,000. Ratio {ratios[-1]:.1f}; at most 15"
+        )
+    if max(ratios) > _MOST_GROWTH or late > early * _MOST_MEMORY_GROWTH:
+        sys.exit("A target was missed")
 
 
 if __name__ == "__main__":

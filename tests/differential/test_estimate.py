@@ -27,6 +27,7 @@ KNOWN = {
     "default cpus per gpu": (queue(f"--gres=gpu:1 {SMALL}", 4, node=WITH_GPUS, partition=["DefCpuPerGPU=4"]), 4),
     "whole sockets": (queue(f"-c1 {SMALL}", 4, cluster=["SelectTypeParameters=CR_Socket_Memory"]), 4),
     "forced sharing": (queue(f"-c4 {SMALL}", 8, partition=["OverSubscribe=FORCE:4"]), 2),
+    "wide tasks": (queue("-n5 -c3 --mem-per-cpu=100"), 5),
     "least time": (queue("-t 120 --time-min=10", partition=["MaxTime=60"]), 1),
     "jobs share a node": (queue(f"-c1 {SMALL}", 8), 2),
     "exclusive partition": (queue(f"-c1 {SMALL}", 2, partition=["OverSubscribe=EXCLUSIVE"]), 2),
@@ -43,6 +44,12 @@ KNOWN = {
         2,
     ),
 }
+OF_26_05 = {
+    "licences with an equals sign": (queue("-L solver=2"), 1),
+    "a count of features": (queue("-n4 --constraint='[fast*1]'"), 0),
+    "fewer tasks than on a node": (queue("-n1 --ntasks-per-node=2"), 0),
+    "overcommitted wide tasks": (queue("-n6 -c2 --overcommit"), 0),
+}
 SEEDS = range(1000, 1012)
 
 
@@ -54,7 +61,7 @@ def rulings():
         given = {name: each for name, (each, _nodes) in KNOWN.items()}
         given.update({seed: queues.generate(seed, version) for seed in SEEDS})
         if version == "26.05":
-            given["licences with an equals sign"] = queue("-L solver=2")
+            given.update({name: each for name, (each, _nodes) in OF_26_05.items()})
         return dict(zip(given, sitting.rule_on_all(list(given.values()))))
 
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
@@ -73,9 +80,10 @@ def test_a_known_queue(rulings, version, name):
     assert (ruling.estimated, ruling.needed) == (nodes, nodes), ruling.reasons
 
 
-def test_licences_with_an_equals_sign(rulings):
-    ruling = rulings["26.05"]["licences with an equals sign"]
-    assert (ruling.estimated, ruling.needed) == (1, 1)
+@pytest.mark.parametrize("name", OF_26_05)
+def test_a_queue_of_26_05(rulings, name):
+    ruling, (submitted, nodes) = rulings["26.05"][name], OF_26_05[name]
+    assert (ruling.queue.jobs, ruling.estimated, ruling.needed) == (submitted.jobs, nodes, nodes)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from slurm_scaler.demand.estimate import estimate
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.errors import SlurmError
-from slurm_scaler.planning import marks, members
+from slurm_scaler.planning import marks
 from slurm_scaler.slurm import conf_file, gres, parse_jobs, parse_nodes
 from slurm_scaler.slurm.commands import SlurmCommands
 from slurm_scaler.slurm.gres import Gres
@@ -221,9 +221,9 @@ def test_nodes_with_awkward_text(slurm):
     assert len(nodes) == 16
     assert (first.shape, first.cpus_used, first.memory_used) == (replace(SHAPE, memory=15800, sockets=4), 3, 1024)
     assert (first.reason, first.comment) == ("fan=bad, see [ticket] 7", "State=DOWN\nNodeName=x")
-    assert (first.up, first.dynamic, members.drained_by_operator(first)) == (True, True, True)
+    assert (first.up, first.dynamic, first.drained) == (True, True, True)
     assert marks.labelled_instance(first) == "i-1"
-    assert (marks.hold_on(second), members.drained_by_operator(second)) == ((marks.Hold.IDLE, "i-2"), False)
+    assert (marks.hold_on(first), marks.hold_on(second)) == (None, (marks.Hold.IDLE, "i-2"))
     assert slurm.now - 600 < first.started_at <= slurm.now
     assert nodes["big"].shape == Shape(64, 126000, 2, frozenset(["burst", "big"]))
     assert not nodes["big"].up

@@ -27,27 +27,29 @@ def as_run_in(job: WaitingJob, partition: Partition, config: Config) -> Request:
             request = request._replace(system_cores=0, system_threads=0)
     if config.one_task_per_core and not request.tasks_per_core:
         request = request._replace(tasks_per_core=1)
+    if "*" in request.constraint and request.tasks == request.min_nodes < (request.max_nodes or 0):
+        # With a range, the nodes that a feature's count picks do not meet the job's minimum by themselves.
+        request = request._replace(min_nodes=max(request.min_nodes, 2), tasks=max(request.tasks, 2))
     if partition.min_nodes > request.min_nodes:
         request = request._replace(min_nodes=partition.min_nodes, tasks=max(request.tasks, partition.min_nodes))
     request = _with_memory(request, partition.default_memory or config.default_memory or MemoryDefault(), job)
-    if request.wants_gres:
-        return _with_cpus_for_gres(request)
-    return _as_cpus(request) if config.version <= _LAST_TO_COUNT_ONLY_CPUS else request
+    if request.cpus_per_gpu:
+        request = _with_its_share_of_tasks(request)
+    by_task = request.wants_gres or (request.memory_per_cpu and (config.allocates_memory or partition.allocates))
+    return _as_cpus(request) if config.version <= _LAST_TO_COUNT_ONLY_CPUS and not by_task else request
 
 
-def _with_cpus_for_gres(request: Request) -> Request:
-    """Slurm gives GRES only on a node that has the CPUs for this many tasks."""
-    tasks = 0 if request.tasks_per_node else request.tasks_per_socket or 0
-    if request.cpus_per_gpu and request.max_nodes:
-        tasks = max(tasks, math.ceil(request.tasks / request.max_nodes))
-    if (cpus := tasks * request.cpus_per_task) > request.min_cpus_per_node:
+def _with_its_share_of_tasks(request: Request) -> Request:
+    """CPUs per GPU limit the tasks on a node, but not below what the job's number of nodes leaves for each."""
+    cpus = math.ceil(request.tasks / (request.max_nodes or request.tasks)) * request.cpus_per_task
+    if cpus > request.min_cpus_per_node:
         return request._replace(min_cpus_per_node=cpus, takes_min_cpus=False)
     return request
 
 
 def _as_cpus(request: Request) -> Request:
     """22.05 starts a job once its nodes have its CPUs in all, even if whole tasks do not fill them."""
-    by_task = request.memory_per_cpu or request.tasks_per_node or request.tasks_per_socket or request.tasks_per_core
+    by_task = request.tasks_per_node or request.tasks_per_socket or request.tasks_per_core
     if by_task or request.cpus_per_task == 1 or request.tasks <= request.min_nodes or request.max_nodes == 1:
         return request
     return request._replace(

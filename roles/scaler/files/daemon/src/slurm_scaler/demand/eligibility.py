@@ -21,12 +21,13 @@ _LACKS_NODES = (
 )
 # These show too if another of the job's partitions, or less of its time, would do. That is checked below.
 _OF_ONE_PARTITION = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit")
+_STUMBLES_ON_OPTIONS = (26, 5)
 
 # Slurm defers a requeued job by two minutes, about the time that a node takes to boot.
 _REQUEUE_DELAY_SECONDS = 150
 
 
-def obstacle(job: WaitingJob, now: float) -> str | None:
+def obstacle(job: WaitingJob, version: tuple[int, int], now: float) -> str | None:
     if job.unreadable:
         return f"its record cannot be read ({job.unreadable})"
     # The job's own fields come first, since its reason is wrong until Slurm's next pass.
@@ -41,6 +42,8 @@ def obstacle(job: WaitingJob, now: float) -> str | None:
         return "it is deferred to a later start time"
     if job.reservation:
         return f"it is tied to the nodes of reservation {job.reservation}"
+    if job.awkward_options and version == _STUMBLES_ON_OPTIONS:
+        return f"this Slurm never starts a job that has {job.awkward_options}; submit it without one of them"
     if job.reason in _OF_ONE_PARTITION and (len(job.partitions) > 1 or job.min_time):
         return None
     if not job.reason.startswith(_LACKS_NODES) or "Reserved for maintenance" in job.reason:

@@ -115,6 +115,7 @@ class _Queue:
         self._one_more = one_more
         self._job_wait_time = job_wait_time
         self._now = now
+        self._version = cluster.config.version
         self._shelved = shelved
         self._offers = {supply.pool: Offer(supply) for supply in supplies}
         self._doubtful = {supply.pool for supply in supplies if supply.doubtful}
@@ -136,7 +137,7 @@ class _Queue:
         self.ready: set[str] = set()
 
     def admit(self, job: WaitingJob) -> _Tally | Verdict:
-        if obstacle := eligibility.obstacle(job, self._now) or self._shelved.get(job.key):
+        if obstacle := eligibility.obstacle(job, self._version, self._now) or self._shelved.get(job.key):
             self._hold_up_components(job, obstacle)
             return Verdict(job.id, False, 0, obstacle)
         copies = job.copies
@@ -156,7 +157,10 @@ class _Queue:
         if 1 < len(tallies) <= _SHORT_QUEUE and any(tally.job.request.may_span_nodes for tally in tallies):
             self._place_as_nodes_arrive(tallies)
         for tally in tallies:
-            self._place_copies(tally)
+            if tally.route.plain and not tally.placed and not self._needs_care(tally):
+                self._place_plain(tally)
+            else:
+                self._place_copies(tally)
 
     def judge(self, tally: _Tally) -> Verdict:
         job = tally.job
@@ -194,6 +198,22 @@ class _Queue:
             if self._within_budget(*first[1:]):
                 arrived = max(arrived, first[0])
                 self._take(*first[1:])
+
+    def _needs_care(self, tally: _Tally) -> bool:
+        job, partition = tally.job, tally.route.outlets[0].partition
+        return bool(job.heterogeneous_id) or job.key in self._one_more or self._budget.applies_to(job, partition)
+
+    def _place_plain(self, tally: _Tally) -> None:
+        [(partition, request, [offer], _in_part)] = tally.route.outlets
+        used, opened = self._packer.fill(request, partition, offer.node, tally.copies)
+        for room in used:
+            self.used.setdefault(room, tally.job.key)
+        if used and used[0].name:
+            self._note_if_ready(tally.job, used[:1])
+        if opened:
+            offer.left -= opened
+            tally.opened = tally.pools[offer.supply.pool] = opened
+        tally.placed = tally.copies
 
     def _place_copies(self, tally: _Tally) -> None:
         first_mark = None
@@ -250,11 +270,15 @@ class _Queue:
         rooms = self._occupy(job, placement, tally)
         if not tally.placed and job.key in self._one_more and (further := self._further_node(placement)):
             rooms += self._occupy(job, further, tally)
-        if self._price_of and not tally.placed and (job.eligible_at or 0) <= self._now:
+        if not tally.placed:
+            self._note_if_ready(job, rooms)
+        tally.placed += 1
+
+    def _note_if_ready(self, job: WaitingJob, rooms: Sequence[Room]) -> None:
+        if self._price_of and (job.eligible_at or 0) <= self._now:
             names = [room.name for room in rooms]
             if all(names) and not self._price_of.keys().isdisjoint(names):
                 self.ready.add(job.key)
-        tally.placed += 1
 
     def _occupy(self, job: WaitingJob, placement: Placement, tally: _Tally) -> list[Room]:
         self._packer.take(placement)
@@ -327,7 +351,7 @@ def _free_rooms(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Room]:
         room = Room(node.name, shape, node.partitions, cpus, memory, free, owner=node.owner)
         if rows and node.cpus_used and (shared := [rows[name] for name in node.partitions if name in rows]):
             # Slurm does not show the rows. Each job is in one, so the others are empty.
-            taken = min(max(jobs_on[node.name], 1), min(shared))
+            taken = min(max(jobs_on[node.name], 1), *shared)
             room.rows = (cpus,) * taken + (shape.cpus,) * (min(shared) - taken)
             room.cpus = max(room.rows)
         yield room

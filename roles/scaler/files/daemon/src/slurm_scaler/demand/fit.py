@@ -45,6 +45,8 @@ class Fit:
         most = self._tasks_by_cpus(request, room)
         if request.wants_gres:
             most = _tasks_by_gres(request, room, most, share)
+            if request.tasks_per_gpu and (self._counts_tasks or request.gres_per_job or request.cpus_per_gpu):
+                most = min(most, request.tasks_per_gpu * _gpus(request, room, most, share))
             if most and request.cpus_per_gpu and self._counts_tasks and not request.gres_per_task:
                 most = min(most, self._tasks_beside_gpus(request, room, share))
         if most and not self._affords(request, room, most, share):
@@ -55,10 +57,15 @@ class Fit:
                 least, most = (middle, most) if self._affords(request, room, middle, share) else (least, middle - 1)
         return most
 
-    def largest_share(self, request: Request, room: Room) -> int:
-        offered = gres.amount(room.gres, request.gres_per_job[0])
-        shares = range(min(offered, request.gres_per_job[0].count), 0, -1)
-        return next((share for share in shares if self.tasks(request, room, share)), 0)
+    def capacity(self, request: Request, room: Room) -> tuple[int, int]:
+        """The most tasks, and the largest share."""
+        if not request.gres_per_job:
+            return self.tasks(request, room), 0
+        wanted = request.gres_per_job[0]
+        for share in range(min(gres.amount(room.gres, wanted), wanted.count), 0, -1):
+            if tasks := self.tasks(request, room, share):
+                return tasks, share
+        return 0, 0
 
     def cost(self, request: Request, room: Room, tasks: int, share: int = 1) -> Cost:
         shape = room.shape
@@ -72,7 +79,7 @@ class Fit:
         if request.exclusive:
             cores = max(cores, _cores(shape) - _system_cores(request, shape))
         elif shape.sockets > 1 or self._by_socket:
-            task = math.ceil(request.cpus_per_task / threads) if request.cpus_per_task > 1 else 0
+            task = _task_cores(request, threads)
             if self._in_turn or (request.tasks_per_node and not request.wants_gres and not request.tasks_per_socket):
                 task = 1
             sockets = _lay_out(self._usable_cores(request, room), cores, task, self._by_socket)
@@ -111,7 +118,7 @@ class Fit:
         """The job gets no more cores on a node than the CPUs of its GPUs take."""
         cpus = max(_gpus(request, room, 1, share) * request.cpus_per_gpu, request.min_cpus_per_node)
         if self._by_socket:
-            return cpus // request.cpus_per_task if request.gres_per_job else request.tasks
+            return cpus // request.cpus_per_task if request.tasks_per_gpu else request.tasks
         whole = request._replace(exclusive=False, system_cores=0, system_threads=0)
         return self.cost(whole, room, cpus // request.cpus_per_task, share).cpus // request.cpus_per_task
 
@@ -147,6 +154,8 @@ class Fit:
             if len(sockets) < (request.sockets_per_node or 1):
                 return 0
             cores = min(cores, sum(sockets))
+            if cores * threads < request.min_cpus_per_node:
+                return 0
             if request.tasks_per_socket:
                 if request.tasks_per_socket > _cores_per_socket(shape) * shape.cpus_per_core:
                     return 0
@@ -154,7 +163,7 @@ class Fit:
                 cores = min(cores, sum(min(usable, each) for usable in sockets))
                 if self._counts_tasks or request.wants_gres:
                     most = min(most, request.tasks_per_socket * len(sockets))
-        if cores * threads < request.min_cpus_per_node:
+        elif cores * threads < request.min_cpus_per_node:
             return 0
         return min(most, min(cores * threads, allowed) // request.cpus_per_task)
 
@@ -186,19 +195,24 @@ def _gres_asked(request: Request, room: Room, tasks: int, share: int) -> tuple[G
     by_task = (Gres(each.name, each.type, each.count * tasks) for each in request.gres_per_task)
     by_job = (Gres(each.name, each.type, share) for each in request.gres_per_job[:1])
     if request.gres_per_socket:
-        return (_for_the_sockets(request, room), *request.gres_per_node, *by_task, *by_job)
+        return (_for_the_sockets(request, room, tasks), *request.gres_per_node, *by_task, *by_job)
     return (*request.gres_per_node, *by_task, *by_job)
 
 
-def _for_the_sockets(request: Request, room: Room) -> Gres:
-    """A job gets them for every free socket that can have them, not only for the sockets that it asks for."""
-    each = request.gres_per_socket[0]
-    sockets = min(sum(map(bool, _free_cores(request, room))), gres.amount(room.gres, each) // each.count)
-    if request.cpus_per_gpu:
-        sockets = min(sockets, _free_cpus(request, room) // (each.count * request.cpus_per_gpu))
+def _for_the_sockets(request: Request, room: Room, tasks: int) -> Gres:
+    """A job gets them for the sockets that it has cores on, whatever number it has asked for."""
+    each, free = request.gres_per_socket[0], _free_cores(request, room)
+    if request.cpus_per_gpu:  # then it takes every socket that it can
+        sockets = min(sum(map(bool, free)), _free_cpus(request, room) // (each.count * request.cpus_per_gpu))
+        if request.memory_per_cpu:
+            sockets = min(sockets, room.memory // (each.count * request.cpus_per_gpu * request.memory_per_cpu))
+    else:
+        threads = _threads_used(request, room.shape)
+        cores = math.ceil(tasks * request.cpus_per_task / threads)
+        sockets = sum(map(bool, _lay_out(free, cores, _task_cores(request, threads), False)))
     if request.memory_per_gpu:
         sockets = min(sockets, room.memory // (each.count * request.memory_per_gpu))
-    return Gres(each.name, each.type, each.count * max(sockets, request.sockets_per_node or 1))
+    return Gres(each.name, each.type, each.count * max(min(sockets, gres.amount(room.gres, each) // each.count), 1))
 
 
 def _gpus(request: Request, room: Room, tasks: int, share: int) -> int:
@@ -208,8 +222,6 @@ def _gpus(request: Request, room: Room, tasks: int, share: int) -> int:
 def _tasks_by_gres(request: Request, room: Room, tasks: int, share: int) -> int:
     if any(gres.amount(room.gres, wanted) < wanted.count for wanted in _gres_asked(request, room, 1, share)):
         return 0
-    if request.tasks_per_gpu and not request.gres_per_task:
-        tasks = min(tasks, request.tasks_per_gpu * _gpus(request, room, 1, share))
     return min([tasks, *(gres.amount(room.gres, wanted) // wanted.count for wanted in request.gres_per_task)])
 
 
@@ -265,6 +277,11 @@ def _threads_used(request: Request, shape: Shape) -> int:
     if request.tasks_per_core:
         threads = min(threads, request.tasks_per_core * request.cpus_per_task)
     return min(threads, request.threads_per_core or threads)
+
+
+def _task_cores(request: Request, threads: int) -> int:
+    """Zero for tasks of one CPU, which are dealt to the sockets in turn."""
+    return math.ceil(request.cpus_per_task / threads) if request.cpus_per_task > 1 else 0
 
 
 def _cores(shape: Shape) -> int:

@@ -14,6 +14,7 @@ from .fit import Fit, gres_on
 from .rooms import Finder, Room
 
 _FEW_NODES = 16
+_MOST_ROOMS_ALIKE = 300  # no group holds more, so later jobs cannot count on what the others have left
 _A_STRANGER = "-"
 
 
@@ -115,7 +116,8 @@ class Packer:
         copies = [new_node.another() for _index in range(to_open)] if new_node else []
         for room in copies:
             need.choose(room, *on_new)
-        least = request.min_cpus_per_node // request.cpus_per_task if request.takes_min_cpus else 1
+        one_core = min(room.shape.cpus_per_core for room in need.chosen)
+        least = max(request.min_cpus_per_node, one_core) // request.cpus_per_task
         tasks = _spread(request.tasks, {room: most for room, (most, _share) in need.chosen.items()}, max(least, 1))
         if not request.gres_per_job:
             return Placement(request, partition, tasks, opened + copies)
@@ -125,12 +127,35 @@ class Packer:
     def take(self, placement: Placement) -> None:
         request, fit = placement.request, self._fit(placement.partition)
         for room in placement.opened:
-            self._rooms.append(room)
-            self._arrivals[room] = len(self._arrivals) + 1
+            self._open(room)
         for room, tasks in placement.tasks.items():
             if request.user and not room.in_use:
                 self._rooms_of[request.user].append(room)
             fit.take(request, room, tasks, placement.shares.get(room, 1))
+
+    def fill(self, request: Request, partition: Partition, new_node: Room, copies: int) -> tuple[list[Room], int]:
+        """Finds and takes room for the copies of a plain job at once, since most of a long queue is such jobs.
+
+        Returns the rooms that it used and that were there before, and the number of new nodes.
+        """
+        [search], fit, used = self._searches_for(request, partition, 1), self._fit(partition), []
+        while copies and (index := search.finder.next_with(search.start, search.amount)) < len(self._rooms):
+            search.start = index
+            used.append(self._rooms[index])
+            fit.take(request, used[-1], 1)
+            copies -= 1
+        opened = 0
+        while copies:
+            room, on_each = new_node.another(), 0
+            while not on_each or (on_each < copies and fit.tasks(request, room)):
+                fit.take(request, room, 1)
+                on_each += 1
+            alike, copies = divmod(copies, on_each)
+            opened += alike
+            self._open(room)
+            for _index in range(1, min(alike, _MOST_ROOMS_ALIKE)):
+                self._open(room.with_memory(room.memory))
+        return used, opened
 
     def arrivals_before(self, placement: Placement) -> int:
         """How many nodes must have registered before the job can start, if they come in the order of their rooms."""
@@ -159,6 +184,10 @@ class Packer:
             if name in self._by_name:
                 self._by_name[name].cpus = 0
 
+    def _open(self, room: Room) -> None:
+        self._rooms.append(room)
+        self._arrivals[room] = len(self._arrivals) + 1
+
     def _last_arrival(self, rooms: Iterable[Room]) -> int:
         return max(self._arrivals.get(room, 0) for room in rooms)
 
@@ -169,11 +198,7 @@ class Packer:
 
     def _capacity(self, request: Request, partition: Partition, room: Room) -> tuple[int, int]:
         """The most tasks, and the largest share of the GRES that the job asks for as a whole."""
-        fit = self._fit(partition)
-        if not request.gres_per_job:
-            return fit.tasks(request, room), 0
-        share = fit.largest_share(request, room)
-        return fit.tasks(request, room, share) if share else 0, share
+        return self._fit(partition).capacity(request, room)
 
     def _find_one(self, request: Request, partition: Partition, new_node: Room | None) -> Placement | None:
         """Most of a long queue is jobs of one task, for which the first room that fits will do."""
@@ -234,18 +259,40 @@ class Packer:
     def _search(self, rooms: list[Room], kind: Request, partition: Partition, amount: int) -> _Search:
         key = (kind, partition.name, kind.tasks)
         if not (finder := self._finders.get(key)):
-            fit = self._fit(partition)
-
-            def most_of(room: Room) -> int:
-                if self._capacity(kind, partition, room)[0] < kind.tasks:
-                    return -1
-                if kind.memory_per_gpu:  # how many it gets depends on the memory
-                    return max(room.memory, 1)
-                return room.memory // fit.cost(kind, room, kind.tasks).memory if fit.allocates_memory else 1
-
+            most_of = _Units(self._fit(partition), kind).most_of
             least_cpus = max(kind.tasks * kind.cpus_per_task, kind.min_cpus_per_node)
             finder = self._finders[key] = Finder(rooms, least_cpus, most_of)
         return _Search(rooms, finder, amount)
+
+
+class _Units:
+    """How many units of memory rooms could give to one kind of job."""
+
+    def __init__(self, fit: Fit, kind: Request) -> None:
+        self._fit = fit
+        self._kind = kind
+        self._particular = bool(kind.wants_gres or kind.exclusive or kind.excluded_nodes or kind.owner)
+        self._by_room: dict[tuple[object, ...], int] = {}
+
+    def most_of(self, room: Room) -> int:
+        if self._particular or room.owner or room.rows:
+            unit = self._unit(room)
+        elif (unit := self._by_room.get(key := (id(room.shape), room.partitions, room.cpus, room.sockets), 0)) == 0:
+            unit = self._by_room[key] = self._unit(room)
+        if unit < 0:
+            return -1
+        return room.memory // unit if self._fit.allocates_memory else 1
+
+    def _unit(self, room: Room) -> int:
+        """In MiB, or -1 if the room will not do however much memory is free."""
+        if self._fit.capacity(self._kind, room.with_memory(room.shape.memory))[0] < self._kind.tasks:
+            return -1
+        # How many GPUs a job gets can depend on the memory.
+        return (
+            1
+            if self._kind.memory_per_gpu or self._kind.gres_per_socket
+            else self._fit.cost(self._kind, room, self._kind.tasks).memory
+        )
 
 
 class _Need:
@@ -299,7 +346,8 @@ def _spread(total: int, capacities: Mapping[Room, int], least: int = 1) -> dict[
     """Fills the rooms in turn, and keeps `least` for each."""
     parts = {}
     for position, (room, capacity) in enumerate(capacities.items(), 1):
-        parts[room] = min(capacity, max(total - (len(capacities) - position) * least, least))
+        later = len(capacities) - position
+        parts[room] = max(min(capacity, max(total - later * least, least), total - later), 1)
         total -= parts[room]
     return parts
 

@@ -21,6 +21,8 @@ class Budget:
         self._nodes: dict[Quota, set[Room]] = defaultdict(set)  # jobs that share a node count it once
 
     def applies_to(self, job: WaitingJob, partition: Partition) -> bool:
+        if not self._limits.associations:
+            return bool(job.licences)
         return bool(job.licences or self._limits.quotas_of(job.holder, partition.name, partition.qos))
 
     def runs_out_for(self, job: WaitingJob, partition: Partition) -> bool:

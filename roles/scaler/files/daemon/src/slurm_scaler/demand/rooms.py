@@ -40,6 +40,9 @@ class Room:
         shape = self.shape
         return Room(None, shape, self.partitions, shape.cpus, shape.memory, shape.gres, self.pool, self.new)
 
+    def with_memory(self, memory: int) -> Room:
+        return Room(**{**vars(self), "memory": memory})
+
     @property
     def idle_cpus(self) -> int:
         return min(self.rows) if self.rows else self.cpus

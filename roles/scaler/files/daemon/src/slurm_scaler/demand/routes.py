@@ -17,6 +17,7 @@ class Route(NamedTuple):
     partitions: Sequence[tuple[Partition, Request]]  # the open ones, with the job as it would run in each
     outlets: Sequence[Outlet]
     refusal: str  # why it buys nothing, if it comes to that
+    plain: bool = False  # a plain job, with one partition and one pool to choose from
 
 
 class Routes:
@@ -56,9 +57,9 @@ class Routes:
                     outlets.append(outlet)
                 refusals.append(refusal)
         growing = f"{', '.join(self._growing)} grow{'s' * (len(self._growing) == 1)}"
-        return Route(
-            partitions, outlets, next(iter(refusals), f"it waits in {','.join(job.partitions)}, and only {growing}")
-        )
+        refusal = next(iter(refusals), f"it waits in {','.join(job.partitions)}, and only {growing}")
+        one_way = len(partitions) == len(outlets) == 1 and len(outlets[0].alone) == len(outlets[0].in_part) == 1
+        return Route(partitions, outlets, refusal, one_way and outlets[0].request.plain)
 
     def _outlet(self, partition: Partition, request: Request) -> tuple[Outlet, str]:
         offers = [offer for offer in self._offers if offer.supply.partition == partition.name]

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -57,7 +58,7 @@ class SlurmCommands:
         self._nodes = Memo(parse_nodes.node)
         self._columns: tuple[str, ...] = ()
         self._rows = Memo(self._job_of)
-        self._waiting: Memo[tuple[parse_jobs.Row, parse_jobs.Details | None, str], WaitingJob] = Memo(
+        self._waiting: Memo[tuple[parse_jobs.Pending, parse_jobs.Details | None, str | None], WaitingJob] = Memo(
             lambda record: parse_jobs.waiting_job(*record)
         )
 
@@ -164,7 +165,7 @@ class SlurmCommands:
         by_kind: dict[type, list[Any]] = defaultdict(list)
         for job in self._rows.parse_all(records):
             by_kind[type(job)].append(job)
-        pending = by_kind[parse_jobs.Row]
+        pending = by_kind[parse_jobs.Pending]
         excluded: dict[str, str] = {}
         if pending and "ExcNodes" not in columns:
             excluded = self._parse(
@@ -172,20 +173,19 @@ class SlurmCommands:
             )
         known = self._look_up(pending)
         waiting = by_kind[WaitingJob] + self._waiting.parse_all(
-            (row, known.get(row.JobID), excluded.get(row.JobID, row.ExcNodes)) for row in pending
+            (job, known.get(job.id), excluded.get(job.id)) for job in pending
         )
         odd = [Unreadable(f"job {job.id}", job.unreadable) for job in waiting if job.unreadable]
         return _Jobs(waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + odd)
 
-    def _look_up(self, pending: Sequence[parse_jobs.Row]) -> dict[str, parse_jobs.Details]:
+    def _look_up(self, pending: Sequence[parse_jobs.Pending]) -> dict[str, parse_jobs.Details]:
         """Asks once about each unclear job, the first in line first. The others wait for a later read."""
-        in_line = sorted(pending, key=lambda row: row.PriorityLong.zfill(10), reverse=True)
-        keys = [
-            (row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task, row.MinMemory)
-            for place, row in enumerate(in_line)
-            if parse_jobs.node_limit_is_unclear(row)
-            or (place < _HEAD_OF_THE_LINE and parse_jobs.packing_is_unclear(row))
-        ]
+        in_line = sorted(pending, key=attrgetter("priority"), reverse=True)
+        unclear = [job.row for job in in_line[:_HEAD_OF_THE_LINE] if parse_jobs.packing_is_unclear(job.row)]
+        unclear += (job.row for job in in_line if job.node_limit_is_unclear)
+        keys = dict.fromkeys(
+            (row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task, row.MinMemory) for row in unclear
+        )
         self._details = {key: self._details[key] for key in keys if key in self._details}
         deadline = time.monotonic() + self._lookup_seconds
         for key in [key for key in keys if key not in self._details]:

@@ -107,6 +107,12 @@ class Request(NamedTuple):
     user: str = ""  # if that user keeps nodes from others
 
     @property
+    def plain(self) -> bool:
+        """One task, for which any node of the right shape with the CPUs and the memory will do."""
+        particular = self.required_nodes or self.excluded_nodes or self.tmp_disk or self.user or self.wants_gres
+        return self.tasks == self.min_nodes == (self.max_nodes or 1) == self.rows == 1 and not particular
+
+    @property
     def may_span_nodes(self) -> bool:
         return self.tasks > 1 or bool(self.gres_per_job)
 
@@ -134,6 +140,7 @@ class WaitingJob:
     holder: Holder = field(default_factory=Holder)
     licences: tuple[tuple[str, int], ...] = ()
     unreadable: str = ""  # why its record was not understood. Then only its ID is known
+    awkward_options: str = ""  # with which one version of Slurm never starts it
     min_time: int | None = None  # Slurm may cut its time limit down to this
 
     @property

@@ -74,6 +74,16 @@ class Row(NamedTuple):
     Exclusive: str = ""
 
 
+class Pending:
+    """A waiting job's row, with what every read asks of it. It is hashed by identity, which is quick."""
+
+    def __init__(self, row: Row) -> None:
+        self.row = row
+        self.id = row.JobID
+        self.priority = int(row.PriorityLong) if row.PriorityLong.isdigit() else 0
+        self.node_limit_is_unclear = _node_limit_is_unclear(row)
+
+
 class Details(NamedTuple):
     """What only scontrol tells of a job."""
 
@@ -110,7 +120,7 @@ def records(output: str) -> list[str]:
     return whole
 
 
-def job_of(record: str, columns: Sequence[str]) -> Row | WaitingJob | PlacedJob | EndedJob | Unreadable | None:
+def job_of(record: str, columns: Sequence[str]) -> Pending | WaitingJob | PlacedJob | EndedJob | Unreadable | None:
     """A waiting job is left as its row, unless that cannot be read. None is a job that is no longer of interest."""
     if not (start := _JOB_START.match(record)):
         return Unreadable("a line of squeue", f"{record[:80]!r} is not a job", may_hold_nodes=True)
@@ -118,7 +128,7 @@ def job_of(record: str, columns: Sequence[str]) -> Row | WaitingJob | PlacedJob 
     fields = record.split(SEPARATOR)
     fault = f"it has {len(fields)} fields instead of {len(columns)}" if len(fields) != len(columns) else ""
     if state == "PENDING":
-        return _unreadable(job, fault) if fault else Row(**dict(zip(columns, fields)))
+        return _unreadable(job, fault) if fault else Pending(Row(**dict(zip(columns, fields))))
     if state in _ENDED_BY_ITS_NODE:
         return None
     try:
@@ -135,7 +145,7 @@ def exclusions(output: str) -> dict[str, str]:
     return {words[0]: words[1] for words in lines if len(words) == 2}
 
 
-def node_limit_is_unclear(row: Row) -> bool:
+def _node_limit_is_unclear(row: Row) -> bool:
     """squeue prints `-n8` and `-N1 -n8` alike: it shows its guess at the node count as the job's limit."""
     spreadable = (row.NumTasks != "1" or "gres" in row.tres_per_job) and row.NTPerNode in ("0", "N/A")
     if not spreadable or row.NumNodes != row.MaxNodes:
@@ -145,9 +155,9 @@ def node_limit_is_unclear(row: Row) -> bool:
 
 
 def packing_is_unclear(row: Row) -> bool:
-    """It does not show --ntasks-per-gpu, and with one CPU on each node it prints --mem and --mem-per-cpu alike."""
+    """It does not show --ntasks-per-gpu, and for whole nodes or single CPUs --mem and --mem-per-cpu look alike."""
     tres = _tres(row.tres_alloc)
-    if row.MinMemory != "0" and tres.get("cpu") == tres.get("node"):
+    if row.MinMemory != "0" and (tres.get("cpu") == tres.get("node") or _sharing(row) == "NODE"):
         return True
     return row.NumTasks != "1" and "gpu" in row.tres_per_job + row.tres_per_node
 
@@ -169,9 +179,10 @@ def details(scontrol_output: str, marker: str) -> Details:
     )
 
 
-def waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
+def waiting_job(job: Pending, known: Details | None, excluded: str | None) -> WaitingJob:
+    row = job.row
     try:
-        return _waiting_job(row, known, excluded)
+        return _waiting_job(row, known, excluded or row.ExcNodes)
     except (ValueError, ArithmeticError) as error:
         return _unreadable(row.JobID, str(error))
 
@@ -184,7 +195,7 @@ def _waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
     copies, throttle = array_size(row.ArrayTaskID) if _array_id(row) else (1, None)
     return WaitingJob(
         id=f"{row.ArrayJobID}_{_array_tasks(row, copies)}" if _array_id(row) else row.JobID,
-        request=_with_gres(_request(row, known, excluded), row),
+        request=_request(row, known, excluded),
         partitions=tuple(row.Partition.split(",")),
         reason=row.Reason,
         priority=int(row.PriorityLong),
@@ -193,6 +204,7 @@ def _waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
         reservation=text(row.Reservation),
         time_limit=duration(row.TimeLimit),
         min_time=duration(row.MinTime) or None,
+        awkward_options=_awkward_options(row),
         requeued=row.RestartCnt != "0",
         array_id=_array_id(row),
         copies=copies,
@@ -243,41 +255,21 @@ def _tres(amounts: str) -> Mapping[str, str]:
 
 
 def _request(row: Row, known: Details | None, excluded: str) -> Request:
-    tres = _tres(row.tres_alloc)
-    min_nodes = count(tres.get("node", "1"))
-    if tasks_per_node := _if_set(row.NTPerNode):
-        min_nodes = max(min_nodes, math.ceil((_if_set(row.NumTasks) or 1) / tasks_per_node))
+    min_nodes, max_nodes = _node_range(row, known)
     memory = mebibytes(row.MinMemory)
-    # MinMemory does not say whether it is per node or per CPU, but the total in TRES is a multiple of one.
-    total = mebibytes(tres.get("mem", "0"))
-    per_cpu = abs(total - memory * count(tres.get("cpu", "1"))) < abs(total - memory * count(tres.get("node", "1")))
-    if known:
-        per_cpu = known.memory_is_per_cpu
-    cpus_per_task = _if_set(row.cpus_per_task) or 1
-    # With --overcommit a job asks for fewer CPUs than it has tasks.
-    tasks = min(count(row.NumTasks), count(tres.get("cpu", row.NumTasks)))
-    if (
-        known and known.tasks_per_gpu and not row.cpus_per_tres.startswith("gres")
-    ):  # it may have fewer tasks than CPUs to find
-        tasks = max(tasks, count(tres.get("cpu", "1")) // cpus_per_task)
-    min_cpus = count(row.MinCpus)
-    takes_min_cpus = tasks <= min_nodes or bool(tasks_per_node) or min_cpus <= cpus_per_task
-    overcommits = count(tres.get("cpu", "1")) < tasks * cpus_per_task or tasks < (_if_set(row.NumTasks) or 1)
-    if tasks_per_node and tasks_per_node * cpus_per_task > min_cpus and not overcommits:
-        min_cpus, takes_min_cpus = tasks_per_node * cpus_per_task, tasks > 1
-    # Before Exclusive was a column, OverSubscribe said both, and its NO meant a whole node.
-    sharing = row.Exclusive or ("NODE" if row.OverSubscribe == "NO" else row.OverSubscribe)
+    per_cpu = known.memory_is_per_cpu if known else _memory_seems_per_cpu(row)
+    sharing = _sharing(row)
     sockets, cores, threads = map(_if_set, row.SCT.split(":"))
     spared, _space, in_threads = row.CoreSpec.partition(" ")
-    return Request(
-        tasks=max(tasks, min_nodes),
-        cpus_per_task=cpus_per_task,
+    request = Request(
+        tasks=max(_tasks(row, known), min_nodes),
+        cpus_per_task=_if_set(row.cpus_per_task) or 1,
         threads_per_core=threads,
         tasks_per_core=_if_set(row.NTPerCore),
         min_nodes=min_nodes,
-        max_nodes=known.max_nodes if known and node_limit_is_unclear(row) else count(row.MaxNodes),
-        tasks_per_node=tasks_per_node,
-        min_cpus_per_node=min_cpus,
+        max_nodes=max_nodes,
+        tasks_per_node=_if_set(row.NTPerNode),
+        min_cpus_per_node=count(row.MinCpus),
         memory_per_node=0 if per_cpu else memory,
         memory_per_cpu=memory if per_cpu else 0,
         exclusive=sharing == "NODE",
@@ -292,10 +284,81 @@ def _request(row: Row, known: Details | None, excluded: str) -> Request:
         system_cores=0 if in_threads else _if_set(spared) or 0,
         system_threads=count(spared) if in_threads else 0,
         tmp_disk=mebibytes(row.MinTmpDisk),
-        takes_min_cpus=takes_min_cpus,
         tasks_per_gpu=known.tasks_per_gpu if known else 0,
         oversubscribe=row.OverSubscribe == "YES",
     )
+    return _with_least_cpus(_with_gres(request, row), row, known)
+
+
+def _asked(row: Row, resource: str) -> int:
+    return count(_tres(row.tres_alloc).get(resource, "1"))
+
+
+def _node_range(row: Row, known: Details | None) -> tuple[int, int | None]:
+    least = _asked(row, "node")
+    if tasks_per_node := _if_set(row.NTPerNode):
+        least = max(least, math.ceil((_if_set(row.NumTasks) or 1) / tasks_per_node))
+    most = known.max_nodes if known and _node_limit_is_unclear(row) else count(row.MaxNodes)
+    if row.HetJobID == row.JobID and most == count(row.NumNodes):  # a first component waits for the top of its range
+        least = max(least, count(row.NumNodes))
+    return least, most
+
+
+def _memory_seems_per_cpu(row: Row) -> bool:
+    """MinMemory does not say, but the total in TRES is a multiple of it."""
+    memory, total = mebibytes(row.MinMemory), mebibytes(_tres(row.tres_alloc).get("mem", "0"))
+    return total == memory * _asked(row, "cpu") != memory * _asked(row, "node")
+
+
+def _tasks(row: Row, known: Details | None) -> int:
+    tasks, cpus = count(row.NumTasks), _asked(row, "cpu")
+    if "gres" not in row.tres_per_task or not _if_set(row.NumTasks):
+        tasks = min(tasks, cpus)  # with --overcommit a job asks for fewer CPUs than it has tasks
+    if known and known.tasks_per_gpu:  # it sets the tasks, and --ntasks still sets the CPUs
+        for_gpus = tasks // known.tasks_per_gpu * _for_each_gpu(row.cpus_per_tres)
+        if cpus > for_gpus or "gres" not in row.cpus_per_tres:
+            return max(tasks, cpus // (_if_set(row.cpus_per_task) or 1))
+    return tasks
+
+
+def _with_least_cpus(request: Request, row: Row, known: Details | None) -> Request:
+    """Slurm uses a node only if it has the CPUs for a full node's or socket's tasks, though it may put fewer there."""
+    given, each = request.min_cpus_per_node, request.cpus_per_task
+    one_on_each = request.tasks <= request.min_nodes
+    full = (request.tasks_per_node or request.tasks_per_socket or 0) * each
+    overcommits = _asked(row, "cpu") < (_if_set(row.NumTasks) or 1) * each
+    if full <= given or overcommits:
+        return (
+            request
+            if one_on_each or request.tasks_per_node or given <= each
+            else request._replace(takes_min_cpus=False)
+        )
+    if request.tasks_per_node:
+        takes = request.tasks > 1 or given > each
+    else:
+        takes = request.wants_gres and one_on_each and not (known and known.max_nodes == 1)
+    return request._replace(min_cpus_per_node=full, takes_min_cpus=takes)
+
+
+def _awkward_options(row: Row) -> str:
+    """The mixtures that 26.05 accepts and then finds no nodes for. tests/differential shows that it still does."""
+    tres = _tres(row.tres_alloc)
+    tasks, cpus, nodes = _if_set(row.NumTasks) or 1, count(tres.get("cpu", "1")), count(tres.get("node", "1"))
+    if _sharing(row) == "NODE" or "gres" in row.tres_per_job + row.tres_per_node + row.tres_per_socket:
+        return ""
+    if "*" in row.Feature and cpus >= tasks > nodes and not _if_set(row.NTPerNode) and "gres" not in row.tres_per_task:
+        return "--ntasks with a count in --constraint"
+    on_a_node = (_if_set(row.NTPerNode) or 0) * (_if_set(row.cpus_per_task) or 1)
+    if tasks == 1 and (_if_set(row.NTPerNode) or 0) > 1 and on_a_node > count(row.MinCpus):
+        return "--ntasks=1 with a larger --ntasks-per-node"
+    if cpus < tasks and "cpu" in row.tres_per_task and (nodes == 1 or count(row.MaxNodes) < tasks):
+        return "--overcommit with --cpus-per-task"
+    return ""
+
+
+def _sharing(row: Row) -> str:
+    """Before Exclusive was a column, OverSubscribe said both, and its NO meant a whole node."""
+    return row.Exclusive or ("NODE" if row.OverSubscribe == "NO" else row.OverSubscribe)
 
 
 def _owner(row: Row, sharing: str) -> str:
