@@ -15,7 +15,7 @@ releases:
         - >-
           scaler - verify fails when a server has been billed without a job for 31 minutes (with default settings),
           also one that an operator holds, and when jobs wait while growth is stopped. Load the alert rules again to
-          get the two new alerts.
+          get the four new alerts.
         - >-
           scaler - scaler_cloud records which cluster made a group, and refuses another cluster's. slurmctld must
           therefore answer before a group is made or changed. Existing groups get the mark by themselves; a rebuilt

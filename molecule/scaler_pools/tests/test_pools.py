@@ -1,5 +1,7 @@
 """Three pools that site.yml has made from an empty account. Idle nodes stay from one test to the next."""
 
+import yaml
+
 from lab.huawei import account
 from lab.workspace import wait_for
 from tests.playbooks import play
@@ -40,6 +42,20 @@ def test_the_same_inventory_changes_nothing_from_another_cluster(site):
         site.shell(f"echo {token} > {file}")
     assert run.says(f"belongs to the cluster lab-{token}, and this is lab-0000beef")
     assert site.cloud()["writes"] == writes
+
+
+def test_a_copy_of_the_daemons_config_is_refused_on_another_cluster(site):
+    config = yaml.safe_load(site.shell("cat /data/scalerConfig.yaml"))
+    config["daemon"]["state-dir"] = "/var/lib/another-scaler"
+    file = site.shell("scontrol show config | awk '/^StateSaveLocation/ {print $3}'").strip() + "/mlfleet-cluster-id"
+    token = site.shell(f"cat {file}; echo 0000beef > {file}").strip()
+    try:
+        run = play(
+            "site.yml", "--limit=master", inventory=INVENTORY, succeeds=False, scaler_cloud={}, scaler_config=config
+        )
+    finally:
+        site.shell(f"echo {token} > {file}")
+    assert run.says(f"was made for cluster lab-{token}, and this is lab-0000beef")
 
 
 def test_a_cpu_job_and_a_gpu_job_each_get_a_node_of_the_right_pool(site):

@@ -50,6 +50,10 @@ class Identity:
         token = next(recorded, hashlib.sha256(_this_machine().encode()).hexdigest()[:8])
         return cls(re.sub(r"[^a-z0-9_-]", "-", config["ClusterName"].lower())[:40], token, files)
 
+    @property
+    def id(self) -> str:
+        return f"{self.name}-{self.token}"
+
     def record(self) -> None:
         """So that it no longer depends on this machine or its name."""
         for path in self.files:
@@ -67,7 +71,7 @@ def describe(slurm: Slurm) -> dict[str, Any]:
         return {"id": "", "groups": served, "nodes": [], "instances": [], "fault": str(error)}
     names = re.findall(r"\bNode(?:Host)?Name=([^\s.]+)", nodes)
     return {
-        "id": f"{identity.name}-{identity.token}",
+        "id": identity.id,
         "groups": served,
         "nodes": sorted({name.lower().replace("_", "-") for name in names}),
         "instances": sorted(set(re.findall(r'"scaler-instance": "([\w-]+)"', nodes))),

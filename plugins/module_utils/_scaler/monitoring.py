@@ -79,6 +79,18 @@ def alert_group() -> dict[str, Any]:
             f"{on} buys no node though jobs wait ({cause}); see `scaler status`.",
         ),
         alert(
+            "SlurmScalerJobsDoNotStart",
+            "max_over_time(scaler_jobs_shelved[30m]) > 0",
+            "1h",
+            f"{on} keeps buying nodes for jobs that do not start on them; see `scaler demand`.",
+        ),
+        alert(
+            "SlurmScalerServersKeepFailing",
+            "increase(scaler_failed_servers_total[1h]) >= 10",
+            "5m",
+            f"{on} replaces one failed server after another; scaler.log says why.",
+        ),
+        alert(
             "SlurmScalerPaused",
             'scaler_brake{brake="paused"} == 1',
             "4h",

@@ -88,14 +88,33 @@ def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -
             f"Change either, or run with -e scaler_retry_failed=true.\n{record.failure}"
         )
     outcome = Outcome(_changes(plan, release), warnings=[item["detail"] for item in findings if item["advisory"]])
+    if foreign := _groups_of_another_cluster(findings, settings):
+        if not check_mode and not wanted.observe:  # in check mode, scaler_cloud has not yet marked what it takes over
+            raise RefusalError(f"{heading}:\n{foreign}")
+        outcome.warnings.append(foreign)
     if diff_mode:
         _add_diffs(outcome, plan, wanted.config_path, settings, candidate)
     if outcome.changes and not check_mode:
         outcome.warnings += _apply(plan, wanted, release, record)
         if not wanted.observe:
             with suppress(RefusalError):  # until a later change records it, it follows from this machine
-                Identity.of(Slurm(settings["slurm"]["bin-dir"], settings["slurm"]["conf"])).record()
+                _identity(settings).record()
     return outcome
+
+
+def _identity(settings: dict[str, Any]) -> Identity:
+    return Identity.of(Slurm(settings["slurm"]["bin-dir"], settings["slurm"]["conf"]))
+
+
+def _groups_of_another_cluster(findings: list[dict[str, Any]], settings: dict[str, Any]) -> str:
+    marked = [finding for finding in findings if finding["made_for"]]
+    own = _identity(settings).id if marked else ""
+    return "\n".join(
+        f"{finding['detail']}, and this is {own}. Give this cluster a group of its own, or take that one over "
+        "with scaler_cloud's adopt and take_over_from"
+        for finding in marked
+        if finding["made_for"] != own
+    )
 
 
 def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Record, jar: Jar | None) -> Plan:

@@ -103,16 +103,6 @@ def test_a_job_that_lost_its_node_to_another_is_not_set_aside():
     assert (first.state, picture(world).jobs_shelved) == ("RUNNING", 0)
 
 
-def test_idle_nodes_do_not_wait_for_a_long_job_to_end_and_the_wide_job_runs_once_it_has():
-    world = World(settings(), maximum=4)
-    world.slurm.submit(ONE_NODE, 2 * HOUR)
-    wide = world.slurm.submit(nodes(4), 10)
-    world.run(LONGEST_UNUSED + 200)
-    assert len(world.cloud.all_servers) == 1
-    world.run(2 * HOUR + 300 - world.clock.monotonic())
-    assert wide.state == "COMPLETED"
-
-
 @pytest.mark.parametrize(("steps", "state"), [(16, "COMPLETED"), (10, "PENDING")])
 def test_a_wide_job_keeps_its_nodes_while_a_policy_adds_them_one_by_one(steps, state):
     world = World(settings(scaling={"scale_out": "metric"}), maximum=16)
@@ -124,6 +114,90 @@ def test_a_wide_job_keeps_its_nodes_while_a_policy_adds_them_one_by_one(steps, s
     assert list(metric(world, "scaler_unused_servers")) == ["slow-policy"]
     world.run(2600)
     assert (job.state, world.cloud.all_servers) == (state, {})
+
+
+@pytest.mark.parametrize("on_stable_nodes", [False, True])
+def test_a_wide_job_behind_a_long_one_buys_in_vain_only_once_and_starts_when_that_ends(on_stable_nodes, monkeypatch):
+    world = World(settings(), maximum=4)
+    if on_stable_nodes:
+        world.slurm.register("stable", "stable", world.machines.shape, dynamic=False)
+    boots = spy(monkeypatch, world, world.machines, "boot")
+    world.slurm.submit(ONE_NODE, 3 * HOUR)
+    wide = world.slurm.submit(nodes(4 + on_stable_nodes), 10)
+    world.run(3 * HOUR - 100)
+    assert broken_links(world) == {}
+    assert (len(boots), len(world.cloud.all_servers), picture(world).jobs_shelved) == (4, 1 - on_stable_nodes, 0)
+    world.run(400)
+    assert wide.state == "COMPLETED"
+
+
+def test_a_spare_that_a_wide_job_waits_on_is_neither_drained_nor_alerted_on(monkeypatch):
+    world = World(settings(slurm={"spare_nodes": 1}), maximum=8)
+    world.slurm.submit(nodes(6), 3 * HOUR)
+    for width in (6, 4):
+        world.slurm.submit(nodes(width), 10)
+    writes, alerts = spy(monkeypatch, world, world.slurm, "update_nodes"), []
+    for _minute in range(150):
+        world.run(60)
+        alerts += metric(world, "scaler_unused_servers")
+    assert (alerts, sum("resume" in write for write in writes) <= 2) == ([], True)
+
+
+def test_a_job_that_stays_completing_is_alerted_on_and_its_server_stays():
+    world = World(settings(), maximum=1)
+    job = world.slurm.submit(ONE_NODE, 100)
+    world.run(100)
+    job.state = "COMPLETING"
+    world.slurm.submit(ONE_NODE, 10)
+    world.run(LONGEST_UNUSED + 100)
+    assert (len(world.cloud.all_servers), metric(world, "scaler_unused_servers")) == (1, {"completing": 1})
+    assert "completing job 1" in broken_links(world)["cost"]
+    assert metric(world, "scaler_growth_stopped") == {"unusable-servers": 1}
+
+
+def test_servers_that_are_in_no_group_of_the_config_any_more_are_alerted_on():
+    world = with_idle_nodes(2, World(pooled(TWO)))
+    world.settings = pooled({"steady": TWO["steady"]})
+    world.daemon = world.new_daemon()
+    world.run(60)
+    assert metric(world, "scaler_unused_servers") == {"steady orphaned": 2}
+    assert "delete its server in the console" in broken_links(world)["cost"]
+
+
+@pytest.mark.parametrize("reason", ["Reboot ASAP", "NHC: load", "file system maintenance"])
+@pytest.mark.parametrize("after", [120, 1800])
+def test_a_drain_of_all_busy_nodes_leaves_no_brake_behind(reason, after):
+    world = World(settings(), maximum=6)
+    jobs = [world.slurm.submit(ONE_NODE, HOUR) for _job in range(6)]
+    world.run(after)
+    world.slurm.update_nodes(elastic(world), state="drain", reason=reason)
+    world.run(900)
+    assert not picture(world).brakes["protected"] or after < 600
+    world.slurm.update_nodes(elastic(world), state="resume")
+    jobs.append(world.slurm.submit(ONE_NODE, 10))
+    world.run(HOUR)
+    assert ({job.state for job in jobs}, broken_links(world)) == ({"COMPLETED"}, {})
+
+
+def test_servers_that_fail_after_a_job_are_counted():
+    world = with_idle_nodes(3, slurm={"scale_in_time": 9999})
+    world.slurm.update_nodes(elastic(world)[:2], state="drain", reason="NHC: load")
+    world.cloud.delete_server(instance_of(world, elastic(world)[2]))
+    world.run(800)
+    assert (world.cloud.all_servers, metric(world, "scaler_failed_servers_total")) == ({}, {"": 2})
+
+
+def test_an_undersized_server_is_named_and_forgotten_on_resume():
+    world = World(settings())
+    usual, world.machines.shape = world.machines.shape, replace(world.machines.shape, memory=7800)
+    with_idle_nodes(1, world)
+    world.machines.shape = usual
+    job = world.slurm.submit(Request(memory_per_node=12000), 10)
+    world.run(600)
+    assert "7800 MiB, far below" in picture(world).warnings[0]
+    world.store.given = Orders(resumed_at=world.clock.now())
+    world.run(200)
+    assert job.state == "COMPLETED"
 
 
 def test_a_spare_that_has_been_idle_for_long_waits_with_a_job_for_its_other_nodes():

@@ -306,6 +306,18 @@ def test_the_status_is_still_told_when_the_states_disk_is_full(tmp_path, monkeyp
     assert Status.read(tmp_path / "state").pid == 3
 
 
+def test_pause_and_resume_work_when_the_states_disk_is_full(scaler, world, tmp_path, monkeypatch):
+    monkeypatch.setattr(exclusion, "RUNTIME_DIR", tmp_path)
+    scaler("resume")
+    (tmp_path / "state" / "orders.new").symlink_to("/dev/full")
+    code, text = scaler("pause")
+    assert (code, "holds only until a reboot" in text) == (0, True)
+    assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused"
+    (tmp_path / "state" / "orders.new").unlink()
+    scaler("resume")
+    assert scaler("plan", "--json")[1]["growth_limit"] is None
+
+
 def test_preflight_warns_of_a_newer_slurm_and_names_a_topology_that_nodes_cannot_join(world):
     world.slurm._config = replace(world.slurm.config(), version=(24, 11), topology="topology/tree")
     assert "topology/tree" in preflight(world)["topology"]

@@ -7,6 +7,7 @@ import pytest
 from slurm_scaler import checks
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.daemon import Daemon
+from slurm_scaler.planning import marks
 from slurm_scaler.release import release
 from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.sim.scheduler import SimulatedSlurm
@@ -145,6 +146,67 @@ def test_a_server_that_staging_bought_from_productions_empty_group_keeps_product
     assert (production.slurm.killed, {job.state for job in jobs}) == ([], {"RUNNING"})
 
 
+def test_what_staging_bought_is_not_removed_while_productions_scaler_is_down():
+    production = with_idle_nodes(1)
+    production.run(600)
+    slurm, staging = staging_beside(production)
+    slurm.submit(nodes(3), 10)
+    job = production.slurm.submit(nodes(3), 9999)
+    while production.clock.monotonic() < 5000:
+        staging.step()
+    assert (production.slurm.killed, job.state, job.starts) == ([], "RUNNING", 1)
+    assert staging.reporter.status.picture.growth_stopped == "foreign-group"
+
+
+@pytest.mark.parametrize("kind", ["static", "dynamic", "labelled"])
+def test_an_address_that_another_network_uses_too_does_not_make_a_server_ours(kind, monkeypatch):
+    production = World(settings())
+    production.slurm.submit(ONE_NODE, 9999)
+    production.run(200)
+    [(_name, address)] = production.machines.running.values()
+    slurm, staging = staging_beside(production)
+    slurm.register("staging-1", address, production.machines.shape, dynamic=kind != "static")
+    if kind == "labelled":
+        slurm.update_nodes(["staging-1"], extra=marks.label("its-own-server"))
+        servers = production.cloud.servers
+        monkeypatch.setattr(production.cloud, "servers", lambda ids, *_: servers([k for k in ids if "own" not in k]))
+    assert "ownership" in refusals(production, slurm)
+    writes = [spy(monkeypatch, production, production.cloud, method) for method in ("remove", "set_desired")]
+    slurm.submit(nodes(3), 10)
+    while production.clock.monotonic() < 3000:
+        staging.step()
+    assert (writes, production.slurm.killed) == ([[], []], [])
+
+
+def test_a_group_whose_servers_are_all_in_slurm_conf_under_other_names_is_ours():
+    world = World(settings(), minimum=1)
+    world.machines.boot_seconds = None
+    world.clock.sleep(100)
+    [(_name, address)] = world.machines.running.values()
+    world.slurm.register("hpc-1", address, Shape(1, 1), dynamic=False)
+    world.machines.boot_seconds = 60
+    assert refusals(world, world.slurm) == {}
+    world.run(1000)
+    job = world.slurm.submit(ONE_NODE._replace(cpus_per_task=2), 10)
+    world.run(200)
+    assert job.state == "COMPLETED"
+
+
+def test_preflight_tells_for_which_cluster_an_unknown_group_was_made():
+    world = World(settings())
+    world.cloud.state = replace(world.cloud.state, made_for="prod-3fa94c07")
+    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
+    assert [finding.made_for for finding in findings if finding.made_for] == ["prod-3fa94c07"]
+
+
+def test_an_activity_that_never_ends_counts_as_stopped_growth():
+    world = World(settings())
+    world.cloud.state = replace(world.cloud.state, scaling=True)
+    world.slurm.submit(ONE_NODE, 10)
+    world.run(700)
+    assert metric(world, "scaler_growth_stopped") == {"group-busy": 1}
+
+
 def test_a_server_that_the_released_version_bought_stays_ours_though_it_never_joins():
     world = World(settings())
     world.machines.boot_seconds = None
@@ -250,6 +312,8 @@ def test_a_group_that_is_full_of_working_nodes_is_not_stopped():
     for _job in range(2):
         world.slurm.submit(ONE_NODE, 9999)
     world.run(200)
+    world.slurm.update_nodes(elastic(world), state="drain", reason="after this job")
+    world.run(60)
     assert (metric(world, "scaler_growth_stopped"), broken_links(world)) == ({}, {})
 
 

@@ -36,6 +36,7 @@ class Finding:
     detail: str
     advisory: bool = False  # worth a warning, though it stands in nobody's way
     pid: int | None = None
+    made_for: str | None = None  # the role knows this cluster's ID, and compares the two
 
 
 def preflight(
@@ -145,6 +146,15 @@ def _cost_and_growth(picture: Picture) -> Iterator[Finding]:
 def _ownership(rules: Rules, snapshot: Snapshot, memory: Memory) -> Iterator[Finding]:
     for pool in rules.pools:
         fleet = snapshot.fleets.get(pool.name)
+        if (
+            fleet
+            and fleet.group.made_for
+            and not ownership.serves_this_cluster(snapshot, fleet, memory.of(fleet.group.id))
+        ):
+            made_for = fleet.group.made_for
+            yield Finding(
+                "ownership", True, f"group {fleet.group.id} was made for cluster {made_for}", made_for=made_for
+            )
         if fleet and (names := ownership.unknown_members(snapshot, fleet, memory.of(fleet.group.id))):
             key = f"pools.{pool.name}.group" if pool.name else "as.group"
             yield Finding(

@@ -135,7 +135,7 @@ class Daemon:
         try:
             self._store.save(memory)
         except OSError as error:  # a full disk must not keep idle servers running
-            self._save_error = f"cannot save the state, so a restart would lose its brakes: {error}"
+            self._save_error = f"cannot save the state in daemon.state-dir, so a restart would lose its brakes: {error}"
 
 
 def _resizes(action: Action, pool: str) -> bool:

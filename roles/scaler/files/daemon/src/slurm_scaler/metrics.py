@@ -28,6 +28,7 @@ class StatusCollector(Collector):
             actions.add_metric([kind], count)
         yield actions
         yield CounterMetricFamily("scaler_failed_rounds", "Rounds that could not read a side.", status.failed_rounds)
+        yield CounterMetricFamily("scaler_failed_servers", "Servers removed for a fault.", status.failed_servers)
         yield GaugeMetricFamily("scaler_errors", "What went wrong in the last round.", len(status.errors))
         seen_at = picture.at if picture else 0
         yield GaugeMetricFamily("scaler_last_round_timestamp_seconds", "When both sides were last read.", seen_at)

@@ -71,9 +71,10 @@ class Observer:
         fleets, unread = {}, {}
         servers: dict[str, Server | None] = {}
         for name, reader in self._readers.items():
-            unfilled_since = memory.of(self._pools[name].group).brakes.unfilled_since
+            known = memory.of(self._pools[name].group)
+            unfilled_since, is_new = known.brakes.unfilled_since, known.used_before is None
             try:
-                fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error)
+                fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error, is_new)
             except CloudError as error:
                 self._failed_reads[name] += 1
                 if (not error.refused or error.group_is_busy) and self._failed_reads[

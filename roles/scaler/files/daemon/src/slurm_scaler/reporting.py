@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 
 from . import logs
 from .clock import Clock
-from .planning.actions import ROUTINE, Action, Kind, ReportWorkload
+from .planning.actions import ROUTINE, Action, Kind, Remove, ReportWorkload
+from .planning.members import GONE
 from .planning.planner import Plan
 from .planning.snapshot import Snapshot
 from .status import Decision, Picture, Status
@@ -28,6 +29,7 @@ class Reporter:
         self._waiting_to: dict[Kind, str] = {}
         self._proposed: set[str] = set()
         self._blind = False
+        self._publish_error = ""
 
     def could_not_look(self, error: Exception) -> None:
         self._blind = True
@@ -46,6 +48,8 @@ class Reporter:
     def did(self, action: Action) -> None:
         if isinstance(action, ReportWorkload):
             self.status.metric_reported_at = self._clock.now()
+        if isinstance(action, Remove):
+            self.status.failed_servers += sum(target.faulty and target.reason != GONE for target in action.targets)
         if not isinstance(action, ROUTINE):
             self._waiting_to.pop(action.kind, None)
             kind = type(action).__name__
@@ -82,9 +86,11 @@ class Reporter:
         self.status.decisions = [*self.status.decisions, decision][-_DECISIONS_KEPT:]
 
     def _end_round(self, errors: list[str]) -> None:
-        self.status.errors = [*errors, *filter(None, [logs.trouble()])]
+        self.status.errors = [*errors, *filter(None, [logs.trouble(), self._publish_error])]
         self.heartbeat()
         try:
             self.publish(self.status)
+            self._publish_error = ""
         except OSError as error:
-            self.warn([f"cannot write the status: {error}"])
+            self._publish_error = f"cannot write the status in daemon.state-dir: {error}"
+            self.warn([self._publish_error])

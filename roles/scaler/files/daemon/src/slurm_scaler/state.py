@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Optional, Protocol
 
 from pydantic import BaseModel, ValidationError
 
+from . import exclusion
 from .clock import Clock
 from .errors import ScalerError
 from .slurm.model import Shape
@@ -36,6 +38,8 @@ class Brakes(BaseModel):
     worked_at: float = 0  # when the newest instance that has proved itself was launched, by the cloud's clock
     counted_after: float = 0  # likewise, the newest instance at the last `scaler resume`
     protected_because: str = ""
+    protected_by_holds: bool = False  # then it ends with them
+    scaling_since: Optional[float] = None  # the group has been in an activity, with no new instance
     lifted_at: float = 0  # `resumed_at` of the last orders that were followed
     dead_removed_at: float = 0
 
@@ -50,7 +54,9 @@ class Stall(BaseModel):
     one_more: bool = False  # it gets a node more than the estimate says
     shelved_at: float = 0
     strikes: int = 0
-    busy_nodes: Optional[int] = None  # if it was set aside because other jobs had the nodes that it lacked
+    # If it was set aside because other jobs had the nodes that it lacked: how many were left, and a digest of the jobs.
+    free_nodes: Optional[int] = None
+    other_jobs: int = 0
 
 
 class Usage(BaseModel):
@@ -62,7 +68,9 @@ class Usage(BaseModel):
     idle_since: Optional[float] = None  # its last job's end, or its joining. None while it has a job
     unused_since: Optional[float] = None  # likewise, but None for a spare and at the minimum too
     had_job: bool = False
-    finished_job: bool = False  # and was healthy afterwards
+    busy_since: Optional[float] = None
+    proven: bool = False  # it was healthy after a job, or has run one for a while
+    held_since: Optional[float] = None  # by an operator's drain
     drained: bool = False  # by Slurm or a health check, at the last look
     drains: int = 0  # how often that has happened since its last job
     last_job_end: float = 0  # as Slurm gives it. Only a change matters, so Slurm's clock may be wrong
@@ -76,6 +84,7 @@ class GroupMemory(BaseModel):
     protected: set[str] = set()  # by us, as against by an operator
     registered: set[str] = set()  # were seen as nodes
     serves_this_cluster: bool = False  # one of the group's servers has joined it
+    used_before: Optional[bool] = None  # it had launched servers before our first look
     ordered: int = 0  # servers that we have asked for, and that are not listed yet
     usage: dict[str, Usage] = {}
     troubled_since: dict[str, float] = {}
@@ -173,18 +182,38 @@ class FileStore:
             self._saved = content
 
     def orders(self) -> Orders:
-        try:
-            return Orders.model_validate_json(self._orders.read_bytes())
-        except FileNotFoundError:
-            return Orders()
-        except PermissionError:
-            raise
-        except (ValidationError, OSError):
-            return Orders(paused="everything", reason=f"{self._orders} is damaged")
+        for path in (exclusion.RUNTIME_DIR / self._orders.name, self._orders):
+            try:
+                return Orders.model_validate_json(path.read_bytes())
+            except FileNotFoundError:
+                continue
+            except PermissionError:
+                raise
+            except (ValidationError, OSError):
+                return Orders(paused="everything", reason=f"{path} is damaged")
+        return Orders()
 
     def give(self, orders: Orders) -> None:
-        self._orders.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        replace_file(self._orders, orders.model_dump_json(indent=2), durable=True)
+        try:
+            self._orders.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_or_keep_in_memory(self._orders, orders.model_dump_json(indent=2), durable=True)
+        except OSError as error:
+            if self.orders() != orders:
+                raise ScalerError(f"cannot write {self._orders}: {error.strerror}") from None
+            log.warning("cannot write %s (%s), so this holds only until a reboot", self._orders, error.strerror)
+
+
+def replace_or_keep_in_memory(path: Path, content: str, durable: bool = False) -> None:
+    """If the disk is full or read-only, it writes to the runtime folder, which readers try first, and still raises."""
+    in_memory = exclusion.RUNTIME_DIR / path.name
+    try:
+        replace_file(path, content, durable)
+    except OSError:
+        with suppress(OSError):
+            replace_file(in_memory, content)
+        raise
+    with suppress(OSError):
+        in_memory.unlink()
 
 
 def replace_file(path: Path, content: str, durable: bool = False) -> None:

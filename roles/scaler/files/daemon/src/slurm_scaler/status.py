@@ -18,7 +18,7 @@ from .planning.planner import Plan, PoolPlan
 from .planning.situation import Situation
 from .planning.snapshot import Snapshot
 from .slurm.model import Shape
-from .state import replace_file
+from .state import replace_or_keep_in_memory
 
 _FILE = "status.json"
 _STALE_SECONDS = 120
@@ -121,7 +121,7 @@ class Picture(PoolPicture):
             unused=[server for pool in each for server in pool.unused],
             unread_pools=list(snapshot.unread),
             jobs_waiting=len(snapshot.cluster.waiting),
-            jobs_shelved=len(stalls.shelved(plan.memory.stalls, snapshot.steady)),
+            jobs_shelved=len(stalls.did_not_start(plan.memory.stalls, snapshot.steady)),
             warnings=list(plan.warnings),
         )
 
@@ -177,6 +177,7 @@ class Status(BaseModel):
     running: bool = True
     observing: bool = False
     failed_rounds: int = 0
+    failed_servers: int = 0  # that were removed for it
     actions_done: dict[str, int] = {}
     errors: list[str] = []  # of the last round
     metric_reported_at: Optional[float] = None
@@ -184,15 +185,7 @@ class Status(BaseModel):
     decisions: list[Decision] = []
 
     def write(self, directory: Path) -> None:
-        """While the state's disk is full, it goes to the runtime folder, which is in memory."""
-        try:
-            replace_file(directory / _FILE, self.model_dump_json())
-        except OSError:
-            with suppress(OSError):
-                replace_file(exclusion.RUNTIME_DIR / _FILE, self.model_dump_json())
-            raise
-        with suppress(OSError):
-            (exclusion.RUNTIME_DIR / _FILE).unlink()
+        replace_or_keep_in_memory(directory / _FILE, self.model_dump_json())
 
     @classmethod
     def read(cls, directory: Path) -> Status:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 _MISREADINGS = (KeyError, TypeError, ValueError, AttributeError)
 _DESIRED_UNCHANGED = "AS.2028"
 _PAGE = 100
+_CLUSTER_MARK = re.compile(r"\(mlfleet\.ops cluster: ([a-z0-9_-]+)\)")  # as scaler_cloud writes it
 _LOOKUPS_IN_FIVE_MINUTES = 170
 _LONGEST_ACTIVITY_SECONDS = 1800
 _SHORTFALL_METRIC = "nodes_needed"
@@ -71,6 +73,7 @@ class HuaweiCloud:
                 configuration_id=group.get("scaling_configuration_id") or "",
                 configuration_name=group.get("scaling_configuration_name") or "",
                 detail=group.get("detail") or "",
+                made_for="".join(_CLUSTER_MARK.findall(group.get("description") or "")[:1]),
             )
 
     def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
@@ -164,6 +167,13 @@ class HuaweiCloud:
                 for item in newest.get("instance_failed_list") or ()
             )
             return " ".join(next(causes, newest.get("description") or "no cause given").split())[:200]
+
+    def has_launched(self) -> bool:
+        request = scaling.ListScalingActivityV2LogsRequest(self._group_id, limit=_PAGE)
+        answer = self._scaling.call("list_scaling_activity_v2_logs", request)
+        with _understanding("the group's activities"):
+            rows = answer.get("scaling_activity_log") or ()
+            return len(rows) == _PAGE or any(str(row.get("scaling_value")) != "0" for row in rows)
 
     def set_enabled(self, enabled: bool) -> None:
         if enabled:

@@ -32,6 +32,7 @@ class Group:
     configuration_id: str = ""
     configuration_name: str = ""
     detail: str = ""
+    made_for: str = ""  # the ID of the cluster whose scaler_cloud made it
 
     @property
     def enabled(self) -> bool:
@@ -78,6 +79,7 @@ class Fleet:
     flavor: Flavor | None = None
     launch_failure: str | None = None
     policies: tuple[str, ...] | None = None  # the enabled ones, where that could be read
+    has_launched: bool | None = None  # ever, where that was asked and could be read
 
 
 class Cloud(Protocol):
@@ -102,6 +104,9 @@ class Cloud(Protocol):
 
     def launch_failure(self, since: float | None) -> str | None:
         """Why the newest activity failed, if it did and had not ended before `since`."""
+
+    def has_launched(self) -> bool:
+        """Whether the group's log shows that it has ever had a server."""
 
     def set_enabled(self, enabled: bool) -> None: ...
 

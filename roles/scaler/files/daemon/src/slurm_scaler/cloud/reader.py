@@ -27,14 +27,17 @@ class FleetReader:
         self._policies_read_at = -math.inf
         self.calls: Counter[str] = Counter()  # by API, since the last read began
 
-    def read(self, unfilled_since: float | None = None) -> tuple[Fleet, dict[str, Server | None]]:
+    def read(
+        self, unfilled_since: float | None = None, with_history: bool = False
+    ) -> tuple[Fleet, dict[str, Server | None]]:
         """The group, and its members' servers."""
         self.calls.clear()
         policies, instances = self._enabled_policies(), self._instances()
         servers = self.servers(instance.id for instance in instances if instance.id)
         group = self._cloud.group()  # after the list, so that `scaling` is no older than it
         failure = self._launch_failure(unfilled_since) if unfilled_since or group.status == "ERROR" else None
-        return Fleet(group, instances, self._flavor(group.configuration_id), failure, policies), servers
+        has_launched = self._has_launched() if with_history else None
+        return Fleet(group, instances, self._flavor(group.configuration_id), failure, policies, has_launched), servers
 
     def servers(self, ids: Iterable[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
         """`presumed_gone` is for past members that we removed, or whose nodes have long been silent."""
@@ -60,6 +63,12 @@ class FleetReader:
             return self._cloud.launch_failure(since)
         except CloudError:
             return None  # keys may not be allowed to read the log; then a stuck launch is known by its age
+
+    def _has_launched(self) -> bool | None:
+        try:
+            return self._cloud.has_launched()
+        except CloudError as error:
+            return True if error.status == 403 else None  # for keys that may not read the log, the safer answer
 
     def _instances(self) -> list[Instance]:
         self.calls["instances"] += 1

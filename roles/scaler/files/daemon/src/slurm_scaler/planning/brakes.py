@@ -26,6 +26,7 @@ class Cause(Enum):
     PROTECTED = "protected"
     FAILING_NODES = "failing-nodes"
     SHORTAGE = "shortage"
+    GROUP_BUSY = "group-busy"
     GROUP_DISABLED = "group-disabled"
     FOREIGN_GROUP = "foreign-group"
     UNREADABLE_GROUP = "unreadable-group"
@@ -54,10 +55,12 @@ def updated(
         )
     _watch_launches(brakes, fleet, members, usage, snapshot.steady)
     _note_boot_failures(brakes, members, usage, limit)
+    if brakes.protected_by_holds and not any(member.kept is Kept.DRAIN for member in members):
+        brakes.protected_because, brakes.protected_by_holds = "", False
     if limit and not brakes.protected_because:
-        brakes.protected_because = _too_many_failures(brakes, members, limit) or _too_many_holds(
-            brakes, members, min(limit, fleet.group.maximum)
-        )
+        holds = _too_many_holds(brakes, members, usage, min(limit, fleet.group.maximum))
+        brakes.protected_because = holds or _too_many_failures(brakes, members, limit)
+        brakes.protected_by_holds = bool(holds)
     return brakes
 
 
@@ -71,6 +74,12 @@ def backoff_left(brakes: Brakes, now: float) -> float:
         return 0
     length = min(_FIRST_BACKOFF_SECONDS * 2.0 ** min(brakes.shortages - 1, 10), _LONGEST_BACKOFF_SECONDS)
     return max(length - abs(now - brakes.short_at), 0)
+
+
+def why_stuck(brakes: Brakes, now: float) -> Stop | None:
+    if brakes.scaling_since is None or now - brakes.scaling_since < _STUCK_SECONDS:
+        return None
+    return Stop(Cause.GROUP_BUSY, "the group's present activity does not end; look at it in the console")
 
 
 def why_no_growth(brakes: Brakes, now: float) -> Stop | None:
@@ -105,6 +114,7 @@ def _watch_launches(
     unfilled = group.desired > len(launched)
     if abs(now - brakes.short_at) > _FORGET_SHORTAGES_SECONDS or (newest > brakes.short_at and not unfilled):
         brakes.shortages = 0
+    brakes.scaling_since = max(brakes.scaling_since or now, newest) if group.scaling else None
     if not unfilled or not group.detail:
         brakes.old_detail = group.detail
 
@@ -133,8 +143,8 @@ def _note_boot_failures(brakes: Brakes, members: Sequence[Member], usage: Mappin
         joined_elsewhere = member.kept is Kept.FOREIGN and member.id and usage[member.id].ordered
         if joined_elsewhere or (member.standing is Standing.FAULTY and member.never_worked):
             failures[member.id] = BootFailure(joined_at=_launched_at(member), reason=member.detail)
-        # A node that has finished a job, or stayed healthy until it was released, clears what came with it or before.
-        elif member.id and (usage[member.id].finished_job or member.standing is Standing.DRAINED):
+        # A node that has proved itself, or stayed healthy until it was released, clears what came with it or before.
+        elif member.id and (usage[member.id].proven or member.standing is Standing.DRAINED):
             brakes.worked_at = max(brakes.worked_at, _launched_at(member))
     since = _count_from(brakes, ())
     recent = [(key, failure) for key, failure in failures.items() if failure.joined_at > since]
@@ -150,13 +160,16 @@ def _too_many_failures(brakes: Brakes, members: Sequence[Member], limit: int) ->
     return f"{len(failures)} instances in a row never became usable; of the last, {failures[-1].reason}"
 
 
-def _too_many_holds(brakes: Brakes, members: Sequence[Member], limit: int) -> str:
+def _too_many_holds(brakes: Brakes, members: Sequence[Member], usage: Mapping[str, Usage], limit: int) -> str:
     """A script that drains every new node would have each replaced, and all of them kept."""
-    held = [member for member in members if member.kept is Kept.DRAIN]
+    held = [member for member in members if member.kept is Kept.DRAIN and member.id]
     if len(held) < max(limit, 2):
         return ""
     since = max([brakes.counted_after, *(_launched_at(member) for member in members if member.standing in HEALTHY)])
-    held = [member for member in held if _launched_at(member) > since]
+    # Working nodes that are drained all at once are a maintenance. What counts is new nodes, and replacements.
+    first_hold = min(usage[member.id].held_since or 0 for member in held)
+    suspect = (member for member in held if not usage[member.id].proven or usage[member.id].seen_at > first_hold)
+    held = [member for member in suspect if _launched_at(member) > since]
     if len(held) < max(limit, 2):
         return ""
     return (

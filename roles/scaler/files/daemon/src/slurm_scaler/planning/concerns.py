@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from .. import hostlist
 from ..slurm.model import Cluster, Node
 from ..state import Memory
-from . import growing, outsiders, placeholders, shrinking, stalls
+from . import growing, outsiders, placeholders, shape, shrinking, stalls
 from .members import Standing
 from .rules import Rules
 from .situation import Situation
@@ -55,7 +55,7 @@ def about(
         yield f"{why}, so its answer is not trusted and nothing is removed"
     elif absent := rules.stable_nodes.difference(snapshot.cluster.nodes):
         yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
-    if shelved := list(stalls.shelved(memory.stalls, snapshot.steady)):
+    if shelved := stalls.did_not_start(memory.stalls, snapshot.steady):
         jobs = growing.name_jobs(shelved, snapshot.cluster)
         yield f"these jobs did not start on their nodes, and buy none for now: {jobs}; see `scaler demand`"
     for situation in situations:
@@ -72,6 +72,15 @@ def _about_a_pool(situation: Situation) -> Iterator[str]:
         yield "many nodes look dead at once, so they are removed only slowly; check the network and slurmctld"
     if situation.lacking:
         yield lack(situation.lacking)
+    if (
+        shape.is_far_below(situation.shape, situation.fleet.flavor)
+        and situation.cluster.waiting
+        and not situation.staying
+    ):
+        yield (
+            f"its last nodes registered with {situation.shape}, far below their flavour, so larger jobs get "
+            "none. If that was a faulty server, `scaler resume` forgets it"
+        )
     group = situation.group
     worn = [*situation.doomed, *filter(situation.is_outdated, situation.having(Standing.IDLE))]
     if worn and group.minimum == group.maximum:

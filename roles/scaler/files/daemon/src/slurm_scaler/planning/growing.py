@@ -13,7 +13,6 @@ from ..slurm.model import Cluster
 from . import brakes
 from .actions import Action, ReportWorkload, SetDesired, SetEnabled
 from .brakes import Cause, Stop
-from .members import Standing
 from .need import Need
 from .situation import Situation
 
@@ -77,11 +76,15 @@ def stopped(situation: Situation, share: Share) -> Stop | None:
     """Why jobs wait and the pool does not grow, unless it is simply full of working nodes. `share` knows no limit."""
     if not share.nodes or situation.stop:
         return situation.stop if share.nodes else None
+    if len(situation.staying) < situation.maximum and (
+        stuck := brakes.why_stuck(situation.memory.brakes, situation.now)
+    ):
+        return stuck
     if len(situation.staying) + share.nodes <= situation.maximum:
         return None
     if situation.maximum < situation.group.maximum:
         return Stop(Cause.MAX_NODE_COUNT, f"Slurm has room for only {situation.maximum} nodes; raise MaxNodeCount")
-    if unusable := situation.held_out + len(situation.having(Standing.AILING, Standing.FAULTY)):
+    if unusable := situation.unusable:
         text = f"{unusable} of the group's {situation.maximum} servers take no jobs; see `scaler status`"
         return Stop(Cause.UNUSABLE_SERVERS, text)
     return None

@@ -64,7 +64,7 @@ def match(
                 node
                 for key in keys_of_instance(instance, servers.get(instance.key))
                 for node in index.get(key, ())
-                if node.name not in taken and may_match(node, instance) and not _is_left_over(node, instance)
+                if node.name not in taken and may_match(node, instance, servers) and not _is_left_over(node, instance)
             ]
             if free:
                 node = matched[instance.key] = free[0] if len(free) == 1 else max(free, key=_newest)
@@ -75,16 +75,24 @@ def match(
     return matched
 
 
-def _still_has_its_address(node: Node, instance: Instance) -> bool:
-    """A master's clock that is ahead makes an earlier server's node look new, so that one must also answer."""
-    silent_forerunner = "NOT_RESPONDING" in node.state and marks.instance_of(node) not in (None, instance.id)
-    return not node.dynamic or (started_since(node, instance) and not silent_forerunner)
+def by_address_alone(node: Node, instance: Instance, server: Server | None) -> bool:
+    """Another cluster's network may use the same addresses, so such a match does not show whose a server is."""
+    names = {plain(node.name), plain(node.hostname)}
+    return marks.instance_of(node) != instance.key and names.isdisjoint(names_of(instance, server))
+
+
+def _still_has_its_address(node: Node, instance: Instance, servers: Mapping[str, Server | None]) -> bool:
+    """An earlier server's node must answer, since a master's clock that is ahead makes it look new."""
+    earlier = marks.instance_of(node)
+    if earlier and earlier != instance.id and ("NOT_RESPONDING" in node.state or servers.get(earlier, "unknown")):
+        return False
+    return not node.dynamic or started_since(node, instance)
 
 
 class _Way(NamedTuple):
     keys_of_node: Callable[[Node], Iterable[str | None]]
     keys_of_instance: Callable[[Instance, Server | None], Iterable[str | None]]
-    may_match: Callable[[Node, Instance], bool] = lambda _node, _instance: True
+    may_match: Callable[[Node, Instance, Mapping[str, Server | None]], bool] = lambda *_arguments: True
 
 
 _WAYS = (

@@ -18,6 +18,8 @@ from .snapshot import Snapshot
 # The list may go on showing an instance as in service just after its removal was accepted.
 _LIST_LAG_SECONDS = 30
 _MOST_DRAINS = 3  # a health check that drains and resumes a node by turns would never let its time run out
+GONE = "its server is gone"
+_CLAIMED = "it has no node here, and another scaler or a person has protected it"
 _ASKED_FOR = "`scaler remove` asked for it"
 
 
@@ -45,6 +47,8 @@ class Kept(Enum):
     PAUSE = "paused"
     FOREIGN = "foreign"  # nothing shows that it is this cluster's
     UNKNOWN = "unknown"  # nothing shows that it has no job
+    COMPLETING = "completing"  # its job has ended, and Slurm does not finish with it
+    ORPHANED = "orphaned"  # it is in no group that the scaler serves
     SLOW_POLICY = "slow-policy"  # a job keeps it while the group's policy adds the rest
     NOT_REMOVED = "not-removed"  # it should have gone
 
@@ -109,6 +113,10 @@ class _Assessor:
             return Member(instance, node, Standing.LEFT_ALONE, detail, kept=Kept.UNKNOWN)
         if self._is_leaving(instance):
             return Member(instance, node, Standing.LEAVING)
+        if node and node.dynamic and not ownership.has_joined(self._snapshot, instance, self._memory):
+            return Member(instance, None, Standing.LEFT_ALONE, _CLAIMED, kept=Kept.FOREIGN)
+        if node and not self._group_serves_us and not instance.added_by_hand:  # a static node merely has its address
+            return self._unregistered(instance)
         if why := self._why_not_elastic(instance, node):
             return Member(instance, node, Standing.LEFT_ALONE, why)
         if hold := self._hold(instance, node):
@@ -155,14 +163,14 @@ class _Assessor:
 
         is_ours = ownership.is_ours(instance, self._memory, self._group_serves_us)
         if ownership.is_claimed_elsewhere(instance, self._memory):
-            return left_alone(Kept.FOREIGN, "it has no node here, and another scaler or a person has protected it")
+            return left_alone(Kept.FOREIGN, _CLAIMED)
         if is_ours and instance.life_cycle == "INSERVICE" and self._snapshot.is_gone(instance.id):
-            return Member(instance, None, Standing.FAULTY, "its server is gone")  # a spot server may go at any time
+            return Member(instance, None, Standing.FAULTY, GONE)  # a spot server may go at any time
         asked_for = is_ours and instance.id in self._snapshot.orders.remove
         if not asked_for and not self._overdue(instance):
             return Member(instance, None, Standing.BOOTING, troubled=True)
         if not is_ours:
-            return left_alone(Kept.FOREIGN, "it has no node here, and this scaler did not ask for it")
+            return left_alone(Kept.FOREIGN, "it has no node here, and may have joined another cluster")
         if instance.id not in self._snapshot.servers:
             return left_alone(Kept.UNKNOWN, "it has no node, and ECS says nothing of it")
         if suspect := next((node for node in self._unexplained if matching.may_be(node, instance)), None):
@@ -173,13 +181,13 @@ class _Assessor:
             looks_dead = not self._is_unused_too_long(instance)
             detail = "its node has vanished from Slurm"
             return Member(instance, None, Standing.FAULTY, detail, troubled=True, looks_dead=looks_dead)
-        detail = f"it did not register in {self._rules.register_timeout / 60:g} minutes; does its image run slurmd -Z?"
+        detail = f"it did not register in {self._rules.register_timeout / 60:g} minutes (does its image run slurmd -Z?)"
         return Member(instance, None, Standing.FAULTY, detail, troubled=True, never_worked=True)
 
     def _registered(self, instance: Instance, node: Node) -> Member:
         hold, held_instance = marks.hold_on(node) or (None, None)
         if self._snapshot.is_gone(instance.id):
-            return Member(instance, node, Standing.FAULTY, "its server is gone")
+            return Member(instance, node, Standing.FAULTY, GONE)
         if instance.id in self._snapshot.orders.remove:
             return Member(instance, node, Standing.CONDEMNED, _ASKED_FOR)
         if hold is Hold.REMOVING and held_instance == instance.id:
@@ -196,7 +204,7 @@ class _Assessor:
         usage = self._memory.usage.get(instance.key)
         if usage and usage.drains >= _MOST_DRAINS:
             detail = f"its node was drained {usage.drains} times with no job in between"
-            return Member(instance, node, Standing.FAULTY, detail, never_worked=not usage.finished_job)
+            return Member(instance, node, Standing.FAULTY, detail, never_worked=not usage.proven)
         if not node.up or node.drained:
             return self._failing(instance, node)
         return Member(instance, node, Standing.BUSY if node.name in self._cluster.occupied else Standing.IDLE)
@@ -205,11 +213,13 @@ class _Assessor:
         """Its node is down, or was drained by Slurm or by a health check."""
         too_long, usage = self._is_unused_too_long(instance), self._memory.usage.get(instance.key)
         overdue = too_long or self._troubled_for(instance) >= self._rules.down_timeout
-        never_worked = not (usage.finished_job if usage else instance.id in self._memory.registered)
+        never_worked = not (usage.proven if usage else instance.id in self._memory.registered)
+        if node.up and self._snapshot.is_working(node.name):
+            never_worked = False  # its job may yet go well
         state = "down" if node.down else "drained" if node.drained else "unusable"
         detail = f"its node {'stays' if overdue else 'is'} {state} ({node.reason or 'not responding'})"
         if never_worked and "NOT_RESPONDING" in node.state:
-            detail += "; can slurmctld reach slurmd's port, 6818 by default?"
+            detail += "; check that slurmctld can reach slurmd's port, 6818 by default"
         standing = Standing.FAULTY if overdue else Standing.AILING
         return Member(instance, node, standing, detail, True, never_worked, looks_dead=not node.up and not too_long)
 

@@ -25,7 +25,7 @@ class Need:
             if member.name in awaited_by and not situation.is_unused_too_long(member)
         }
 
-        unused = [member for member in free if member.name not in awaited_by]
+        unused = [member for member in free if member.name not in self.awaited]
         replaceable = not situation.brake
         self.retiring: list[Member] = [m for m in unused if replaceable and situation.is_outdated(m)]
         # Those idle longest are the spares, so that a node which a job has just left gets its whole idle time.

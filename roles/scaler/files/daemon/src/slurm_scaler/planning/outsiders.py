@@ -51,6 +51,8 @@ def warnings(nodes: Sequence[Node], snapshot: Snapshot) -> Iterator[str]:
         hold = marks.hold_on(node)
         if is_gone(node, snapshot) or (hold and hold[0] is Hold.REMOVING) or (snapshot.unread and node.dynamic):
             continue
+        if snapshot.servers.get(marks.instance_of(node) or ""):
+            continue  # it was ours, and is reported as billed once it has no job
         if nameless and any(matching.started_since(node, instance) for instance in nameless):
             continue  # it may be an instance that the group cannot name yet
         if "DOWN" in node.state:

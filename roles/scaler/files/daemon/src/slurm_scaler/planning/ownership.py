@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from ..cloud.model import Fleet, Instance
 from ..state import GroupMemory
+from . import matching
 from .snapshot import Snapshot
 
 
 def serves_this_cluster(snapshot: Snapshot, fleet: Fleet, memory: GroupMemory) -> bool:
     # A shape is remembered only from nodes that have joined.
     known = memory.serves_this_cluster or memory.shape is not None or bool(memory.registered)
-    return known or any(instance.key in snapshot.node_of for instance in fleet.instances)
+    if known or any(has_joined(snapshot, instance, memory) for instance in fleet.instances):
+        return True
+    # Nodes from slurm.conf may share only an address with their servers. For every server that is no accident.
+    matched = (each.key in snapshot.node_of and not is_claimed_elsewhere(each, memory) for each in fleet.instances)
+    return bool(fleet.instances) and all(matched)
+
+
+def has_joined(snapshot: Snapshot, instance: Instance, memory: GroupMemory) -> bool:
+    if not (node := snapshot.node_of.get(instance.key)):
+        return False
+    if not matching.by_address_alone(node, instance, snapshot.servers.get(instance.key)):
+        return True
+    return node.dynamic and not is_claimed_elsewhere(instance, memory)
 
 
 def is_claimed_elsewhere(instance: Instance, memory: GroupMemory) -> bool:
@@ -19,10 +32,11 @@ def is_claimed_elsewhere(instance: Instance, memory: GroupMemory) -> bool:
 
 
 def is_ours(instance: Instance, memory: GroupMemory, group_serves_us: bool) -> bool:
-    """Of an instance without a node here."""
+    """Of an instance without a node here. If others have used the group, even what we ordered may have joined them."""
     usage = memory.usage.get(instance.key)
-    asked_for = instance.id in memory.protected or (usage is not None and usage.ordered)
-    return (group_serves_us or asked_for) and not is_claimed_elsewhere(instance, memory)
+    ordered = usage is not None and usage.ordered and memory.used_before is False
+    ours = group_serves_us or ordered or instance.id in memory.protected
+    return ours and not is_claimed_elsewhere(instance, memory)
 
 
 def unknown_members(snapshot: Snapshot, fleet: Fleet, memory: GroupMemory) -> list[str]:

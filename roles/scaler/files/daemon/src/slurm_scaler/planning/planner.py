@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..demand.estimate import Demand
 from ..slurm.model import Node
@@ -69,6 +69,8 @@ def plan(snapshot: Snapshot, rules: Rules, memory: Memory) -> Plan:
     memory = memory.model_copy(update={"groups": groups, "stalls": known_stalls, "looked_at": looked_at})
 
     strangers = outsiders.find(snapshot, rules)
+    if orphans := () if rival else tuple(billing.orphans(strangers, snapshot, memory.being_removed)):
+        pools[0] = replace(pools[0], unused=pools[0].unused + orphans)
     actions: list[Action] = []
     if not rival:
         paused = snapshot.orders.paused == "everything"

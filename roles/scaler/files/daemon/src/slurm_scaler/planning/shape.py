@@ -16,6 +16,7 @@ _ASSUMED_MEMORY_PER_CPU = 16384
 # A node registers with less than its flavour has. A job that asks for all of that would buy a node and never start.
 _KERNELS_SHARE_OF_MEMORY = 0.05
 _KERNELS_LEAST_MEMORY = 256
+_FAR_BELOW = 0.75
 
 
 def least_of(nodes: Sequence[Node]) -> Shape | None:
@@ -32,6 +33,10 @@ def least_of(nodes: Sequence[Node]) -> Shape | None:
         sockets=smallest.sockets,
         tmp_disk=min(node.shape.tmp_disk for node in nodes),
     )
+
+
+def is_far_below(shape: Shape | None, flavor: Flavor | None) -> bool:
+    return shape is not None and flavor is not None and shape.memory < _FAR_BELOW * flavor.memory
 
 
 def expected(pool: Pool, flavor: Flavor | None, joining_features: Sequence[str] | None) -> Shape:

@@ -38,6 +38,8 @@ def plan_idle(situation: Situation, need: Need) -> IdlePlan:
     for member in situation.having(Standing.DRAINED):
         if why := _why_resume(situation, need, member, 0 if nothing_may_go else surplus):
             plan.resumes.append(Resume(why, member.name))
+            if surplus <= 0 or member.name in need.spares:
+                plan.wanted.add(member.id)
         else:
             surplus -= 1
             reason = _OUTDATED if member.name in retiring else f"idle for {idle_time:g} s or more"

@@ -106,6 +106,14 @@ class Situation:
         short = (wanted for wanted in self.pool.gres if gres.amount(self.shape.gres, wanted) < wanted.count)
         return [*sorted(self.pool.features - self.shape.features), *map(str, short)]
 
+    @property
+    def unusable(self) -> int:
+        """Servers that take a place in the group, and neither run a job nor can take one."""
+        out_of_service = [m for m in self.having(Standing.LEFT_ALONE) if self._is_held_out(m)]
+        out_of_service += self.having(Standing.AILING, Standing.FAULTY)
+        out_of_service += filter(self.is_unused_too_long, self.having(Standing.BUSY))
+        return sum(not (m.node and m.node.up and self.snapshot.is_working(m.name)) for m in out_of_service)
+
     def _stop(self) -> Stop | None:
         """Why nothing may be bought now."""
         group, memory = self.group, self.memory
@@ -148,6 +156,8 @@ class Situation:
         )
         # Declaring other features or GRES says that the nodes have changed, as a new configuration does.
         origin = " ".join([configuration_id, *sorted(self.pool.features), *map(str, self.pool.gres)])
+        resumed = self.snapshot.orders.resumed_at != memory.brakes.lifted_at
+        forgotten = resumed and shape.is_far_below(memory.shape, self.fleet.flavor)
         is_gone = self.snapshot.is_gone
         known = sum(member.id in memory.usage for member in self.staying)
         # What refills the minimum is asked for too, but not what was there before our first look.
@@ -158,9 +168,10 @@ class Situation:
         limit = self.rules.boot_failure_limit
         changes = {
             "serves_this_cluster": ownership.serves_this_cluster(self.snapshot, self.fleet, memory),
+            "used_before": self.fleet.has_launched if memory.used_before is None else memory.used_before,
             "ordered": max(min(memory.ordered - arrived, unlisted), 0),
             "usage": usages,
-            "shape": registered or (memory.shape if memory.shape_origin == origin else None),
+            "shape": registered or (memory.shape if memory.shape_origin == origin and not forgotten else None),
             "shape_origin": origin,
             "protected": memory.protected & listed,
             "registered": (memory.registered & listed) | {member.id for member in working if member.id},

@@ -34,6 +34,17 @@ class Snapshot:
     def is_gone(self, server_id: str | None) -> bool:
         return self.servers.get(server_id or "", "unknown") is None
 
+    def is_working(self, node: str) -> bool:
+        """It has a job that has not ended. One that is only completing keeps its node occupied, and may hang."""
+        return node in self.cluster.occupied and node not in self._only_completing
+
+    @cached_property
+    def _only_completing(self) -> frozenset[str]:
+        completing = {node.name for node in self.node_of.values() if "COMPLETING" in node.state}
+        completing.update(*(job.nodes for job in self.cluster.placed if job.state == "COMPLETING"))
+        others = (job.nodes for job in self.cluster.placed if job.state != "COMPLETING") if completing else ()
+        return frozenset(completing.difference(*others))
+
     @cached_property
     def instances(self) -> list[Instance]:
         return [instance for fleet in self.fleets.values() for instance in fleet.instances]

@@ -5,6 +5,7 @@ The job is then set aside, for a time that doubles. This bounds the price of all
 
 from __future__ import annotations
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -17,11 +18,17 @@ from .situation import Situation
 _FIRST_SHELF_SECONDS = 600
 _LONGEST_SHELF_SECONDS = 6 * 3600
 _FREE = (Standing.IDLE, Standing.DRAINED)
+_SOON_FREE = (Standing.BOOTING, Standing.DRAINED, Standing.CONDEMNED)
 
 
 def shelved(stalls: Mapping[str, Stall], now: float) -> dict[str, str]:
     """Why, by job's key."""
     return {key: _explain(stall, left) for key, stall in stalls.items() if (left := _seconds_left(stall, now))}
+
+
+def did_not_start(stalls: Mapping[str, Stall], now: float) -> list[str]:
+    """The keys of those that were set aside although all their nodes were there."""
+    return [key for key, stall in stalls.items() if stall.free_nodes is None and _seconds_left(stall, now)]
 
 
 def one_more(stalls: Mapping[str, Stall]) -> frozenset[str]:
@@ -58,7 +65,8 @@ class _Judge:
         self._situations = situations
         self._rules, self._now = situations[0].rules, situations[0].now
         self._ready = reachable.ready
-        self._busy_nodes = sum(len(situation.having(Standing.BUSY)) for situation in situations)
+        self._cluster = situations[0].cluster
+        self._crowding: dict[tuple[str, ...], tuple[int, int]] = {}
         self._resuming: set[str] = set()
         self._keeping_too_long: set[str] = set()
         self.wanting = set(reachable.ready)
@@ -75,9 +83,9 @@ class _Judge:
                         self._keeping_too_long.add(key)
 
     def follow(self, job: WaitingJob, stall: Stall, counts: bool) -> Stall:
+        if stall.free_nodes is not None and stall.shelved_at:
+            return self._while_other_jobs_have_its_nodes(job, stall, stall.free_nodes)
         if _seconds_left(stall, self._now):
-            if stall.busy_nodes is not None and self._busy_nodes < stall.busy_nodes:
-                stall.shelved_at, stall.busy_nodes = 0, None
             return stall
         if job.key in self.wanting and stall.asked_at is None:
             stall.asked_at = self._now
@@ -92,8 +100,33 @@ class _Judge:
             return self._while_it_waits_for_something_else(job, stall, stall.asked_at)
         stall.ready_since, stall.blocked = None, False
         if job.key in self._keeping_too_long and self._now - stall.asked_at >= self._rules.register_timeout:
-            return self._strike(stall, self._busy_nodes)
+            free_nodes, other_jobs = self._how_crowded(job.partitions)
+            lack = {"free_nodes": max(free_nodes, stall.free_nodes or 0), "other_jobs": other_jobs}
+            return self._strike(stall).model_copy(update=lack)
         return stall
+
+    def _while_other_jobs_have_its_nodes(self, job: WaitingJob, stall: Stall, free_then: int) -> Stall:
+        """Another try is worth its price if more nodes are free, or after its time if other jobs have come and gone."""
+        free_nodes, other_jobs = self._how_crowded(job.partitions)
+        if free_nodes > free_then:
+            stall.shelved_at = 0
+        elif not _seconds_left(stall, self._now):
+            stall.shelved_at = self._now if other_jobs == stall.other_jobs else 0
+        return stall
+
+    def _how_crowded(self, partitions: tuple[str, ...]) -> tuple[int, int]:
+        """How many nodes are free or for sale, and a digest of the jobs on the others."""
+        if partitions not in self._crowding:
+            pools = [each for each in self._situations if each.pool.partition in partitions]
+            nodes = {
+                name: node for name, node in self._cluster.nodes.items() if node.partitions.intersection(partitions)
+            }
+            usable = (node for node in nodes.values() if node.up and not node.drained)
+            free = sum(node.name not in self._cluster.occupied for node in usable)
+            free += sum(each.maximum - len(each.staying) + len(each.having(*_SOON_FREE)) for each in pools)
+            jobs = sorted(job.id for job in self._cluster.placed if not job.nodes.isdisjoint(nodes))
+            self._crowding[partitions] = (free, zlib.crc32(" ".join(jobs).encode()))
+        return self._crowding[partitions]
 
     def _while_its_nodes_are_there(self, stall: Stall) -> Stall:
         if not self._has_had_its_time(stall):
@@ -119,13 +152,12 @@ class _Judge:
         stall.ready_since = min(stall.ready_since or self._now, self._now)
         return self._now - stall.ready_since >= self._rules.start_timeout
 
-    def _strike(self, stall: Stall, busy_nodes: int | None = None) -> Stall:
+    def _strike(self, stall: Stall) -> Stall:
         return Stall(
             copies=stall.copies,
             one_more=stall.one_more,
             shelved_at=self._now,
             strikes=stall.strikes + 1,
-            busy_nodes=busy_nodes,
         )
 
 
@@ -144,7 +176,8 @@ def _alike(stalls: Mapping[str, Stall], waiting: Sequence[WaitingJob], now: floa
     for job in waiting:
         copies[job.key] += job.copies
     for job in waiting:
-        if job.key not in struck and (example := examples.get(_likeness(job))):
+        example, own = examples.get(_likeness(job)), stalls.get(job.key)
+        if example and job.key not in struck and not (own and _seconds_left(own, now) > _seconds_left(example, now)):
             yield job.key, example.model_copy(update={"copies": copies[job.key]})
 
 
@@ -155,8 +188,8 @@ def _likeness(job: WaitingJob) -> tuple[object, ...]:
 
 def _explain(stall: Stall, seconds_left: float) -> str:
     wait = f"so it buys none for {max(seconds_left / 60, 1):.0f} more minutes"
-    if stall.busy_nodes is not None:
-        return f"idle nodes waited too long for the rest of its nodes, {wait}, or until a busy node becomes free"
+    if stall.free_nodes is not None:
+        return "other jobs have some of the nodes that it needs, so it buys the rest when more become free"
     return f"it did not start on nodes that fit it, {wait}; see `scontrol show job`"
 
 

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 
+from ..slurm.model import Node
 from ..state import GroupMemory, Usage
-from .members import HEALTHY, Member, Standing
+from .members import HEALTHY, Kept, Member, Standing
 from .snapshot import Snapshot
+
+_PROVING_SECONDS = 600  # a bad prolog or a closed port shows well within this
 
 
 def updated(
@@ -46,35 +49,50 @@ def _first_seen(member: Member, snapshot: Snapshot, ordered: bool, worked: bool)
         joined=node is not None,
         idle_since=now - idle_for,
         unused_since=now,
-        finished_job=worked,
+        proven=worked,
     )
 
 
 def _followed(usage: Usage, member: Member, snapshot: Snapshot, last_look: float) -> Usage:
+    node = member.node
+    if not node or node.unreadable:
+        return usage
+    changes = {**_of_its_jobs(usage, node, snapshot, last_look), **_of_its_health(usage, member, node, snapshot)}
+    if usage.drains and "had_job" in changes:
+        changes.update(drains=0)
+    return usage.model_copy(update=changes) if changes else usage
+
+
+def _of_its_jobs(usage: Usage, node: Node, snapshot: Snapshot, last_look: float) -> dict[str, object]:
     def on_the_steady_clock(slurm_time: float) -> float:
         return min(max(slurm_time - snapshot.clock_error, last_look), snapshot.steady)
 
-    node, end = member.node, snapshot.last_job_ends.get(member.name)
-    if not node or node.unreadable:
-        return usage
     changes: dict[str, object] = {}
     if not usage.joined:
         changes.update(joined=True, idle_since=on_the_steady_clock(node.last_busy_at or snapshot.now))
-    has_ended = end is not None and end != usage.last_job_end
-    if node.name in snapshot.cluster.occupied:
+    end = snapshot.last_job_ends.get(node.name)
+    if has_ended := end is not None and end != usage.last_job_end:
+        changes.update(last_job_end=end)
+    if snapshot.is_working(node.name):
         if usage.idle_since is not None:
-            changes.update(had_job=True, idle_since=None, unused_since=None)
+            changes.update(had_job=True, busy_since=snapshot.steady, idle_since=None, unused_since=None)
     elif has_ended or usage.idle_since is None:
         since = on_the_steady_clock(end) if end and has_ended else snapshot.steady
-        changes.update(had_job=True, idle_since=since, unused_since=since)
+        changes.update(had_job=True, busy_since=None, idle_since=since, unused_since=since)
+    return changes
+
+
+def _of_its_health(usage: Usage, member: Member, node: Node, snapshot: Snapshot) -> dict[str, object]:
+    changes: dict[str, object] = {}
     drained = member.standing is Standing.AILING and node.drained
     if drained != usage.drained:
         changes.update(drained=drained, drains=usage.drains + drained)
-    if usage.drains and "had_job" in changes:
-        changes.update(drains=0)
-    if has_ended:
-        changes.update(last_job_end=end)
-    # An epilog, or a health check in it, may yet drain a node that is completing.
-    if end and not usage.finished_job and member.standing in HEALTHY and "COMPLETING" not in node.state:
-        changes.update(finished_job=True)
-    return usage.model_copy(update=changes) if changes else usage
+    if (member.kept is Kept.DRAIN) != (usage.held_since is not None):
+        changes.update(held_since=snapshot.steady if member.kept is Kept.DRAIN else None)
+    if not usage.proven:
+        # An epilog, or a health check in it, may yet drain a node that is completing.
+        has_finished = node.name in snapshot.last_job_ends and "COMPLETING" not in node.state
+        has_run_long = usage.busy_since is not None and snapshot.steady - usage.busy_since >= _PROVING_SECONDS
+        if (has_finished and member.standing in HEALTHY) or (has_run_long and node.up):
+            changes.update(proven=True)
+    return changes

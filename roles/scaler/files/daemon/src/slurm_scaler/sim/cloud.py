@@ -134,6 +134,9 @@ class SimulatedGroup:
         ended_at, failure = self.last_activity
         return failure if ended_at >= (since or 0) else None
 
+    def has_launched(self) -> bool:
+        return bool(self.last_activity[0])
+
     def set_desired(self, number: int) -> None:
         self._require_existence()
         if number == self.state.desired:

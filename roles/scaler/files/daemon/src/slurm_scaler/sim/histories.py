@@ -13,7 +13,7 @@ from ..daemon import Daemon
 from ..planning import marks, placeholders
 from ..planning.rules import Rules
 from ..slurm.model import Node, Shape, Slurm
-from .cloud import Switches
+from .cloud import SimulatedGroup, Switches
 from .faults import CLOUD_ERRORS, SLURM_ERRORS, Killed, Unreliable, Weather
 from .mishaps import Mishaps
 from .world import World
@@ -164,11 +164,18 @@ class History:
                     overdue.append(server)
             silent = [server for server in overdue if self._alerts[pool].isdisjoint((server.hostname, server.name))]
             held = (*mishaps.held.values(), *mishaps.foreign)
-            all_held = cloud in mishaps.paused_groups or mishaps.disk_has_filled
+            all_held = (
+                cloud in mishaps.paused_groups or mishaps.disk_has_filled or (overdue and self._is_unproven(cloud))
+            )
             declared = max(cloud.state.minimum, self._spares[pool])
             unheld = [server.hostname for server in overdue if server.id not in held and not all_held]
             self._promise(len(unheld) <= declared, f"{unheld} went unused for too long")
             self._promise(len(silent) <= declared, f"no alert names {[server.hostname for server in silent]}")
+
+    def _is_unproven(self, cloud: SimulatedGroup) -> bool:
+        """No server of the group has joined, and the daemon's first look came too late to see it unused."""
+        memory = self.world.store.load().of(cloud.state.id)
+        return not memory.serves_this_cluster and memory.used_before is not False
 
     def _is_settled(self) -> bool:
         return not self._leftovers() and self.world.clock.monotonic() > _STORM_SECONDS + 400
@@ -214,13 +221,16 @@ class History:
             self._mishaps.revive_dead_nodes()
 
     def _answer_alerts(self) -> None:
-        """`scaler resume` in protected mode. A pause that the daemon could not note down is ended by hand."""
+        """`scaler resume` in protected mode. What the daemon may not take for its own is put right in the console."""
         world = self.world
         if any(group.brakes.protected_because for group in world.store.load().groups.values()):
             world.store.given = world.store.given.model_copy(update={"resumed_at": world.clock.now()})
         for cloud in world.clouds.values():
             if self._mishaps.disk_has_filled and not cloud.state.enabled:
                 cloud.set_enabled(True)
+            for key in list(cloud.all_servers) if self._is_unproven(cloud) else ():
+                if key not in self._mishaps.by_hand:
+                    self._mishaps.lose(key)
 
 
 def _marks_on(node: Node) -> Node:

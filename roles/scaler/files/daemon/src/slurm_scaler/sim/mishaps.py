@@ -38,7 +38,7 @@ class Mishaps:
     def choices(self) -> list[Callable[[], None]]:
         world, dice = self._world, self._dice
         on_a_node = (
-            *(self._lose, self._crash, self._crash, self._crash, self._hold, self._suspend),
+            *(self.lose, self._crash, self._crash, self._crash, self._hold, self._suspend),
             *(self._drain_by_machine, self._name_in_a_held_job, self._order_removal, self._hide_record),
         )
         return [
@@ -105,7 +105,7 @@ class Mishaps:
         for job in slurm.jobs.values():  # one that came while the clock was ahead would look deferred
             job.submitted_at = min(job.submitted_at, world.clock.now())
         while self.foreign:
-            self._lose(self.foreign.pop())
+            self.lose(self.foreign.pop())
         self.held.clear()
         self.paused_groups.clear()
 
@@ -199,9 +199,9 @@ class Mishaps:
         """Several at once, whether they are booting, busy or being removed."""
         for key in list(self._world.cloud.all_servers):
             if key not in (*self.by_hand, *self.held.values(), *self.foreign) and self._dice.random() < 0.7:
-                self._lose(key)
+                self.lose(key)
 
-    def _lose(self, key: str, _node: Node | None = None) -> None:
+    def lose(self, key: str, _node: Node | None = None) -> None:
         killed = list(self._world.slurm.killed)
         next(cloud for cloud in self._world.clouds.values() if key in cloud.all_servers).delete_server(key)
         self._world.slurm.killed = killed  # not the scaler's doing
