@@ -11,7 +11,7 @@ from lab.slurm import judge
 from lab.workspace import say
 
 _QUEUES = 300
-_FIRST_SEED = 100_000
+_FIRST_SEED = 200_000
 _LEAST_EQUAL = 0.95
 
 

@@ -70,7 +70,7 @@ _AWAIT_A_PASS = """
 seen=$(wc -l < log)
 for second in $(seq 60); do
     sleep 1
-    tail -n +$((seen + 1)) log | grep -qE 'completed testing|no jobs to backfill' && break
+    tail -n +$((seen + 1)) log | sed -n '/beginning/,$p' | grep -qE 'completed testing|no jobs to backfill' && break
     scontrol update nodename=spare-1 comment=$second
     [ $second -lt 60 ]
 done

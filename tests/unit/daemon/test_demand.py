@@ -240,6 +240,12 @@ def test_a_job_gets_whole_cores_even_under_cr_cpu(allocates_cores):
     assert demand(*[job()] * 4, supply=threaded, config=Config(allocates_cores=allocates_cores)).nodes_needed == 2
 
 
+def test_a_node_must_have_the_memory_even_where_slurm_does_not_allocate_it():
+    nodes = [node("small", shape=replace(SHAPE, memory=2000)), node("large")]
+    wanting = job(memory_per_cpu=0, memory_per_node=4000)
+    assert demand(wanting, nodes=nodes, config=Config(allocates_memory=False)).nodes_awaited == {"large"}
+
+
 def test_memory_is_shared_where_slurm_does_not_allocate_it():
     assert demand(*[job(memory_per_cpu=0)] * 4, config=Config(allocates_memory=False)).nodes_needed == 1
 

@@ -181,7 +181,11 @@ class Fit:
         cpus, memory, _sockets = self.cost(request, room, tasks, share)
         if cpus > _free_cpus(request, room):
             return False
-        return memory <= room.memory if self.allocates_memory else request.memory_per_node <= room.shape.memory
+        if not self.allocates_memory:
+            return request.memory_per_node <= room.shape.memory
+        if request.default_per_gpu:
+            memory = max(memory, request.default_per_gpu * _gpus(request, room, tasks, share))
+        return memory <= room.memory
 
 
 def gres_on(request: Request, room: Room, tasks: int, share: int) -> tuple[Gres, ...]:

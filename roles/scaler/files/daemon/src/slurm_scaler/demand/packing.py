@@ -13,9 +13,9 @@ from ..slurm.model import Config, Partition, Request
 from .fit import Fit, gres_on
 from .rooms import Finder, Room
 
-_FEW_NODES = 16
+_FEW_NODES = 16  # excluded ones, which are quicker to step over than to index apart
 _MOST_ROOMS_ALIKE = 300  # no group holds more, so later jobs cannot count on what the others have left
-_A_STRANGER = "-"
+_A_STRANGER = "-"  # an owner who has no node yet
 
 
 class Placement(NamedTuple):
@@ -93,8 +93,8 @@ class Packer:
         avoid: Container[Room],
         cheaper: Iterable[Room],
     ) -> Placement | None:
-        plain = not (request.required_nodes or request.gres_per_job or avoid or cheaper)
-        if request.tasks == 1 and request.min_nodes == 1 and (request.max_nodes or 1) == 1 and plain:
+        anywhere = not (request.required_nodes or request.gres_per_job or avoid or cheaper)
+        if request.tasks == 1 and request.min_nodes == 1 and (request.max_nodes or 1) == 1 and anywhere:
             return self._find_one(request, partition, new_node)
         on_new = self._capacity(request, partition, new_node) if new_node else (0, 0)
         need = _Need(request)
@@ -201,14 +201,12 @@ class Packer:
         return self._fit(partition).capacity(request, room)
 
     def _find_one(self, request: Request, partition: Partition, new_node: Room | None) -> Placement | None:
-        """Most of a long queue is jobs of one task, for which the first room that fits will do."""
+        """For a job of one task, the first room that fits will do."""
+        unchecked = request.tmp_disk or request.excluded_nodes or request.wants_gres  # by the finder
         for search in self._searches_for(request, partition, 1):
             while (index := search.finder.next_with(search.start, search.amount)) < len(search.rooms):
                 search.start, room = index, search.rooms[index]
-                # What the finder leaves out of a request is checked here.
-                if not (request.tmp_disk or request.excluded_nodes or request.wants_gres) or self._fit(partition).tasks(
-                    request, room
-                ):
+                if not unchecked or self._fit(partition).tasks(request, room):
                     return Placement(request, partition, {room: 1}, [])
                 search.start += 1
         if new_node and self.tasks_on_new(request, partition, new_node):
@@ -248,7 +246,7 @@ class Packer:
         if not (searches := self._searches.get(key)):
             kind, amount = _kind_of(request, tasks)
             if not self._fit(partition).allocates_memory:
-                kind, amount = kind._replace(memory_per_node=request.memory_per_node), 1
+                amount = request.memory_per_node or 1  # a node must have that much, though it is not used up
             searches = self._searches[key] = []
             if request.user:
                 searches.append(self._search(self._rooms_of[request.user], kind, partition, amount))
@@ -281,18 +279,15 @@ class _Units:
             unit = self._by_room[key] = self._unit(room)
         if unit < 0:
             return -1
-        return room.memory // unit if self._fit.allocates_memory else 1
+        return room.memory // unit if self._fit.allocates_memory else max(room.shape.memory, 1)
 
     def _unit(self, room: Room) -> int:
         """In MiB, or -1 if the room will not do however much memory is free."""
         if self._fit.capacity(self._kind, room.with_memory(room.shape.memory))[0] < self._kind.tasks:
             return -1
-        # How many GPUs a job gets can depend on the memory.
-        return (
-            1
-            if self._kind.memory_per_gpu or self._kind.gres_per_socket
-            else self._fit.cost(self._kind, room, self._kind.tasks).memory
-        )
+        if self._kind.memory_per_gpu or self._kind.gres_per_socket:  # how many GPUs it gets can depend on the memory
+            return 1
+        return self._fit.cost(self._kind, room, self._kind.tasks).memory
 
 
 class _Need:

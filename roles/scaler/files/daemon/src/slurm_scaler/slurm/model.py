@@ -99,6 +99,7 @@ class Request(NamedTuple):
     tasks_per_gpu: int = 0
     cpus_per_gpu: int = 0
     memory_per_gpu: int = 0
+    default_per_gpu: int = 0  # DefMemPerGPU must be free for each GPU, even if the job takes its own --mem instead
     oversubscribe: bool = False
     exclusive_topology: bool = False
     # The estimate sets these.

@@ -322,10 +322,10 @@ def _tasks(row: Row, known: Details | None) -> int:
 
 
 def _with_least_cpus(request: Request, row: Row, known: Details | None) -> Request:
-    """Slurm uses a node only if it has the CPUs for a full node's or socket's tasks, though it may put fewer there."""
+    """Slurm uses a node only if it has the CPUs for the tasks of a full node, socket or core, though it may put fewer."""
     given, each = request.min_cpus_per_node, request.cpus_per_task
     one_on_each = request.tasks <= request.min_nodes
-    full = (request.tasks_per_node or request.tasks_per_socket or 0) * each
+    full = (request.tasks_per_node or request.tasks_per_socket or request.tasks_per_core or 0) * each
     overcommits = _asked(row, "cpu") < (_if_set(row.NumTasks) or 1) * each
     if full <= given or overcommits:
         return (
@@ -403,6 +403,7 @@ def _with_memory_per_gpu(request: Request, row: Row) -> Request:
     gpus = sum(gres.amount(asked, gres.Gres("gpu")) * times for asked, times in by_scope)
     if row.mem_per_tres.startswith("gres") or total in (0, each * gpus):
         return request._replace(memory_per_gpu=each, memory_per_node=0, memory_per_cpu=0)
+    request = request._replace(default_per_gpu=each)
     if mebibytes(row.MinMemory) != each:  # 22.05 does not tell, which leaves it to the partition's defaults
         return request._replace(memory_per_gpu=each)
     # Newer versions hide the job's own figure behind the default. It is for each CPU if that is a round number.
