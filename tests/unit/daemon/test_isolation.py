@@ -146,10 +146,14 @@ def test_a_server_that_staging_bought_from_productions_empty_group_keeps_product
     assert (production.slurm.killed, {job.state for job in jobs}) == ([], {"RUNNING"})
 
 
-def test_what_staging_bought_is_not_removed_while_productions_scaler_is_down():
-    production = with_idle_nodes(1)
-    production.run(600)
+@pytest.mark.parametrize("installed_together", [False, True])
+def test_what_staging_bought_is_not_removed_while_productions_scaler_is_down(installed_together):
+    production = World(settings())
     slurm, staging = staging_beside(production)
+    if installed_together:
+        staging.step()
+    production.slurm.submit(ONE_NODE, 10)
+    run_both(production, staging if installed_together else production.daemon, 800)
     slurm.submit(nodes(3), 10)
     job = production.slurm.submit(nodes(3), 9999)
     while production.clock.monotonic() < 5000:

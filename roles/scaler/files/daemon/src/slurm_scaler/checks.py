@@ -14,7 +14,7 @@ from .config import Settings
 from .errors import SlurmError
 from .observer import partition_features
 from .planning import concerns, lease, ownership, placeholders
-from .planning.members import Standing
+from .planning.members import GONE, Standing
 from .planning.rules import Pool, Rules
 from .planning.snapshot import Snapshot
 from .slurm import support
@@ -124,7 +124,9 @@ def outcome(settings: Settings, slurm: Slurm, status: Status, now: float) -> Ite
             yield Finding("image", False, pool.about(concerns.lack(seen.lacking)))
 
     unwell = {Standing.AILING.value, Standing.FAULTY.value}
-    faults = [f"{m.node or m.instance_name}: {m.detail}" for m in picture.members if m.standing in unwell]
+    faults = [
+        f"{m.node or m.instance_name}: {m.detail}" for m in picture.members if m.standing in unwell and m.detail != GONE
+    ]
     joined = sum(member.node is not None for member in picture.members)
     yield Finding("nodes", not faults, "; ".join(faults) or f"{joined} of {len(picture.members)} instances have joined")
 

@@ -72,7 +72,7 @@ class Observer:
         servers: dict[str, Server | None] = {}
         for name, reader in self._readers.items():
             known = memory.of(self._pools[name].group)
-            unfilled_since, is_new = known.brakes.unfilled_since, known.used_before is None
+            unfilled_since, is_new = known.brakes.unfilled_since, known.used_by_others is None
             try:
                 fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error, is_new)
             except CloudError as error:

@@ -84,7 +84,7 @@ class GroupMemory(BaseModel):
     protected: set[str] = set()  # by us, as against by an operator
     registered: set[str] = set()  # were seen as nodes
     serves_this_cluster: bool = False  # one of the group's servers has joined it
-    used_before: Optional[bool] = None  # it had launched servers before our first look
+    used_by_others: Optional[bool] = None  # it has launched servers that we did not ask for
     ordered: int = 0  # servers that we have asked for, and that are not listed yet
     usage: dict[str, Usage] = {}
     troubled_since: dict[str, float] = {}

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from ..cloud.model import Fleet, Instance
-from ..state import GroupMemory
+from ..state import GroupMemory, Usage
 from . import matching
 from .snapshot import Snapshot
 
@@ -34,9 +36,17 @@ def is_claimed_elsewhere(instance: Instance, memory: GroupMemory) -> bool:
 def is_ours(instance: Instance, memory: GroupMemory, group_serves_us: bool) -> bool:
     """Of an instance without a node here. If others have used the group, even what we ordered may have joined them."""
     usage = memory.usage.get(instance.key)
-    ordered = usage is not None and usage.ordered and memory.used_before is False
+    ordered = usage is not None and usage.ordered and memory.used_by_others is False
     ours = group_serves_us or ordered or instance.id in memory.protected
     return ours and not is_claimed_elsewhere(instance, memory)
+
+
+def is_used_by_others(fleet: Fleet, memory: GroupMemory, usages: Mapping[str, Usage]) -> bool | None:
+    """None while that is not known."""
+    launched = (instance for instance in fleet.instances if instance.id and not instance.added_by_hand)
+    if any(not usages[each.key].ordered or is_claimed_elsewhere(each, memory) for each in launched):
+        return True
+    return fleet.has_launched if memory.used_by_others is None else memory.used_by_others
 
 
 def unknown_members(snapshot: Snapshot, fleet: Fleet, memory: GroupMemory) -> list[str]:

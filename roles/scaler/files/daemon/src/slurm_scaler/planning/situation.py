@@ -110,7 +110,7 @@ class Situation:
     def unusable(self) -> int:
         """Servers that take a place in the group, and neither run a job nor can take one."""
         out_of_service = [m for m in self.having(Standing.LEFT_ALONE) if self._is_held_out(m)]
-        out_of_service += self.having(Standing.AILING, Standing.FAULTY)
+        out_of_service += [m for m in self.having(Standing.AILING, Standing.FAULTY) if m.detail != members.GONE]
         out_of_service += filter(self.is_unused_too_long, self.having(Standing.BUSY))
         return sum(not (m.node and m.node.up and self.snapshot.is_working(m.name)) for m in out_of_service)
 
@@ -168,7 +168,7 @@ class Situation:
         limit = self.rules.boot_failure_limit
         changes = {
             "serves_this_cluster": ownership.serves_this_cluster(self.snapshot, self.fleet, memory),
-            "used_before": self.fleet.has_launched if memory.used_before is None else memory.used_before,
+            "used_by_others": ownership.is_used_by_others(self.fleet, memory, usages),
             "ordered": max(min(memory.ordered - arrived, unlisted), 0),
             "usage": usages,
             "shape": registered or (memory.shape if memory.shape_origin == origin and not forgotten else None),

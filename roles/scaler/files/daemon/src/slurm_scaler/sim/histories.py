@@ -175,7 +175,7 @@ class History:
     def _is_unproven(self, cloud: SimulatedGroup) -> bool:
         """No server of the group has joined, and the daemon's first look came too late to see it unused."""
         memory = self.world.store.load().of(cloud.state.id)
-        return not memory.serves_this_cluster and memory.used_before is not False
+        return not memory.serves_this_cluster and memory.used_by_others is not False
 
     def _is_settled(self) -> bool:
         return not self._leftovers() and self.world.clock.monotonic() > _STORM_SECONDS + 400
