@@ -322,7 +322,7 @@ def _tasks(row: Row, known: Details | None) -> int:
 
 
 def _with_least_cpus(request: Request, row: Row, known: Details | None) -> Request:
-    """Slurm uses a node only if it has the CPUs for the tasks of a full node, socket or core, though it may put fewer."""
+    """A node must have the CPUs for the tasks of a full node, socket or core, though the job may put fewer there."""
     given, each = request.min_cpus_per_node, request.cpus_per_task
     one_on_each = request.tasks <= request.min_nodes
     full = (request.tasks_per_node or request.tasks_per_socket or request.tasks_per_core or 0) * each
