@@ -223,7 +223,7 @@ def test_state_of_format_2_opens_whole(tmp_path):
     stored = Path(__file__).with_name("recorded").joinpath("state-2.json").read_text()
     (tmp_path / "state.json").write_text(stored)
     opened = FileStore(tmp_path, "another").load().model_dump(mode="json", exclude_unset=True)
-    for added_since in ("sockets", "tmp_disk"):
+    for added_since in ("sockets", "tmp_disk", "topology"):
         del opened["groups"]["g1"]["shape"][added_since]
     assert opened == json.loads(stored)
 

@@ -10,8 +10,8 @@ FLAT = "- {topology: cloud, flat: true}\n"
 STABLE = Node("master", Shape(2, 2000), frozenset(["IDLE"]), frozenset(["burst"]))
 
 
-def dynamic():
-    return Node("n1", Shape(2, 2000), frozenset(["IDLE", "DYNAMIC_NORM"]), frozenset(["burst"]))
+def dynamic(topology=""):
+    return Node("n1", Shape(2, 2000, topology=topology), frozenset(["IDLE", "DYNAMIC_NORM"]), frozenset(["burst"]))
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,7 @@ def test_a_topology_in_which_no_job_runs_is_refused(version, plugin, refused):
     [
         ((26, 5), "tree", "", "", [], "scaler_node_settings"),
         ((26, 5), "tree", "", "", [dynamic()], "topology/tree"),
+        ((26, 5), "tree", "", "", [dynamic("default:leaf")], None),
         ((26, 5), "flat", "", "", [dynamic()], None),
         ((26, 5), "flat", FLAT + TREE, "", [], "topology/tree"),
         ((26, 5), "tree", TREE + FLAT, "Topology=cloud", [], None),

@@ -69,6 +69,9 @@ def preflight(
             yield Finding("slurm", True, warning, advisory=True)
         if obstacle := support.topology_obstacle(config):
             yield Finding("topology", False, obstacle)
+        for partition in rules.partitions:
+            if warning := support.topology_warning(config, partition, cluster.nodes.values()):
+                yield Finding("topology", True, warning, advisory=True)
         features = partition_features(slurm, cluster, rules.partitions)
     except SlurmError as error:
         yield Finding("slurm", False, str(error))

@@ -37,6 +37,8 @@ def names(pool: str, shape: Shape, count: int) -> list[str]:
     identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}{gres.spell(shape.gres)}"
     if (shape.sockets, shape.tmp_disk) != (1, 0):
         identity += f" {shape.sockets} {shape.tmp_disk}"
+    if shape.topology:
+        identity += f" {shape.topology}"
     stem = _PREFIX + "-".join(filter(None, (pool, hashlib.sha256(identity.encode()).hexdigest()[:4])))
     return [f"{stem}x-{number}" for number in range(1, count + 1)]
 

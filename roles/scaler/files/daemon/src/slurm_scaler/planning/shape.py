@@ -32,6 +32,7 @@ def least_of(nodes: Sequence[Node]) -> Shape | None:
         gres=gres.common(node.shape.gres for node in nodes),
         sockets=smallest.sockets,
         tmp_disk=min(node.shape.tmp_disk for node in nodes),
+        topology=max(node.shape.topology for node in nodes),  # any place in it lets Slurm accept wide jobs
     )
 
 

@@ -138,6 +138,8 @@ class SlurmCommands:
         }
         if shape.features:
             fields["feature"] = ",".join(sorted(shape.features))
+        if shape.topology:
+            fields["topology"] = shape.topology
         if shape.gres:
             fields["gres"] = gres.spell(shape.gres)
         self._change("create", names, fields)

@@ -21,6 +21,7 @@ class Shape:
     gres: tuple[Gres, ...] = ()
     sockets: int = 1
     tmp_disk: int = 0
+    topology: str = ""  # its place, as in "default:switch1"
 
     def __str__(self) -> str:
         return ", ".join([f"{self.cpus} CPUs", f"{self.memory} MiB", *map(str, self.gres)])

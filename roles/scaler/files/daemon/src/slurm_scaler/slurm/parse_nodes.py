@@ -78,6 +78,7 @@ def _node(name: str, record: str) -> Node:
             tmp_disk=int(fields.get("TmpDisk", 0)),
             features=fields["ActiveFeatures"],
             resources=fields["Gres"],
+            topology=_topology(record, end),
         ),
         state=_state(fields["State"]),
         partitions=names(fields.get("Partitions", "")),
@@ -123,10 +124,11 @@ def _shape(
     tmp_disk: int,
     features: str,
     resources: str,
+    topology: str,
 ) -> Shape:
     cpus_per_core = max(cpus // max(sockets * cores_per_socket, 1), 1)
     offered = gres.parse(text(resources))
-    return Shape(usable_cpus, memory, cpus_per_core, names(features), offered, max(sockets, 1), tmp_disk)
+    return Shape(usable_cpus, memory, cpus_per_core, names(features), offered, max(sockets, 1), tmp_disk, topology)
 
 
 @lru_cache(maxsize=1024)
@@ -139,6 +141,14 @@ def _state(value: str) -> frozenset[str]:
 def _time(value: str) -> float | None:
     seconds = value.partition("-")[0]
     return float(seconds) if seconds.isdigit() and ":" not in value else None
+
+
+def _topology(record: str, start: int) -> str:
+    """It follows the free text, of which our own label in Extra is the last."""
+    at = record.rfind(" Topology=", start)
+    if at < 0 or at < record.rfind(" Extra="):
+        return ""
+    return record[at:].split()[0].partition("=")[2]
 
 
 def _free_text(record: str, start: int) -> tuple[str, str, str]:

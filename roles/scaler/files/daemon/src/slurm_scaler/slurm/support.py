@@ -43,6 +43,8 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
         return f"cannot tell from topology.yaml whether new nodes can join partition {partition}: {error}"
     topology = in_file or config.topology
     members = [node for node in nodes if partition in node.partitions]
+    if any(node.dynamic and node.shape.topology for node in members):
+        return None
     if topology == _TREE and can_join:
         trouble = "Slurm refuses every job without -N1"
     elif topology in _OPTIONAL_TOPOLOGIES and not all(node.dynamic for node in members):
@@ -52,10 +54,11 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
     mend = "give the new nodes a partition of their own"
     if can_join:
         mend = (
-            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings and make the image again, "
+            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings, make the image again, "
+            "and run `srun -N1 true` so that the scaler learns it from a node; "
             "or give the partition a flat topology in topology.yaml"
         )
-    return f"partition {partition} uses {topology}; unless new nodes join it, {trouble}; {mend}"
+    return f"partition {partition} uses {topology}, which no dynamic node has joined, so {trouble}; {mend}"
 
 
 def _spell(version: tuple[int, int]) -> str:
