@@ -19,6 +19,11 @@ def test_every_promise_holds(first):
         History(seed).play()
 
 
+@pytest.mark.parametrize("seed", [1740, 2122, 2594])
+def test_a_job_that_lacked_nodes_for_another_cause_than_other_jobs_tries_again(seed):
+    History(seed).play()
+
+
 def lower_without_pausing(situation, need, careful=growing.resize):
     group, staying = situation.group, len(situation.staying)
     if group.desired > staying - 1 >= group.minimum and not situation.cluster.waiting and not group.scaling:

@@ -54,7 +54,7 @@ class Stall(BaseModel):
     one_more: bool = False  # it gets a node more than the estimate says
     shelved_at: float = 0
     strikes: int = 0
-    # If it was set aside because other jobs had the nodes that it lacked: how many were left, and a digest of the jobs.
+    # If it was set aside for lack of nodes: how many were free, and a digest of the jobs that filled its pool.
     free_nodes: Optional[int] = None
     other_jobs: int = 0
 

@@ -25,8 +25,8 @@ class Need:
             if member.name in awaited_by and not situation.is_unused_too_long(member)
         }
 
-        unused = [member for member in free if member.name not in self.awaited]
         replaceable = not situation.brake
+        unused = [member for member in free if member.name not in self.awaited or not replaceable]
         self.retiring: list[Member] = [m for m in unused if replaceable and situation.is_outdated(m)]
         # Those idle longest are the spares, so that a node which a job has just left gets its whole idle time.
         current = [member.name for member in unused if not (replaceable and situation.is_outdated(member))]

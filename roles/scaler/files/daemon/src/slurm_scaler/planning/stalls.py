@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..demand.estimate import Demand
 from ..slurm.model import WaitingJob
 from ..state import Stall
-from .members import Member, Standing
+from .members import HEALTHY, Member, Standing
 from .situation import Situation
 
 _FIRST_SHELF_SECONDS = 600
@@ -68,7 +68,7 @@ class _Judge:
         self._cluster = situations[0].cluster
         self._crowding: dict[tuple[str, ...], tuple[int, int]] = {}
         self._resuming: set[str] = set()
-        self._keeping_too_long: set[str] = set()
+        self._keeping_too_long: dict[str, bool] = {}  # and whether the pool is full of working nodes
         self.wanting = set(reachable.ready)
         for situation in situations:
             supply = situation.supply
@@ -80,13 +80,11 @@ class _Judge:
                     if member.standing is Standing.DRAINED:
                         self._resuming.add(key)
                     elif situation.is_unused_too_long(member):
-                        self._keeping_too_long.add(key)
+                        self._keeping_too_long[key] = len(situation.having(*HEALTHY)) >= situation.maximum
 
     def follow(self, job: WaitingJob, stall: Stall, counts: bool) -> Stall:
-        if stall.free_nodes is not None and stall.shelved_at:
-            return self._while_other_jobs_have_its_nodes(job, stall, stall.free_nodes)
         if _seconds_left(stall, self._now):
-            return stall
+            return self._while_it_is_set_aside(job, stall)
         if job.key in self.wanting and stall.asked_at is None:
             stall.asked_at = self._now
         if stall.asked_at is None:
@@ -101,17 +99,22 @@ class _Judge:
         stall.ready_since, stall.blocked = None, False
         if job.key in self._keeping_too_long and self._now - stall.asked_at >= self._rules.register_timeout:
             free_nodes, other_jobs = self._how_crowded(job.partitions)
-            lack = {"free_nodes": max(free_nodes, stall.free_nodes or 0), "other_jobs": other_jobs}
+            crowded_out = self._keeping_too_long[job.key]
+            lack = {
+                "free_nodes": max(free_nodes, stall.free_nodes or 0),
+                "other_jobs": other_jobs if crowded_out else 0,
+            }
             return self._strike(stall).model_copy(update=lack)
         return stall
 
-    def _while_other_jobs_have_its_nodes(self, job: WaitingJob, stall: Stall, free_then: int) -> Stall:
-        """Another try is worth its price if more nodes are free, or after its time if other jobs have come and gone."""
-        free_nodes, other_jobs = self._how_crowded(job.partitions)
-        if free_nodes > free_then:
-            stall.shelved_at = 0
-        elif not _seconds_left(stall, self._now):
-            stall.shelved_at = self._now if other_jobs == stall.other_jobs else 0
+    def _while_it_is_set_aside(self, job: WaitingJob, stall: Stall) -> Stall:
+        """One that lacked nodes tries again at once if more are free, and sooner if other jobs have come or gone."""
+        if stall.free_nodes is not None:
+            free_nodes, other_jobs = self._how_crowded(job.partitions)
+            if free_nodes > stall.free_nodes:
+                stall.shelved_at = 0
+            if other_jobs != stall.other_jobs:
+                stall.other_jobs = 0
         return stall
 
     def _how_crowded(self, partitions: tuple[str, ...]) -> tuple[int, int]:
@@ -189,10 +192,12 @@ def _likeness(job: WaitingJob) -> tuple[object, ...]:
 def _explain(stall: Stall, seconds_left: float) -> str:
     wait = f"so it buys none for {max(seconds_left / 60, 1):.0f} more minutes"
     if stall.free_nodes is not None:
-        return "other jobs have some of the nodes that it needs, so it buys the rest when more become free"
+        return f"it could not get all its nodes, {wait}, or until more become free"
     return f"it did not start on nodes that fit it, {wait}; see `scontrol show job`"
 
 
 def _seconds_left(stall: Stall, now: float) -> float:
     length = min(_FIRST_SHELF_SECONDS * 2.0 ** min(stall.strikes - 1, 10), _LONGEST_SHELF_SECONDS)
+    if stall.other_jobs:  # while the same jobs have its nodes, another try would end the same way
+        length = _LONGEST_SHELF_SECONDS
     return max(length - abs(now - stall.shelved_at), 0) if stall.strikes else 0
