@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ..slurm.model import Partition, WaitingJob
 
 # Slurm has some 200 reasons and adds more, so the ones that nodes can cure are listed, not the others.
@@ -21,6 +23,10 @@ _LACKS_NODES = (
 )
 # These show too if another of the job's partitions, or less of its time, would do. That is checked below.
 _OF_ONE_PARTITION = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit")
+# A job in several partitions shows one reason, which may be a limit of a partition that does not grow.
+_LIMITS = ("QOS", "Assoc", "Max", "AccountNotAllowed", "Job's ")
+# Slurm gets as far as these only with a job that its partition's limits allow, or whose QOS lifts them.
+_LOOKED_FOR_NODES = ("Resources", "Nodes required for job", "ReqNodeNotAvail")
 _STUMBLES_ON_OPTIONS = (26, 5)
 
 # Slurm defers a requeued job by two minutes, about the time that a node takes to boot.
@@ -36,7 +42,9 @@ def obstacle(job: WaitingJob, version: tuple[int, int], now: float) -> str | Non
     if job.dependency:
         return f"it waits on a dependency ({job.dependency})"
     # A new array has no such time until Slurm's next pass.
-    if job.eligible_at is None and not (job.array_id and job.reason == "None"):
+    if job.eligible_at is None and not (
+        job.array_id and (job.reason in ("None", "Priority") or job.reason.startswith(_LOOKED_FOR_NODES))
+    ):
         return f"it is not eligible yet ({job.reason})"
     if (job.eligible_at or 0) > now + (_REQUEUE_DELAY_SECONDS if job.requeued else 1):
         return "it is deferred to a later start time"
@@ -46,9 +54,27 @@ def obstacle(job: WaitingJob, version: tuple[int, int], now: float) -> str | Non
         return f"this Slurm never starts a job that has {job.awkward_options}; submit it without one of them"
     if job.reason in _OF_ONE_PARTITION and (len(job.partitions) > 1 or job.min_time):
         return None
+    if len(job.partitions) > 1 and job.reason.startswith(_LIMITS):
+        return None
     if not job.reason.startswith(_LACKS_NODES) or "Reserved for maintenance" in job.reason:
         return f"more nodes would not help ({job.reason})"
     return None
+
+
+def is_allowed_by_slurm(job: WaitingJob) -> bool:
+    return len(job.partitions) == 1 and job.reason.startswith(_LOOKED_FOR_NODES)
+
+
+def as_it_applies(job: WaitingJob, partition: Partition) -> Partition:
+    """Without the limits that Slurm has let the job pass."""
+    if is_allowed_by_slurm(job):
+        if partition.max_time is not None and (job.least_time or 0) > partition.max_time:
+            partition = replace(partition, max_time=None)
+        if partition.max_nodes is not None and job.request.min_nodes > partition.max_nodes:
+            partition = replace(partition, max_nodes=None)
+        if job.request.max_nodes is not None and job.request.max_nodes < partition.min_nodes:
+            partition = replace(partition, min_nodes=0)
+    return partition
 
 
 def partition_obstacle(job: WaitingJob, partition: Partition) -> str | None:

@@ -24,6 +24,10 @@ _LARGEST_GROUP = 300
 _RATE_MEASURED_FROM_NODES = 100
 # Up to this many jobs, the order in which nodes arrive is followed. It costs the square, and matters little to more.
 _SHORT_QUEUE = 32
+# A job that still waits after this cannot use the free nodes of its other partitions, for whatever cause.
+_SCHEDULING_SECONDS = 60
+# A QOS's flags or an administrator can lift a limit unseen. So a job that a limit would stop for ever gets a trial.
+_TRIAL_AFTER_SECONDS = 600
 
 
 class Verdict(NamedTuple):
@@ -95,6 +99,7 @@ class _Tally:
     placed: int = 0
     opened: int = 0
     stopped_by: str | None = None
+    narrowed: bool = False  # to the nodes that its limits leave
     done: bool = False
 
     @property
@@ -149,6 +154,8 @@ class _Queue:
         route = self._routes.of(job)
         if self._job_wait_time and route.outlets and self._waited(job) < self._job_wait_time:
             route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self._job_wait_time:g} s)")
+        if len(route.partitions) > 1 and route.outlets and self._was_passed_over(job):
+            route = route.without(set(job.partitions) - {outlet.partition.name for outlet in route.outlets})
         if job.heterogeneous_id and not self._find(route, ()):
             self._hold_up_components(job, route.refusal)
         return _Tally(job, route, copies, {})
@@ -175,6 +182,9 @@ class _Queue:
         """They start together or not at all."""
         if job.heterogeneous_id:
             self._held_up.setdefault(job.heterogeneous_id, f"of its component {job.id}, {why}")
+
+    def _was_passed_over(self, job: WaitingJob) -> bool:
+        return job.reason != "None" and self._waited(job) >= _SCHEDULING_SECONDS
 
     def _waited(self, job: WaitingJob) -> float:
         return 0 if job.eligible_at is None else self._now - job.eligible_at
@@ -242,13 +252,22 @@ class _Queue:
     def _within_budget(self, tally: _Tally, placement: Placement) -> bool:
         job, partition = tally.job, placement.partition
         if not self._budget.applies_to(job, partition):
+            tally.stopped_by = None
             return True
-        tally.stopped_by = self._budget.spend(job, partition, placement.tasks, self._packer.resources_of(placement))
-        if tally.stopped_by and len(tally.route.partitions) > 1:  # the limit may be that partition's alone
-            tally.route = _without(tally.route, partition.name)
-        elif tally.stopped_by:
+        on_trial = len(job.partitions) == 1 and self._waited(job) >= _TRIAL_AFTER_SECONDS
+        allowed = self._budget.nodes_left(job, partition)
+        too_wide = not tally.narrowed and job.request.min_nodes <= allowed < len(placement.tasks)
+        resources = self._packer.resources_of(placement)
+        tally.stopped_by = self._budget.spend(job, partition, placement.tasks, resources, on_trial and not too_wide)
+        if not tally.stopped_by:
+            return True
+        if too_wide:  # Slurm would pass over the nodes that are partly in use
+            tally.route, tally.narrowed = tally.route.on_at_most(int(allowed), partition.name), True
+        elif len(tally.route.partitions) > 1:  # the limit may be that partition's alone
+            tally.route = tally.route.without([partition.name])
+        else:
             self._give_up(tally)
-        return not tally.stopped_by
+        return False
 
     def _give_up(self, tally: _Tally) -> None:
         tally.done = True
@@ -357,13 +376,8 @@ def _free_rooms(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Room]:
         yield room
 
 
-def _without(route: Route, name: str) -> Route:
-    partitions = [pair for pair in route.partitions if pair[0].name != name]
-    return Route(partitions, [outlet for outlet in route.outlets if outlet.partition.name != name], route.refusal)
-
-
 def _how_it_counts(job: WaitingJob, tally: _Tally) -> str:
-    rest = f" for {tally.placed} array tasks" if job.copies > 1 else ""
+    rest = f" for {tally.placed} array task{'s' * (tally.placed > 1)}" if job.copies > 1 else ""
     if tally.stopped_by:
         rest += f"; beyond them {tally.stopped_by}"
     if not tally.opened:

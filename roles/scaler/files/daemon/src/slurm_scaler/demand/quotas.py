@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cached_property
 
 from ..slurm.limits import Measure, Quota
 from ..slurm.model import Cluster, Partition, WaitingJob
@@ -14,6 +16,7 @@ _ENDLESS_MINUTES = 2**32 - 1  # what Slurm counts for a job without a time limit
 
 class Budget:
     def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._limits = cluster.limits
         self._safe = cluster.config.safe_limits
         self._licences = dict(cluster.free_licences)
@@ -29,8 +32,15 @@ class Budget:
         quotas = self._limits.quotas_of(job.holder, partition.name, partition.qos)
         return bool(job.licences) or any(not quota.per_job and self._counts_ahead(quota) for quota in quotas)
 
-    def spend(self, job: WaitingJob, partition: Partition, rooms: Collection[Room], held: Counter[str]) -> str | None:
-        """Spends nothing, and says why, if the job would pass a limit."""
+    def nodes_left(self, job: WaitingJob, partition: Partition) -> float:
+        quotas = self._limits.quotas_of(job.holder, partition.name, partition.qos)
+        on_nodes = (quota for quota in quotas if quota.resource == "node" and quota.measure is Measure.HELD)
+        return min((quota.limit - quota.used - self._spent[quota] for quota in on_nodes), default=math.inf)
+
+    def spend(
+        self, job: WaitingJob, partition: Partition, rooms: Collection[Room], held: Counter[str], on_trial: bool
+    ) -> str | None:
+        """Spends nothing, and says why, if the job would pass a limit. On trial it may pass one by itself."""
         for name, count in job.licences:
             if count > self._licences.get(name, 0):
                 return f"it waits for licence {name}"
@@ -48,6 +58,8 @@ class Budget:
                     return f"{quota} is used up"
                 continue
             asked[quota] = self._asked(quota, held[quota.resource], rooms, minutes)
+            if on_trial and self._is_in_doubt(quota, asked[quota]):
+                continue
             if quota.used + quota.promised + self._spent[quota] + asked[quota] > quota.limit:
                 return f"it would pass {quota}"
         for name, count in job.licences:
@@ -57,6 +69,10 @@ class Budget:
                 self._spent[quota] += amount
                 self._nodes[quota].update(rooms if quota.resource == "node" else ())
         return None
+
+    def _is_in_doubt(self, quota: Quota, asked: int) -> bool:
+        """No ending job would ever make room for it. But a limit of zero, or of minutes, is meant to stop it."""
+        return asked > quota.limit > 0 and quota.measure is not Measure.SPENT and not self._spent[quota]
 
     def _counts_ahead(self, quota: Quota) -> bool:
         """Without AccountingStorageEnforce=safe, any job may start until the last minute has been spent."""
@@ -68,5 +84,16 @@ class Budget:
         if quota.kind == "each node":
             return amount // len(rooms)
         if quota.resource == "node" and not quota.per_job:
-            return sum(room not in self._nodes[quota] for room in rooms)
+            return sum(room not in self._nodes[quota] and room.name not in self._in_use[quota] for room in rooms)
         return amount
+
+    @cached_property
+    def _in_use(self) -> dict[Quota, set[str]]:
+        """The nodes that each limit on nodes has counted already."""
+        names: dict[Quota, set[str]] = defaultdict(set)
+        for job in self._cluster.placed:
+            if partition := self._cluster.partitions.get(job.partition):
+                for quota in self._limits.quotas_of(job.holder, partition.name, partition.qos):
+                    if quota.resource == "node":
+                        names[quota].update(job.nodes)
+        return names

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import hostlist
@@ -19,6 +19,22 @@ class Route(NamedTuple):
     refusal: str  # why it buys nothing, if it comes to that
     plain: bool = False  # a plain job, with one partition and one pool to choose from
 
+    def without(self, names: Container[str]) -> Route:
+        partitions = [pair for pair in self.partitions if pair[0].name not in names]
+        return Route(
+            partitions, [outlet for outlet in self.outlets if outlet.partition.name not in names], self.refusal
+        )
+
+    def on_at_most(self, nodes: int, name: str) -> Route:
+        """In that partition."""
+
+        def narrowed(partition: Partition, request: Request) -> Request:
+            return request._replace(max_nodes=nodes) if partition.name == name else request
+
+        partitions = [(partition, narrowed(partition, request)) for partition, request in self.partitions]
+        outlets = [outlet._replace(request=narrowed(outlet.partition, outlet.request)) for outlet in self.outlets]
+        return Route(partitions, outlets, self.refusal)
+
 
 class Routes:
     def __init__(self, cluster: Cluster, offers: Sequence[Offer], stable: Sequence[Node], now: float) -> None:
@@ -29,19 +45,21 @@ class Routes:
         self._growing = list(dict.fromkeys(offer.supply.partition for offer in offers))
         self._no_nodes = Packer(cluster.config, ())
         self._idle_cluster: Packer | None = None
-        self._known: dict[tuple[Request, tuple[str, ...], int | None, str, bool], Route] = {}
+        self._known: dict[tuple[Request, tuple[str, ...], int | None, str, bool, bool], Route] = {}
         self._owners = _owners(cluster)
 
     def of(self, job: WaitingJob) -> Route:
         user = job.holder.uid if job.holder.uid in self._owners else ""
-        kind = (job.request, job.partitions, job.least_time, user, job.reason == "PartitionNodeLimit")
+        by_slurm = (job.reason == "PartitionNodeLimit", eligibility.is_allowed_by_slurm(job))
+        kind = (job.request, job.partitions, job.least_time, user, *by_slurm)
         if not (route := self._known.get(kind)):
             route = self._known[kind] = self._work_out(job)
         return route
 
     def _work_out(self, job: WaitingJob) -> Route:
         partitions, outlets, refusals = [], [], []
-        for partition in filter(None, map(self._cluster.partitions.get, job.partitions)):
+        for listed in filter(None, map(self._cluster.partitions.get, job.partitions)):
+            partition = eligibility.as_it_applies(job, listed)
             grows = partition.name in self._growing
             if obstacle := eligibility.partition_obstacle(job, partition):
                 if grows:

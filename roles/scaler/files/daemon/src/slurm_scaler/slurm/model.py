@@ -163,6 +163,8 @@ class PlacedJob:
     state: str
     nodes: frozenset[str]
     array_id: str | None = None
+    holder: Holder = field(default_factory=Holder)
+    partition: str = ""
 
 
 class EndedJob(NamedTuple):

@@ -137,7 +137,14 @@ def job_of(record: str, columns: Sequence[str]) -> Pending | WaitingJob | Placed
             return EndedJob(job, nodes, count(fields[columns.index("EndTime")])) if nodes else None
     except ValueError as error:
         return Unreadable(f"job {job}", str(error), may_hold_nodes=state not in _ENDED)
-    return PlacedJob(job, state, nodes, None if fault else _array_id(Row(**dict(zip(columns, fields)))))
+    if fault:
+        return PlacedJob(job, state, nodes)
+    row = Row(**dict(zip(columns, fields)))
+    return PlacedJob(job, state, nodes, _array_id(row), _holder(row), row.Partition)
+
+
+def _holder(row: Row) -> Holder:
+    return Holder(row.UserID, text(row.Account), text(row.QOS))
 
 
 def exclusions(output: str) -> dict[str, str]:
@@ -210,7 +217,7 @@ def _waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
         copies=copies,
         throttle=throttle,
         heterogeneous_id=text(row.HetJobID),
-        holder=Holder(row.UserID, text(row.Account), text(row.QOS)),
+        holder=_holder(row),
         licences=_licences(text(row.Licenses)),
     )
 
