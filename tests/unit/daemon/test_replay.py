@@ -1,6 +1,7 @@
 import json
 import math
 import random
+import re
 import sys
 
 import pytest
@@ -104,6 +105,65 @@ def test_a_job_may_ask_for_all_the_memory_that_the_config_gives_a_node(replay):
     assert (outcome["jobs"], outcome["launches"]) == (1, 1)
 
 
+def sacct(*sizes, partition="dyn1"):
+    rows = (f"{number}|{partition}|0|600|{size}\n" for number, size in enumerate(sizes))
+    return "JobID|Partition|Submit|ElapsedRaw|AllocTRES\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("size", "nodes"),
+    [
+        *((f"cpu={cpus},mem=31600M,node=2", 2) for cpus in range(2, 9)),
+        ("cpu=10,mem=47400M,node=3", 3),
+        ("cpu=5,mem=63200M,node=4", 4),
+        ("cpu=7,mem=30000M,node=2", 2),  # --mem=15000
+        ("cpu=5,mem=19750M,node=2", 2),  # --mem-per-cpu=3950
+        ("cpu=5,gres/gpu=3,mem=31600M,node=2", 2),
+        ("cpu=9,mem=46.29G,node=3", 3),  # sacct --units=G has rounded these up
+        ("cpu=21,mem=92.58G,node=6", 6),
+        ("cpu=8,mem=0.06T,node=4", 4),
+        ("cpu=25,mem=0.11T,node=7", 7),
+    ],
+)
+def test_a_job_needs_no_more_nodes_than_it_had_of_the_same_size(replay, size, nodes):
+    config = CLASSIC + '  memory: 15800\n  gres: "gpu:2"\n'
+    for options in ("", f"--max-nodes {nodes}"):
+        [outcome] = replay(sacct(size), options, config)
+        assert (outcome["jobs"], outcome["launches"]) == (1, nodes)
+
+
+def test_jobs_that_had_whole_nodes_share_none_and_spread_over_smaller_ones(replay):
+    size = "cpu=5,mem=31600M,node=2"
+    assert replay(sacct(size, size, size), config=CLASSIC + "  memory: 15800\n")[0]["launches"] == 6
+    assert replay(sacct(size), config=CLASSIC + "  memory: 13000\n")[0]["launches"] == 3
+
+
+@pytest.mark.parametrize(
+    ("size", "partition", "config", "cause"),
+    [
+        ("cpu=1,gres/gpu=1,node=1", "old", CLASSIC, "GPUs, and the pools' nodes have none (set `gres`"),
+        ("cpu=1,gres/gpu=1,node=1", "burst", POOLS, "GPUs, and the nodes of partition burst have none"),
+        ("cpu=1,gres/gpu=2,node=1", "old", POOLS, "more GPUs on a node than the pools' nodes have (`gres` gives 1)"),
+        ("cpu=5,node=1", "old", CLASSIC, "more CPUs on a node than the pools' nodes have (`cpu` is 4)"),
+        ("cpu=18,gres/gpu=2,node=2", "old", POOLS, "nodes with enough GPUs have (`cpu` is 8)"),
+        ("cpu=1,mem=9G,node=1", "old", CLASSIC + "  memory: 8000\n", "more memory on a node than the pools' nodes"),
+        ("cpu=2,mem=18G,node=2", "old", CLASSIC + "  memory: 8000\n", "(`memory` is 8000)"),
+        ("cpu=12,node=3", "old", CLASSIC, "more nodes than --max-nodes allows"),
+        ("cpu=3,gres/gpu=3,node=3", "gpu", POOLS, "more nodes than --max-nodes allows"),
+    ],
+)
+def test_the_cause_is_named_when_a_job_fits_nowhere(scaler, size, partition, config, cause):
+    status, _out, err = scaler(sacct(size, size, "cpu=1", partition=partition), "--max-nodes 2", config)
+    assert (status, cause in err, err.endswith(": 2 of the jobs\n")) == (0, True, True)
+    status, _out, err = scaler(sacct(size, partition=partition), "--max-nodes 2", config)
+    assert (status, "no job fits" in err, cause in err) == (1, True, True)
+
+
+def test_each_cause_has_its_own_count(scaler):
+    err = scaler(sacct("cpu=1", "cpu=1,gres/gpu=1", "cpu=5,node=1", "cpu=6,node=1"))[2]
+    assert re.findall(r"need (?:more )?(\w+).*: (\d) of the jobs", err) == [("CPUs", "2"), ("GPUs", "1")]
+
+
 def test_stable_nodes_fill_first_so_that_a_bought_one_can_go(replay):
     small_jobs = [(at, 100, 1) for at in range(1000, 9000, 50)]
     [outcome] = replay(swf((0, 900, 8), *small_jobs), "--stable-nodes 1 --scale-in-time 300")
@@ -147,7 +207,7 @@ def test_a_partition_whose_name_was_cut_is_found_unless_two_begin_so(scaler, rep
     [
         ("--max-nodes 1", "no job fits"),
         ("--max-nodes gpu=1", "names gpu"),
-        ("--boot-seconds 600", "register-timeout-minutes"),
+        ("--boot-seconds 700", "is 700, and must be under slurm.register-timeout-minutes, which is 10 (600 s)"),
         ("--chart chart.png", 'pip install "./roles/scaler/files/daemon[plot]"'),
     ],
 )

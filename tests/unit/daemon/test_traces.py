@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -113,6 +114,27 @@ def test_joined_files_may_differ_in_their_columns_and_list_a_job_twice(read):
     jobs, _left_out = read(march + april, note=notes.append)
     assert [(job.seconds, job.cpus) for job in jobs] == [(50, 8), (900, 4), (60, 12), (10, 8)]
     assert notes == ["left out, since they repeat a job: 1 of the rows"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JobID|Partition|Submit|Eligible|Start|ElapsedRaw|AllocTRES\n7|a|100|100|101|8|cpu=1\n7|a|109|230|231|8|cpu=1\n",
+        "JobID|Submit|Eligible|Start|ElapsedRaw|NCPUS\n7_1|100|Unknown|101|8|1\n7_1|109|Unknown|231|8|1\n",
+        "JobID|Submit|Eligible|ElapsedRaw|NCPUS\n7|100|100|8|1\n7|109|100|8|1\n",
+        "JobID|Partition|Submit|ElapsedRaw|NCPUS\n7|a|100|8|1\n7.batch||101|8|1\n7|a|109|8|1\n7.batch||231|8|1\n",
+    ],
+)
+def test_each_run_of_a_requeued_job_counts_once(read, text):
+    jobs, left_out = read(text)
+    assert ([job.seconds for job in jobs], left_out) == ([8, 8], 0)
+    assert read(text + text) == (jobs, 2)
+
+
+def test_the_manual_gives_the_command_that_lists_every_run():
+    manual = (Path(__file__).parents[3] / "docs/scaler-replay.md").read_text()
+    assert "--duplicates" in sacct.COMMAND
+    assert sacct.COMMAND.replace("DATE", "2026-10-01") in re.sub(r"\\\n *", "", manual)
 
 
 def in_columns(*rows, widths=(12, 10, 19, 10, 10)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from datetime import datetime
 from functools import lru_cache
@@ -39,6 +40,14 @@ def length(text: str) -> int:
     if (seconds := values.duration(text)) is None:
         raise ValueError(f"{text!r} is not a length of time, such as 1-02:30:00")
     return seconds
+
+
+@lru_cache(maxsize=1024)
+def memory(text: str) -> int:
+    """In MiB. Of an amount that --units has rounded, the least that it can have been, so that it fits its node."""
+    if (match := re.fullmatch(r"(\d+\.(?!50)\d\d)([GT])", text)) and float(match[1]):  # halves are printed exactly
+        return math.ceil((float(match[1]) - 0.005) * {"G": 1024, "T": 1024**2}[match[2]])
+    return values.mebibytes(text)
 
 
 @lru_cache(maxsize=1024)

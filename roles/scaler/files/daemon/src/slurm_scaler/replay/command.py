@@ -36,8 +36,8 @@ def run(arguments: argparse.Namespace) -> Iterator[str]:
             player = Player(variant, conditions)
             player.progress = progress.update
             outcomes.append(player.play(history))
-    if misfits := outcomes[0].jobs_that_fit_nowhere:
-        _note(f"left out, since they are too large for the pools' nodes or for --max-nodes: {misfits:,} of the jobs")
+    for cause, jobs in player.left_out.most_common():  # the same at each idle time
+        _note(f"left out, since {cause}: {jobs:,} of the jobs")
 
     yield from [json.dumps(list(map(report.data, outcomes)), indent=2)] if arguments.json else report.lines(outcomes)
     if arguments.chart:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
@@ -17,6 +18,7 @@ from ..planning.rules import Rules
 from ..planning.snapshot import Snapshot
 from ..reporting import Reporter
 from ..sim.scheduler import Job
+from ..slurm.model import Request
 from ..state import Memory, VolatileStore
 from .jobs import PastJob
 from .outcome import Outcome
@@ -32,7 +34,11 @@ class Player:
     def __init__(self, settings: Settings, conditions: Conditions) -> None:
         rules = Rules.from_settings(settings)
         if conditions.boot_seconds >= rules.register_timeout:
-            raise ScalerError("no node would ever join: --boot-seconds must be under slurm.register-timeout-minutes")
+            raise ScalerError(
+                f"no node would ever join: --boot-seconds is {conditions.boot_seconds:,.10g}, and must be under "
+                f"slurm.register-timeout-minutes, which is {rules.register_timeout / 60:g} "
+                f"({rules.register_timeout:,.10g} s)"
+            )
         self.site = site = Site(rules, conditions)
         self.daemon = Daemon(settings, site.slurm, site.clouds, site.clock, _Unsaved(), "master")
         self.daemon.rules = replace(rules, stable_nodes=frozenset(site.stable), keeps_placeholders=False)
@@ -47,6 +53,7 @@ class Player:
         self._looked_at = 0.0
         self._noticed_at = math.inf  # when a glance will show a job that has had to wait
         self._ended = 0
+        self.left_out: Counter[str] = Counter()  # the jobs that fit nowhere, by cause
         self.progress: Callable[[int], object] = lambda _jobs: None  # told how many more jobs are done with
 
     def play(self, history: Sequence[PastJob]) -> Outcome:
@@ -61,24 +68,25 @@ class Player:
 
     def book(self, history: Sequence[PastJob]) -> list[PastJob]:
         """Sets the arrival of each job that this site could run, and returns those."""
-        partition_for, played = cache(self.site.partition_for), []
+        place, why_no_place, played = cache(self.site.place), cache(self.site.why_no_place), []
         for job in history:
-            if partition := partition_for(job.request, job.partition):
+            if placed := place(job.request, job.partition):
                 played.append(job)
-                self._book(job, partition, job.arrives_at - played[0].arrives_at)
+                self._book(*placed, job.seconds, job.arrives_at - played[0].arrives_at)
             else:
+                self.left_out[why_no_place(job.request, job.partition)] += 1
                 self.progress(1)
         if not played:
-            raise ScalerError("no job fits the pools; check their cpu, memory and gres, and --max-nodes")
+            raise ScalerError(f"no job fits: {'; '.join(cause for cause, _jobs in self.left_out.most_common())}")
         return played
 
-    def _book(self, past: PastJob, partition: str, delay: float) -> None:
+    def _book(self, request: Request, partition: str, seconds: float, delay: float) -> None:
         def notice() -> None:
             if not self._is_full(partition):
                 self._noticed_at = min(self._noticed_at, self._clock.monotonic() + self._periods.glance_period / 2)
 
         def arrive() -> None:
-            job = self.site.slurm.submit(past.request, past.seconds, partition)
+            job = self.site.slurm.submit(request, seconds, partition)
             self._submitted.append(job)
             self._arrivals_left -= 1
             if job.started_at is None:

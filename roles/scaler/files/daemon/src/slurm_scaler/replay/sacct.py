@@ -15,7 +15,7 @@ from ..slurm.model import Request
 from . import cells
 from .jobs import LEAST_MEMORY, FormatError, PastJob, Row, Unreadable
 
-COMMAND = "sacct -a -X -P -S DATE -o JobID,Partition,Submit,Eligible,Start,ElapsedRaw,AllocTRES"
+COMMAND = "sacct -a -X -P --duplicates -S DATE -o JobID,Partition,Submit,Eligible,Start,ElapsedRaw,AllocTRES"
 
 # Where several columns tell the same thing, the first that has a value is taken.
 _ID = ("JobID", "JobIDRaw")
@@ -115,10 +115,11 @@ class _Record:
         if not cpus:
             return None
         nodes = min(cells.count(self._first(*_NODES) or tres.get("node", "0")), cpus)
-        memory = values.mebibytes(tres.get("mem", "0")) if self._first(*_TRES) else self._asked_memory(cpus, nodes or 1)
+        memory = cells.memory(tres.get("mem", "0")) if self._first(*_TRES) else self._asked_memory(cpus, nodes or 1)
         request = _request(cpus, nodes, memory, _gpus(self._first(*_TRES)))
         arrival = self._first(*_ARRIVAL)
-        run = "" if self.id.endswith("+") else f"{self.id} {arrival} {self._first('Start')}"
+        # Slurm gives a job a new Submit each time that it is requeued or resized.
+        run = "" if self.id.endswith("+") else f"{self.id} {self._first('Submit') or arrival} {self._first('Start')}"
         return PastJob(cells.time(arrival), seconds, request, self._cells.get("partition", ""), run)
 
     def _never_started(self, seconds: float) -> bool:
@@ -142,7 +143,7 @@ class _Record:
         """Before Slurm 21.08 a letter said whether it was for each CPU or for each node."""
         asked = self._first("ReqMem").removesuffix("?") or "0"  # 0? where none was asked for
         times = {"c": cpus, "n": nodes}.get(asked[-1])
-        return values.mebibytes(asked[:-1]) * times if times else values.mebibytes(asked)
+        return cells.memory(asked[:-1]) * times if times else cells.memory(asked)
 
     def _first(self, *columns: str) -> str:
         for column in columns:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..cloud.model import Flavor, Group
@@ -16,6 +16,7 @@ from ..sim.placement import could_run
 from ..sim.queue import Ask
 from ..sim.scheduler import SimulatedSlurm
 from ..slurm.model import Config, Node, Request, Shape
+from . import fitting
 from .backlog import ReplayedSlurm
 from .jobs import MAX_CPUS
 
@@ -72,6 +73,7 @@ class Site:
     def __init__(self, rules: Rules, conditions: Conditions) -> None:
         self.clock = SimulatedClock()
         self._pools = rules.pools
+        self._partitions = list(dict.fromkeys(pool.partition for pool in rules.pools))
         config = Config(max_node_count=2 * _NO_MAXIMUM * (len(rules.pools) + 1), gres_types=frozenset(["gpu"]))
         self._maximums = {pool.name: conditions.max_nodes.get(pool.name, _NO_MAXIMUM) for pool in rules.pools}
         cpus = conditions.stable_nodes * rules.pools[0].cpus + sum(p.cpus * self._maximums[p.name] for p in rules.pools)
@@ -92,13 +94,27 @@ class Site:
             self.slurm.register(f"stable-{number}", "", _node_of(rules.pools[0]), dynamic=False)
         self.stable = dict(self.slurm.records)
 
-    def partition_for(self, request: Request, own: str) -> str | None:
-        """Its own if a pool serves that, else the cheapest that could run it."""
-        served = list(dict.fromkeys(pool.partition for pool in self._pools))
-        meant = [name for name in served if name == own or (own.endswith("+") and name.startswith(own[:-1]))]
+    def place(self, request: Request, own: str) -> tuple[Request, str] | None:
+        """What to submit, and to which partition: its own if a pool serves that, else the cheapest that can run it."""
+        for partition in self._served_as(own) or self._partitions:
+            for each in (fitting.on_its_own_nodes(request, self._shapes_in([partition])), request):
+                if each and self._could_run(each, partition):
+                    return each, partition
+        return None
+
+    def why_no_place(self, request: Request, own: str) -> str:
+        meant = self._served_as(own)
+        pools = f"the nodes of partition {meant[0]}" if meant else "the pools' nodes"
+        return fitting.why_not(request, self._shapes_in(meant or self._partitions), pools)
+
+    def _served_as(self, own: str) -> list[str]:
+        meant = [name for name in self._partitions if name == own or (own.endswith("+") and name.startswith(own[:-1]))]
         if len(meant) > 1:
             raise ScalerError(f"sacct has cut Partition to {own}, which may be {' or '.join(meant)}; run it with -P")
-        return next((name for name in meant or served if self._could_run(request, name)), None)
+        return meant
+
+    def _shapes_in(self, partitions: Sequence[str]) -> list[Shape]:
+        return [self.machines[pool.name].node for pool in self._pools if pool.partition in partitions]
 
     def _could_run(self, request: Request, partition: str) -> bool:
         nodes = [node for node in self.stable.values() if partition in node.partitions]
