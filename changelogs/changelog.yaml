@@ -39,7 +39,9 @@ releases:
         - scaler - one job, node, pool or disk that cannot be read or written no longer stops the rest.
         - scaler - the estimate follows sockets, threads, oversubscription and the defaults for each GPU.
         - scaler - a rollback checks that the previous version runs, and an update of a group keeps its desired number.
-        - scaler replay - leaves out and counts the rows that it cannot read, and refuses what it would have to guess.
+        - >-
+          scaler replay - leaves out and counts the rows that it cannot read, refuses what it would have to guess, and
+          counts every run of a requeued job if sacct is given --duplicates.
   0.1.0:
     release_date: "2026-12-31"
     changes:

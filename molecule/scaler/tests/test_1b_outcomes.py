@@ -10,6 +10,7 @@ pytestmark = pytest.mark.usefixtures("ends_clean")
 @pytest.fixture
 def no_brakes(site):
     site.shell("scaler resume")  # so that the nodes of earlier tests do not speak for the image
+    wait_for("the brakes to be lifted", lambda: not any(site.scaler("status")["picture"]["brakes"].values()))
     yield
     site.shell("scancel --partition=burst; scaler resume")
 
