@@ -24,6 +24,10 @@ def test_a_job_that_lacked_nodes_for_another_cause_than_other_jobs_tries_again(s
     History(seed).play()
 
 
+def test_a_job_that_slurm_forgets_after_a_jump_of_the_clock_restarts_no_idle_time():
+    History(7424).play()
+
+
 def lower_without_pausing(situation, need, careful=growing.resize):
     group, staying = situation.group, len(situation.staying)
     if group.desired > staying - 1 >= group.minimum and not situation.cluster.waiting and not group.scaling:

@@ -73,7 +73,7 @@ class Usage(BaseModel):
     held_since: Optional[float] = None  # by an operator's drain
     drained: bool = False  # by Slurm or a health check, at the last look
     drains: int = 0  # how often that has happened since its last job
-    last_job_end: float = 0  # as Slurm gives it. Only a change matters, so Slurm's clock may be wrong
+    last_job_end: float = 0  # as Slurm gives it. Only a rise matters, so Slurm's clock may be wrong
 
 
 class GroupMemory(BaseModel):

@@ -70,14 +70,15 @@ def _of_its_jobs(usage: Usage, node: Node, snapshot: Snapshot, last_look: float)
     changes: dict[str, object] = {}
     if not usage.joined:
         changes.update(joined=True, idle_since=on_the_steady_clock(node.last_busy_at or snapshot.now))
-    end = snapshot.last_job_ends.get(node.name)
-    if has_ended := end is not None and end != usage.last_job_end:
+    end = snapshot.last_job_ends.get(node.name, 0)
+    has_ended = end > usage.last_job_end
+    if end != usage.last_job_end:  # it falls when Slurm forgets a job
         changes.update(last_job_end=end)
     if snapshot.is_working(node.name):
         if usage.idle_since is not None:
             changes.update(had_job=True, busy_since=snapshot.steady, idle_since=None, unused_since=None)
     elif has_ended or usage.idle_since is None:
-        since = on_the_steady_clock(end) if end and has_ended else snapshot.steady
+        since = on_the_steady_clock(end) if has_ended else snapshot.steady
         changes.update(had_job=True, busy_since=None, idle_since=since, unused_since=since)
     return changes
 

@@ -245,6 +245,8 @@ class SimulatedGroup:
         self._timers.call_later(self._delays.activity_start, self._settle)
 
     def _settle(self) -> None:
+        if self.deleted:  # a history may bring it back
+            self._settle_soon()
         if self.deleted or self.state.scaling or not self.state.enabled:
             return
         shortfall = self.state.desired - len(self.instances)

@@ -274,7 +274,7 @@ class SimulatedSlurm:
     def _take_out(self, name: str, reason: str) -> None:
         if reason == _NOT_RESPONDING:
             self.switch_off(name, by_accident=True)
-        elif node := self.records.get(name):
+        elif (node := self.records.get(name)) and not node.drained:  # Slurm keeps the reason of an earlier drain
             self._change(node, state=node.state | {"DRAIN"}, reason=reason)
 
     def _end(self, job: Job, state: str) -> None:
