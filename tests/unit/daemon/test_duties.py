@@ -242,10 +242,13 @@ def test_a_lost_servers_job_is_requeued_and_its_node_deleted():
     assert elastic(world) == list(job.shares) != [lost]
 
 
-def test_a_server_that_came_and_went_unseen_leaves_no_node():
+@pytest.mark.parametrize("drained", [False, True])
+def test_a_server_that_came_and_went_unseen_leaves_no_node(drained):
     world = World(settings())
     for name in ("node-ab12cd34", "workstation"):
         world.slurm.register(name, "10.9.9.9", world.machines.shape)
+        if drained:
+            world.slurm.update_nodes([name], state="drain", reason="NHC: load")
         world.slurm.switch_off(name)
     world.run(400)
     assert (elastic(world), "workstation" in world.slurm.records) == ([], True)

@@ -77,6 +77,9 @@ def released_history(tmp_path, monkeypatch):
             self.store = getattr(self, "store", None) or state.VolatileStore()
             return daemon.Daemon(self.world.settings, slurm, clouds, self.world.clock, self.store, "master")
 
+        def _is_unproven(self, cloud):
+            return False  # it takes every group for its own
+
         def alerted_servers(self, daemon):
             """It has no such alert, and is let off that, so that only servers which nobody holds can catch it."""
             return {pool: {name for name, _ in self.world.machines.running.values()} for pool in self.world.clouds}

@@ -35,7 +35,7 @@ def release(
     for node in cluster.nodes.values():
         if not marks.instance_of(node):
             continue
-        if outsiders.is_gone(node, snapshot):
+        if outsiders.is_gone(node, snapshot, rules):
             if node.name in cluster.occupied:
                 slurm.update_nodes([node.name], state="down", reason="its server is gone")
             elif node.name not in cluster.reserved:

@@ -60,7 +60,7 @@ def about(
         yield f"these jobs did not start on their nodes, and buy none for now: {jobs}; see `scaler demand`"
     for situation in situations:
         yield from map(situation.pool.about, _about_a_pool(situation))
-    yield from outsiders.warnings(strangers, snapshot)
+    yield from outsiders.warnings(strangers, snapshot, rules)
 
 
 def lack(declared: Sequence[str]) -> str:

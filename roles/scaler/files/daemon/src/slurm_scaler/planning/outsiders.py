@@ -9,6 +9,7 @@ from ..slurm.model import Node
 from . import marks, matching
 from .actions import Action, DeleteNode, Resume, SetDown
 from .marks import Hold
+from .members import drained_by_operator
 from .rules import Rules
 from .snapshot import Snapshot
 
@@ -24,9 +25,9 @@ def find(snapshot: Snapshot, rules: Rules) -> list[Node]:
     ]
 
 
-def settle(node: Node, snapshot: Snapshot) -> Iterator[Action]:
+def settle(node: Node, snapshot: Snapshot, rules: Rules) -> Iterator[Action]:
     instance_id = marks.instance_of(node)
-    if is_gone(node, snapshot):
+    if is_gone(node, snapshot, rules):
         held = "DOWN" in node.state or node.drained
         if node.name in snapshot.cluster.occupied or not held:
             yield from set_down(node, instance_id or "unknown")
@@ -44,12 +45,12 @@ def set_down(node: Node, instance_id: str) -> Iterator[Action]:
         yield SetDown("its server is gone", node.name, instance_id)
 
 
-def warnings(nodes: Sequence[Node], snapshot: Snapshot) -> Iterator[str]:
+def warnings(nodes: Sequence[Node], snapshot: Snapshot, rules: Rules) -> Iterator[str]:
     advice = "it is neither in the scaling group nor in slurm.stable-nodes, and is left alone"
     nameless = [instance for instance in snapshot.instances if not instance.key]
     for node in nodes:
         hold = marks.hold_on(node)
-        if is_gone(node, snapshot) or (hold and hold[0] is Hold.REMOVING) or (snapshot.unread and node.dynamic):
+        if is_gone(node, snapshot, rules) or (hold and hold[0] is Hold.REMOVING) or (snapshot.unread and node.dynamic):
             continue
         if snapshot.servers.get(marks.instance_of(node) or ""):
             continue  # it was ours, and is reported as billed once it has no job
@@ -61,13 +62,13 @@ def warnings(nodes: Sequence[Node], snapshot: Snapshot) -> Iterator[str]:
             yield f"node:[{node.name}] status isn't DOWN; {advice}. If it is a stable node, add it there"
 
 
-def is_gone(node: Node, snapshot: Snapshot) -> bool:
+def is_gone(node: Node, snapshot: Snapshot, rules: Rules) -> bool:
     if not node.dynamic:
         return False
     if instance_id := marks.instance_of(node):
         return snapshot.is_gone(instance_id)
     # A server that came and went while no scaler ran: it has the group's kind of name, and Slurm has given up on it.
-    if not {"DOWN", "NOT_RESPONDING"} <= node.state or node.drained:
+    if not {"DOWN", "NOT_RESPONDING"} <= node.state or drained_by_operator(node, rules):
         return False
     prefixes = filter(None, (matching.plain(fleet.group.configuration_name) for fleet in snapshot.fleets.values()))
     return any(re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.plain(node.name)) for prefix in prefixes)

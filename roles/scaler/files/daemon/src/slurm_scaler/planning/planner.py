@@ -149,7 +149,7 @@ def _actions(snapshot: Snapshot, rules: Rules, pools: Sequence[PoolPlan], strang
             yield from pool.idle.drains
             yield from shrinking.remove(pool.situation, pool.idle.removable)
         for node in strangers:
-            yield from outsiders.settle(node, snapshot)
+            yield from outsiders.settle(node, snapshot, rules)
 
 
 def _labels(situation: Situation) -> Iterator[Action]:

@@ -143,7 +143,7 @@ class History:
             self._promise(key in cloud.instances and cloud.instances[key].protected, "another's server was touched")
         for name, key in mishaps.held.items():
             node = slurm.records.get(name)
-            kept = key in self.world.machines.running and node is not None and not marks.hold_on(node)
+            kept = key in self.world.machines.running and node is not None and not _is_held_by_us(node)
             self._promise(kept, f"{name}, which an operator holds, was touched")
 
     def _check_unused_servers(self, pools_read: Container[str]) -> None:
@@ -231,6 +231,12 @@ class History:
             for key in list(cloud.all_servers) if self._is_unproven(cloud) else ():
                 if key not in self._mishaps.by_hand:
                     self._mishaps.lose(key)
+
+
+def _is_held_by_us(node: Node) -> bool:
+    """The reason of an earlier idle drain outlives it, and shows again if Slurm sets the node down."""
+    hold = marks.hold_on(node)
+    return hold is not None and (node.drained or hold[0] is not marks.Hold.IDLE)
 
 
 def _marks_on(node: Node) -> Node:
