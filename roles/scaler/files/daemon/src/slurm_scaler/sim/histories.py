@@ -152,7 +152,8 @@ class History:
         passed, self._checked_at = world.clock.monotonic() - self._checked_at, world.clock.monotonic()
         cluster = world.slurm.read()
         ended, self._ended = [job for job in cluster.ended if job.id not in self._ended], {j.id for j in cluster.ended}
-        used = cluster.occupied.union(*(job.nodes for job in ended))
+        used = cluster.occupied.union(mishaps.tried_by_a_job, *(job.nodes for job in ended))
+        mishaps.tried_by_a_job.clear()
         for pool, cloud in world.clouds.items():
             overdue = []
             for key, server in cloud.all_servers.items():

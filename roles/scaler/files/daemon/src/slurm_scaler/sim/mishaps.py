@@ -31,6 +31,7 @@ class Mishaps:
         self.held: dict[str, str] = {}  # server IDs, by the name of a node that an operator drained or reserved
         self.foreign: list[str] = []  # IDs of servers that work for another cluster
         self.paused_groups: list[SimulatedGroup] = []
+        self.tried_by_a_job: set[str] = set()  # a job that fails at once leaves no other trace on its nodes
         self.disk_has_filled = False
         world.slurm.refuses = lambda job: job.id in self._over_quota
         world.slurm.reason_of = self._reason_of
@@ -148,7 +149,12 @@ class Mishaps:
 
     def _fail_jobs(self) -> None:
         reason = self._dice.choice(["Prolog error", "Not responding"])
-        self._world.slurm.fails_jobs = lambda node: None if node in self.held or node == "by-hand" else reason
+
+        def fails(node: str) -> str | None:
+            self.tried_by_a_job.add(node)
+            return None if node in self.held or node == "by-hand" else reason
+
+        self._world.slurm.fails_jobs = fails
 
     def _start_a_health_check(self) -> None:
         """It drains every node. One that flaps resumes them again, which restarts Slurm's LastBusyTime."""
