@@ -59,7 +59,7 @@ def _header(row: Sequence[str]) -> list[str]:
 
 
 def _split(lines: Iterator[str]) -> Iterator[list[str] | Unreadable]:
-    header = next(lines)
+    header = next(lines, "")
     if not (delimiter := next((each for each in "|,;\t" if each in header), None)):
         yield from _split_columns(header, lines)
         return
