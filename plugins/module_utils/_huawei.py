@@ -30,6 +30,10 @@ class CloudError(Exception):
         return self.status is not None and 400 <= self.status < 500 and self.status not in (408, 429)
 
     @property
+    def no_such_group(self) -> bool:
+        return self.code == "AS.2007"
+
+    @property
     def group_is_busy(self) -> bool:
         return self.code in ("AS.0003", "AS.2033")
 

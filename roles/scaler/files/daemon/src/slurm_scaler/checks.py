@@ -185,7 +185,7 @@ def _group(pool: Pool, fleet: Fleet, policies: list[str], grows_by_metric: bool)
 
 
 def _cloud_mend(error: CloudError, pool: Pool) -> str:
-    if error.code == "AS.2007":
+    if error.no_such_group:
         return f". Check {f'pools.{pool.name}' if pool.name else 'as'}.group, and that as.endpoint is its region's"
     if error.status == 401:
         return ". Check user.ak, user.sk, user.project and this host's clock"

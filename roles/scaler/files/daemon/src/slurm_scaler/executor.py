@@ -10,7 +10,7 @@ from .clock import Clock
 from .cloud.connection import CloudError
 from .cloud.model import PROTECT_BATCH, Cloud, is_shortage
 from .errors import SlurmError
-from .planning import actions, brakes, marks, matching
+from .planning import actions, brakes, concerns, marks, matching
 from .planning.actions import Action, Target
 from .planning.marks import Hold
 from .planning.snapshot import Snapshot
@@ -190,7 +190,7 @@ class Executor:
     def _still_empty(self, targets: Sequence[Target]) -> list[Target]:
         """No job lands once a drain has returned, so this look settles it."""
         cluster = self._slurm.read()
-        if any(record.may_hold_nodes for record in cluster.unreadable) or not cluster.occupied <= cluster.nodes.keys():
+        if concerns.why_jobs_may_be_hidden(cluster):
             return []
         node_of = matching.match(self._snapshot.instances, self._snapshot.servers, cluster.nodes)
 

@@ -77,9 +77,8 @@ class Observer:
                 fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error, is_new)
             except CloudError as error:
                 self._failed_reads[name] += 1
-                if (not error.refused or error.group_is_busy) and self._failed_reads[
-                    name
-                ] < _LOOKS_BEFORE_LEAVING_A_POOL_OUT:
+                may_pass = not error.refused or error.group_is_busy
+                if may_pass and self._failed_reads[name] < _LOOKS_BEFORE_LEAVING_A_POOL_OUT:
                     raise
                 unread[name] = error
             else:

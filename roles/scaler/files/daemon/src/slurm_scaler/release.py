@@ -19,7 +19,6 @@ from .state import Memory
 
 _PATIENCE_SECONDS = 300
 _POLL_SECONDS = 2
-_NO_SUCH_GROUP = "AS.2007"
 
 
 def release(
@@ -85,7 +84,7 @@ def _once_settled(observer: Observer, clock: Clock, rules: Rules, memory: Memory
     while True:
         snapshot = observer.look(memory)
         for error in snapshot.unread.values():
-            if error.code != _NO_SUCH_GROUP:
+            if not error.no_such_group:
                 raise error
         leaving = any(
             member.standing is Standing.LEAVING

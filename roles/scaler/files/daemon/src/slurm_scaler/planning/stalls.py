@@ -43,17 +43,13 @@ def updated(
         return {}
     judge = _Judge(situations, demand, reachable)
     followed = [job for job in waiting if job.key in stalls or job.key in judge.wanting]
-    copies: Counter[str] = Counter()
-    for job in followed:
-        copies[job.key] += job.copies
+    copies = _copies(followed)
     counting = {verdict.job for verdict in demand.verdicts if verdict.counts} if followed else set()
     counting_keys = {job.key for job in followed if job.id in counting}
     result = {}
     for key, job in {job.key: job for job in followed}.items():
-        old = stalls.get(key)
-        stall = (
-            old.model_copy() if old and old.copies == copies[key] else Stall(copies=copies[key])
-        )  # or it has moved on
+        old = stalls.get(key)  # an array with fewer waiting tasks has moved on, and starts afresh
+        stall = old.model_copy() if old and old.copies == copies[key] else Stall(copies=copies[key])
         stall = judge.follow(job, stall, key in counting_keys)
         if stall.strikes or stall.asked_at is not None:
             result[key] = stall
@@ -164,6 +160,14 @@ class _Judge:
         )
 
 
+def _copies(jobs: Sequence[WaitingJob]) -> Counter[str]:
+    """By key. An array can have several records."""
+    copies: Counter[str] = Counter()
+    for job in jobs:
+        copies[job.key] += job.copies
+    return copies
+
+
 def _had_no_job_since(situation: Situation, member: Member, time: float) -> bool:
     usage = situation.memory.usage.get(member.id)
     return usage is None or not usage.had_job or (usage.idle_since or time) < time
@@ -175,9 +179,7 @@ def _alike(stalls: Mapping[str, Stall], waiting: Sequence[WaitingJob], now: floa
     if not struck:
         return
     examples = {_likeness(job): stalls[job.key] for job in waiting if job.key in struck}
-    copies: Counter[str] = Counter()
-    for job in waiting:
-        copies[job.key] += job.copies
+    copies = _copies(waiting)
     for job in waiting:
         example, own = examples.get(_likeness(job)), stalls.get(job.key)
         if example and job.key not in struck and not (own and _seconds_left(own, now) > _seconds_left(example, now)):
