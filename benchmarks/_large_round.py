@@ -13,9 +13,12 @@ from pathlib import Path
 
 import slurm_scaler.cloud.huawei  # noqa: F401  (the SDKs count toward the daemon's memory)
 from slurm_scaler import config_file
+from slurm_scaler.cloud.model import Flavor, Group
 from slurm_scaler.daemon import Daemon
-from slurm_scaler.sim.world import World
+from slurm_scaler.sim.clock import SimulatedClock
+from slurm_scaler.sim.cloud import SimulatedGroup
 from slurm_scaler.slurm.commands import SlurmCommands
+from slurm_scaler.state import VolatileStore
 
 _FILL = """
 echo MaxArraySize=100001 >> /etc/slurm/slurm.conf; echo MaxJobCount=200000 >> /etc/slurm/slurm.conf
@@ -30,6 +33,14 @@ scontrol update partitionname=burst state=up; sleep 10
 _BARE = "squeue -h -t PD -o '%i|%P|%r|%D|%C|%m|%K'; scontrol -F -o show nodes"
 
 
+class _NoMachines:
+    def boot(self, server_id: str, hostname: str) -> str:
+        raise AssertionError("an observer launches nothing")
+
+    def destroy(self, server_id: str) -> None:
+        raise AssertionError("an observer removes nothing")
+
+
 def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
@@ -40,8 +51,10 @@ def main() -> None:
     logging.disable(logging.CRITICAL)
     subprocess.run(["sh", "-ec", _FILL], check=True)
     settings = config_file.load(Path("/data/scalerConfig.yaml"))
-    world = World(settings, maximum=300)
-    daemon = Daemon(settings, SlurmCommands(), world.clouds, world.clock, world.store, "master", observing=True)
+    clock = SimulatedClock()
+    group = Group("group", minimum=0, maximum=300, desired=0, configuration_id="c1")
+    cloud = SimulatedGroup(group, Flavor(cpus=4, memory=16384), clock.cloud_time, _NoMachines())
+    daemon = Daemon(settings, SlurmCommands(), {"": cloud}, clock, VolatileStore(), "master", observing=True)
     pairs = [
         (
             seconds(lambda: daemon.round(daemon.observer.look(daemon.memory))),

@@ -17,11 +17,11 @@ from slurm_scaler.demand.supply import Supply
 from slurm_scaler.planning import planner
 from slurm_scaler.planning.rules import Pool, Rules
 from slurm_scaler.planning.snapshot import Snapshot
-from slurm_scaler.sim import histories, world
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.limits import Holder
 from slurm_scaler.slurm.model import Cluster, Config, Node, Partition, Request, Shape, WaitingJob
 from slurm_scaler.state import Memory
+from tests.simulation import histories, world
 
 _SHAPE = Shape(4, 16384, features=frozenset(["burst"]))
 _ROUNDS = 100_000

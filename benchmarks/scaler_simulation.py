@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from lab.workspace import say
-from slurm_scaler.sim.histories import BrokenPromiseError, History
+from tests.simulation.histories import BrokenPromiseError, History
 
 
 def play(seed: int) -> str | None:

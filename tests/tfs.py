@@ -1,7 +1,7 @@
 """What the tests of tfs_logging share."""
 
 import yaml
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _tfs_inventory as inventory
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._tfs import inventory
 
 from tests.playbooks import ROOT
 

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import trustme
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 

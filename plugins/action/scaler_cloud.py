@@ -6,9 +6,9 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._outcome import RefusalError, naming_missing_libraries
-from ..plugin_utils._scaler_cloud import STATES, site
-from ..plugin_utils._variables import plain
+from ..module_utils._common.outcome import RefusalError, naming_missing_libraries
+from ..plugin_utils._common.variables import plain
+from ..plugin_utils._scaler.cloud import STATES, site
 
 _ARGUMENTS = {
     "state": {"type": "str", "choices": STATES, "default": "present"},

@@ -7,8 +7,8 @@ from typing import Any
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._outcome import RefusalError
-from ..plugin_utils import _scaler_bundle as bundles
+from ..module_utils._common.outcome import RefusalError
+from ..plugin_utils._scaler import bundle as bundles
 
 
 class ActionModule(ActionBase):

@@ -6,7 +6,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._tfs_inventory import logger_source
+from ..plugin_utils._tfs.inventory import logger_source
 
 
 class ActionModule(ActionBase):

@@ -8,10 +8,10 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._outcome import MissingLibraryError, RefusalError, naming_missing_libraries
+from ..module_utils._common.outcome import MissingLibraryError, RefusalError, naming_missing_libraries
 from ..plugin_utils import _role_checks as checks
-from ..plugin_utils import _role_spec as specs
-from ..plugin_utils._variables import plain
+from ..plugin_utils._common import role_spec as specs
+from ..plugin_utils._common.variables import plain
 
 
 class ActionModule(ActionBase):

@@ -50,10 +50,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..module_utils._aml.sizing import LONGEST_TIMEOUT_MS, Load, Machine, size
-from ..module_utils._declared import parse
-from ..module_utils._outcome import RefusalError
-from ..plugin_utils._filters import refusing_as_a_filter
-from ..plugin_utils._variables import plain
+from ..module_utils._common.declared import parse
+from ..module_utils._common.outcome import RefusalError
+from ..plugin_utils._common.filters import refusing_as_a_filter
+from ..plugin_utils._common.variables import plain
 
 
 def aml_sizing(load: object, cores: object = None, memory_gib: object = None, kind: str = "managed") -> dict[str, Any]:

@@ -33,7 +33,7 @@ from typing import Any
 
 from ..module_utils._gpu import dashboard
 from ..module_utils._gpu.settings import source_named
-from ..plugin_utils._filters import refusing_as_a_filter
+from ..plugin_utils._common.filters import refusing_as_a_filter
 
 
 def gpu_dashboard(source: str) -> dict[str, Any]:

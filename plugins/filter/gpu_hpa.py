@@ -36,11 +36,11 @@ _value:
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils._declared import parse
+from ..module_utils._common.declared import parse
 from ..module_utils._gpu.autoscalers import Autoscaler
 from ..module_utils._gpu.settings import source_named
-from ..plugin_utils._filters import refusing_as_a_filter
-from ..plugin_utils._variables import plain
+from ..plugin_utils._common.filters import refusing_as_a_filter
+from ..plugin_utils._common.variables import plain
 
 
 def gpu_hpa(entry: object, source: str) -> dict[str, Any]:

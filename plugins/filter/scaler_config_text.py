@@ -29,8 +29,8 @@ _value:
 
 from collections.abc import Callable
 
-from ..plugin_utils._filters import refusing_as_a_filter
-from ..plugin_utils._scaler_config import config_text
+from ..plugin_utils._common.filters import refusing_as_a_filter
+from ..plugin_utils._scaler.config import config_text
 
 
 def scaler_config_text(config: object) -> str:

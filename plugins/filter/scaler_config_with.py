@@ -34,8 +34,8 @@ _value:
 
 from collections.abc import Callable, Mapping
 
-from ..plugin_utils._filters import refusing_as_a_filter
-from ..plugin_utils._scaler_group_ids import config_with
+from ..plugin_utils._common.filters import refusing_as_a_filter
+from ..plugin_utils._scaler.group_ids import config_with
 
 
 def scaler_config_with(config: object, settings: Mapping[str, str]) -> object:

@@ -31,9 +31,9 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 
-from ..plugin_utils import _tfs_inventory as inventory
-from ..plugin_utils._filters import refusing_as_a_filter
-from ..plugin_utils._variables import plain
+from ..plugin_utils._common.filters import refusing_as_a_filter
+from ..plugin_utils._common.variables import plain
+from ..plugin_utils._tfs import inventory
 
 
 def tfs_site(variables: object) -> str:

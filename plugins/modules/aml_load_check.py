@@ -64,8 +64,8 @@ report:
 
 from ..module_utils._aml import load_check
 from ..module_utils._aml.module import AmlModule
-from ..module_utils._declared import parse
-from ..module_utils._outcome import Outcome, RefusalError, finish
+from ..module_utils._common.declared import parse
+from ..module_utils._common.outcome import Outcome, RefusalError, finish
 
 
 def measure(module: AmlModule) -> Outcome:

@@ -59,9 +59,9 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._common.outcome import Outcome, finish
 from ..module_utils._gpu import cluster, options, settings
 from ..module_utils._gpu.kube import Kube
-from ..module_utils._outcome import Outcome, finish
 
 
 def converge(module: AnsibleModule) -> Outcome:

@@ -39,9 +39,9 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _grafana as grafana
+from ..module_utils._common.outcome import Outcome, finish
 from ..module_utils._gpu import dashboard, settings
-from ..module_utils._outcome import Outcome, finish
+from ..module_utils._grafana import publishing as grafana
 
 
 def converge(module: AnsibleModule) -> Outcome:

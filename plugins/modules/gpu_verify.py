@@ -46,9 +46,9 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._common.outcome import Outcome, finish, require_plain_url, verdict
 from ..module_utils._gpu import options, settings, verify
 from ..module_utils._gpu.kube import Kube
-from ..module_utils._outcome import Outcome, finish, require_plain_url, verdict
 
 
 def check(module: AnsibleModule) -> Outcome:

@@ -41,10 +41,10 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._outcome import Outcome, finish
-from ..module_utils._scaling.converge import patiently
-from ..module_utils._scaling.module import CONNECTION, connect
-from ..module_utils._scaling.ownership import declared_name
+from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._huawei.converge import patiently
+from ..module_utils._huawei.module import CONNECTION, connect
+from ..module_utils._huawei.ownership import declared_name
 
 
 def run(module: AnsibleModule) -> Outcome:

@@ -81,10 +81,10 @@ id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._outcome import Outcome, finish
-from ..module_utils._scaling.converge import converge
-from ..module_utils._scaling.declared import Group, Wanted
-from ..module_utils._scaling.module import CONNECTION, STATE, connect, declared
+from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._huawei.converge import converge
+from ..module_utils._huawei.declared import Group, Wanted
+from ..module_utils._huawei.module import CONNECTION, STATE, connect, declared
 
 
 def run(module: AnsibleModule) -> Outcome:

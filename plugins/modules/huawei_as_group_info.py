@@ -43,9 +43,9 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._outcome import Outcome, finish
-from ..module_utils._scaling.converge import patiently
-from ..module_utils._scaling.module import CONNECTION, connect
+from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._huawei.converge import patiently
+from ..module_utils._huawei.module import CONNECTION, connect
 
 
 def run(module: AnsibleModule) -> Outcome:

@@ -31,8 +31,8 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _grafana as grafana
-from ..module_utils._outcome import finish
+from ..module_utils._common.outcome import finish
+from ..module_utils._grafana import publishing as grafana
 from ..module_utils._scaler import monitoring
 
 

@@ -84,8 +84,8 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._host import task_scratch
-from ..module_utils._outcome import Outcome, RefusalError, finish
+from ..module_utils._common.host import task_scratch
+from ..module_utils._common.outcome import Outcome, RefusalError, finish
 from ..module_utils._scaler import removal, rollout
 
 

@@ -34,7 +34,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._outcome import Outcome, RefusalError, finish
+from ..module_utils._common.outcome import Outcome, RefusalError, finish
 from ..module_utils._scaler.layout import Record
 
 

@@ -68,7 +68,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._outcome import Outcome, RefusalError, finish
+from ..module_utils._common.outcome import Outcome, RefusalError, finish
 from ..module_utils._tfs.build import Builder
 from ..module_utils._tfs.engine import Engine
 from ..module_utils._tfs.site import Site

@@ -9,20 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..module_utils import _grafana as grafana
 from ..module_utils._aml import module as aml_module
 from ..module_utils._aml.declared import parse_endpoints
 from ..module_utils._aml.workspace import Credentials, Workspace
-from ..module_utils._declared import parse
+from ..module_utils._common.declared import parse
+from ..module_utils._common.outcome import RefusalError, check_plain_url
 from ..module_utils._gitops.settings import Settings as GitopsSettings
 from ..module_utils._gpu import options as gpu_options
 from ..module_utils._gpu import settings as gpu_settings
-from ..module_utils._outcome import RefusalError, check_plain_url
-from . import _scaler_cloud as scaler_cloud
-from . import _tfs_inventory as tfs_inventory
-from ._gitops import hosts as gitops_hosts
-from ._role_spec import conform
-from ._scaler_config import config_text
+from ..module_utils._grafana import publishing as grafana
+from ._common.role_spec import conform
+from ._gitops.runner import hosts as gitops_hosts
+from ._scaler import cloud as scaler_cloud
+from ._scaler.config import config_text
+from ._tfs import inventory as tfs_inventory
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _scaler_bundle as bundles
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler import bundle as bundles
 
 from tests.playbooks import ROOT
 from tests.unit.daemon.support import config_text

@@ -1,7 +1,7 @@
 import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 
 from lab.grafana import TOKEN
 from lab.workspace import wait_for

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import preflight
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.build import Builder
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Engine
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.image import LayerFile
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.rollout import Rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.verify import verify
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._tfs_inventory import binary_files
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._tfs.inventory import binary_files
 
 from lab.tfs.hosts import free_port
 from lab.workspace import run, wait_for

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Optional, TypeVar
 
-from .._declared import Declared, parse
-from .._outcome import RefusalError
+from .._common.declared import Declared, parse
+from .._common.outcome import RefusalError
 from . import yaml_file
 from .documents import WORKER_VARIABLES, Json, combine, compact, shares
 from .load_check import LoadCheck

@@ -7,8 +7,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _host
-from .._outcome import RefusalError
+from .._common import host as _host
+from .._common.outcome import RefusalError
 from .documents import fingerprint
 
 

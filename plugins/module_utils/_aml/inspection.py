@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from .._outcome import Outcome, verdict
+from .._common.outcome import Outcome, verdict
 from . import load_check, planner, reader
 from .arm import FAILED, Arm
 from .assets import Assets

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Optional
 
-from .._declared import Declared
-from .._outcome import RefusalError
+from .._common.declared import Declared
+from .._common.outcome import RefusalError
 from .arm import Arm
 from .documents import Json, at
 from .sizing import check_range

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._declared import parse
+from .._common.declared import parse
 from .arm import Arm
 from .declared import Endpoint, parse_endpoints
 from .workspace import Credentials, Workspace

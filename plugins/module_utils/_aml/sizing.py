@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Optional
 
-from .._declared import Declared
-from .._outcome import RefusalError
+from .._common.declared import Declared
+from .._common.outcome import RefusalError
 
 DEFAULT_TIMEOUT_MS = 5000
 LONGEST_TIMEOUT_MS = {"managed": 180_000, "kubernetes": 300_000, "promptflow": 300_000}

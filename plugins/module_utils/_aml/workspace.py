@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, Optional
 from urllib.parse import quote
 
-from .._declared import Declared
+from .._common.declared import Declared
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential

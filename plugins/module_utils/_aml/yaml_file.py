@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._outcome import RefusalError
-from .._saved_text import MAX_BYTES, SavedTextError, compose_yaml, decode
+from .._common.outcome import RefusalError
+from .._common.yaml_text import MAX_BYTES, SavedTextError, compose_yaml, decode
 
 if TYPE_CHECKING:
     import yaml

@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .. import _host as host
-from .._outcome import RefusalError
+from .._common import host
+from .._common.outcome import RefusalError
 
 NAME = "mlfleet-gitops"
 SERVICE = f"{NAME}.service"

@@ -11,8 +11,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .. import _host as host
-from .._outcome import RefusalError
+from .._common import host
+from .._common.outcome import RefusalError
 from .layout import Layout
 from .settings import PGP_KEY, Settings
 

@@ -14,9 +14,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import _host as host
-from .._host import MANAGED, File
-from .._outcome import Outcome, RefusalError
+from .._common import host
+from .._common.host import MANAGED, File
+from .._common.outcome import Outcome, RefusalError
 from . import state, units
 from .environment import Environment, find_python, wheel_source
 from .layout import TIMER, Layout, json_file, load, own_file

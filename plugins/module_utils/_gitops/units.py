@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from .._host import MANAGED, File, unit_word
+from .._common.host import MANAGED, File, unit_word
 from .layout import NAME, Layout, own_file
 from .settings import Settings
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from .. import _host as host
-from .._outcome import Outcome, RefusalError, verdict
+from .._common import host
+from .._common.outcome import Outcome, RefusalError, verdict
 from .layout import NAME, TIMER, Layout, load
 from .settings import Settings
 from .state import Run, Status, when

@@ -6,7 +6,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from .._declared import Declared
+from .._common.declared import Declared
 from . import targets as target_parser
 from .catalog import DCGM, Source, SourceName
 from .objects import Manifest, require_name

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _dashboards as dashboards
-from .._dashboards import Panel, Selector
+from .._grafana import panels as dashboards
+from .._grafana.panels import Panel, Selector
 from .catalog import MEMORY_USED, MEMORY_UTILIZATION, POWER, READINGS, UTILIZATION, Reading, Source, Unit
 from .queries import Queries
 from .rules import HPA

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from .._alerts import alert
+from .._grafana.alerts import alert
 from . import queries
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_UTILIZATION, Source

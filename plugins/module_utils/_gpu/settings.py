@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._declared import Declared, parse
-from .._outcome import RefusalError
+from .._common.declared import Declared, parse
+from .._common.outcome import RefusalError
 from .autoscalers import Autoscaler
 from .catalog import SOURCES, Source, SourceName
 from .objects import require_name

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from .._outcome import RefusalError
+from .._common.outcome import RefusalError
 from . import exporters, metrics_api, objects, queries, targets
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_USED, Source, Unit

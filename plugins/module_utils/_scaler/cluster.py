@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _host as host
-from .._host import File
-from .._outcome import RefusalError
+from .._common import host
+from .._common.host import File
+from .._common.outcome import RefusalError
 from .layout import Record
 from .releases import HOME
 

@@ -7,8 +7,8 @@ import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .. import _host as host
-from .._host import MANAGED, File, unit_word
+from .._common import host
+from .._common.host import MANAGED, File, unit_word
 from .releases import HOME, RELEASES, Release
 
 SERVICE = "slurm-scaler.service"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import _dashboards as dashboards
-from .._alerts import alert
-from .._dashboards import Panel, Selector
+from .._grafana import panels as dashboards
+from .._grafana.alerts import alert
+from .._grafana.panels import Panel, Selector
 
 _ROUND = "scaler_last_round_timestamp_seconds"
 

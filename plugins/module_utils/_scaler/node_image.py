@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import _host as host
-from .._host import MANAGED, File
-from .._outcome import Outcome, RefusalError
+from .._common import host
+from .._common.host import MANAGED, File
+from .._common.outcome import Outcome, RefusalError
 
 _MUNGE_KEY = Path("/etc/munge/munge.key")
 _OPTIONS = Path("/etc/slurm-elastic-node.env")

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._host import run
-from .._outcome import RefusalError, verdict
+from .._common.host import run
+from .._common.outcome import RefusalError, verdict
 
 HOME = Path("/opt/slurm-scaler")
 RELEASES = HOME / "releases"

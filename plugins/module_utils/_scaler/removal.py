@@ -6,9 +6,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from .. import _host as host
-from .._host import MANAGED, File
-from .._outcome import Outcome
+from .._common import host
+from .._common.host import MANAGED, File
+from .._common.outcome import Outcome
 from . import layout
 from .layout import LAUNCHER, RUNTIME_DIR, SERVICE, UNIT, Record
 from .releases import HOME

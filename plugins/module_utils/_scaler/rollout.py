@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .. import _host as host
-from .._host import MANAGED, File
-from .._outcome import Outcome, RefusalError
+from .._common import host
+from .._common.host import MANAGED, File
+from .._common.outcome import Outcome, RefusalError
 from . import layout, releases
 from .cluster import Identity, Slurm
 from .jar import Jar

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _host
-from .._outcome import Outcome, RefusalError
+from .._common import host as _host
+from .._common.outcome import Outcome, RefusalError
 from .engine import Engine, redact
 from .files import locked, make_folder, own_file, sha256
 from .patch import patched_files

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import _host
-from .._outcome import Outcome, RefusalError
+from .._common import host as _host
+from .._common.outcome import Outcome, RefusalError
 
 LABEL = "mlfleet.ops.tfs_logging"
 _SERIAL = f"{LABEL}.serial"  # differs for each container that we make

@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .. import _host
-from .._outcome import RefusalError
+from .._common import host as _host
+from .._common.outcome import RefusalError
 from . import image, logs, models
 from .engine import LABEL, Container, Engine, labels, redact
 from .files import make_folder, own_file

@@ -10,8 +10,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from .. import _host
-from .._outcome import RefusalError
+from .._common import host as _host
+from .._common.outcome import RefusalError
 from .site import Logging
 
 _FRESH_SECONDS = 10  # the logger writes its status every second

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from .. import _host
-from .._outcome import Outcome, RefusalError
+from .._common import host as _host
+from .._common.outcome import Outcome, RefusalError
 from .files import own_file
 
 PACKAGE = "tensorflow_serving/servables/tensorflow"

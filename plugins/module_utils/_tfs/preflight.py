@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._outcome import Outcome, RefusalError
+from .._common.outcome import Outcome, RefusalError
 from . import handmade, models
 from .engine import Engine
 from .image import LayerFile

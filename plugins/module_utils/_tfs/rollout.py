@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .. import _host
-from .._outcome import Outcome, RefusalError
+from .._common import host as _host
+from .._common.outcome import Outcome, RefusalError
 from . import image, logs, models
 from .engine import LABEL, Container, Engine
 from .files import locked, make_folder, own_file

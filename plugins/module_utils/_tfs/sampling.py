@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from .._host import MANAGED
-from .._outcome import RefusalError
-from .._saved_text import look_alike
+from .._common.host import MANAGED
+from .._common.outcome import RefusalError
+from .._common.yaml_text import look_alike
 
 OFF = 0
 OTHERS = "others"

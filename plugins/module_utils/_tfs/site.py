@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from .._declared import Declared
+from .._common.declared import Declared
 from .sampling import Sampling
 
 SERVER_BINARY = "tensorflow_model_server"

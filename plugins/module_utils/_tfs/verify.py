@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .. import _host
-from .._outcome import Outcome, RefusalError
+from .._common import host as _host
+from .._common.outcome import Outcome, RefusalError
 from . import image, logs, models
 from .engine import Container, Engine
 from .launch import Launcher, memo_of

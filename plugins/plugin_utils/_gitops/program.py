@@ -10,12 +10,12 @@ import zipfile
 from pathlib import Path
 
 _PLUGINS = Path(__file__).resolve().parents[2]
-_SOURCES = ("module_utils/_host.py", "module_utils/_outcome.py", "*_utils/_gitops/*.py")
+_SOURCES = ("module_utils/_common/*.py", "*_utils/_gitops/**/*.py")
 _MAIN = """\
 from pathlib import Path
 
 from gitops.module_utils._gitops.layout import Layout
-from gitops.plugin_utils._gitops.cli import main
+from gitops.plugin_utils._gitops.runner.cli import main
 
 raise SystemExit(main(Layout(Path(__file__).parents[3])))
 """

@@ -4,8 +4,8 @@ import sys
 from dataclasses import dataclass, field
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._declared import Declared, parse
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError, naming_missing_libraries
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import Declared, parse
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError, naming_missing_libraries
 
 
 @dataclass(frozen=True)

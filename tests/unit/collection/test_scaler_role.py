@@ -5,10 +5,10 @@ import pytest
 import yaml
 from ansible.errors import AnsibleFilterError
 from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout, node_image
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _scaler_bundle as bundles
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler import bundle as bundles
 
 from slurm_scaler import config_file
 from tests.playbooks import play

@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._host import File
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.host import File
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
 

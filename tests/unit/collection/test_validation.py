@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_checks as checks
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_spec as specs
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._common import role_spec as specs
 from hypothesis import given
 from hypothesis import strategies as st
 

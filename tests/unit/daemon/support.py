@@ -7,9 +7,9 @@ import yaml
 from lab.huawei import account
 from slurm_scaler import checks, config_file
 from slurm_scaler.metrics import StatusCollector
-from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.commands import SlurmCommands
 from slurm_scaler.slurm.model import Request
+from tests.simulation.world import World
 
 AK, SK = next(iter(account.SECRET_KEYS.items()))
 ONE_NODE = Request()

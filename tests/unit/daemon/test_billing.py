@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from slurm_scaler.sim.cloud import Switches
-from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request, Reservation, Shape
 from slurm_scaler.state import Orders
+from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
     broken_links,

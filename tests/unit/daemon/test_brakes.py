@@ -10,8 +10,8 @@ from slurm_scaler.daemon import Daemon
 from slurm_scaler.metrics import StatusCollector
 from slurm_scaler.release import release
 from slurm_scaler.sim.cloud import Switches
-from slurm_scaler.sim.world import World
 from slurm_scaler.state import Orders
+from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
     elastic,

@@ -11,10 +11,10 @@ import pytest
 from slurm_scaler import checks, cli, exclusion, logs
 from slurm_scaler.errors import ScalerError
 from slurm_scaler.exclusion import running_jar
-from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request, Shape
 from slurm_scaler.state import FileStore, GroupMemory, Memory
 from slurm_scaler.status import Status
+from tests.simulation.world import World
 from tests.unit.daemon.support import SK, config_text, elastic, settings
 
 

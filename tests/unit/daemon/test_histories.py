@@ -10,7 +10,7 @@ from slurm_scaler.executor import Executor
 from slurm_scaler.planning import brakes, growing, members, planner
 from slurm_scaler.planning.actions import SetDesired
 from slurm_scaler.planning.snapshot import Snapshot
-from slurm_scaler.sim.histories import BrokenPromiseError, History
+from tests.simulation.histories import BrokenPromiseError, History
 
 
 @pytest.mark.parametrize("first", range(0, 60, 20))

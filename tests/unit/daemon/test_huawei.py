@@ -24,8 +24,8 @@ from slurm_scaler.cloud.model import Flavor, is_shortage
 from slurm_scaler.cloud.reader import FleetReader
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.sim.clock import SimulatedClock
-from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Request
+from tests.simulation.world import World
 from tests.unit.daemon.support import AK, SK, settings
 
 

@@ -11,9 +11,9 @@ from slurm_scaler.planning import marks
 from slurm_scaler.release import release
 from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.sim.scheduler import SimulatedSlurm
-from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.model import Node, Shape, Unreadable
 from slurm_scaler.state import GroupMemory, Memory, Orders, VolatileStore
+from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
     broken_links,

@@ -16,10 +16,10 @@ from slurm_scaler.planning import placeholders, slurm_only
 from slurm_scaler.release import release
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.scheduler import SimulatedSlurm
-from slurm_scaler.sim.world import World
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Config, Request, Shape
 from slurm_scaler.state import GroupMemory, Orders
+from tests.simulation.world import World
 from tests.unit.daemon.support import ONE_NODE, config_text, elastic, nodes, run_until, settings, spy, with_idle_nodes
 
 POOLS = {

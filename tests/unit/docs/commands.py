@@ -10,7 +10,7 @@ from functools import partial
 import yaml
 from ansible.parsing.splitter import parse_kv
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.load_check import LoadCheck
-from ansible_collections.mlfleet.ops.plugins.module_utils._declared import parse
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
 
 from tests.playbooks import ROOT
 from tests.unit.docs.names import VARIABLES, check_module_arguments, check_our_path
@@ -123,7 +123,7 @@ PROGRAMS = {
     "ansible-playbook": _ansible_playbook,
     "ansible-vault": partial(_ansible, "vault", "VaultCLI"),
     "make": _make,
-    "mlfleet-gitops": partial(_own, "ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops.cli"),
+    "mlfleet-gitops": partial(_own, "ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops.runner.cli"),
     "pip": _pip,
     "python": _python,
     "python3": _python,

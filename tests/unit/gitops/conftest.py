@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils import _host
+from ansible_collections.mlfleet.ops.plugins.module_utils._common import host as _host
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.layout import Layout, json_file, own_file
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.repository import Repository
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.settings import Settings

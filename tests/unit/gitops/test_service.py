@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils import _host
+from ansible_collections.mlfleet.ops.plugins.module_utils._common import host as _host
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops import service
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.environment import Environment
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 
 
 @pytest.fixture

@@ -7,14 +7,14 @@ from dataclasses import MISSING, fields
 
 import pytest
 import yaml
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.environment import Environment, find_python
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.settings import Settings
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.state import Pause, Run, Status
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.verify import judge
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_checks as checks
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_spec as specs
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops import hosts
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._common import role_spec as specs
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops.runner import hosts
 from hypothesis import given
 from hypothesis import strategies as st
 

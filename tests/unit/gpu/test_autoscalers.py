@@ -3,11 +3,11 @@ from decimal import Decimal
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.mlfleet.ops.plugins.filter.gpu_hpa import gpu_hpa
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import metrics_api, objects, settings, targets, workloads
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.autoscalers import Autoscaler
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.catalog import DCGM, TKE, Unit
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
 from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity

@@ -3,9 +3,9 @@ import json
 import jsonschema
 import pytest
 from ansible_collections.mlfleet.ops.plugins.filter.gpu_dashboard import gpu_dashboard
-from ansible_collections.mlfleet.ops.plugins.module_utils import _grafana as grafana
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.catalog import READINGS, SOURCES
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._grafana import publishing as grafana
 
 from lab import web
 from lab.grafana import SUB_PATH, TOKEN, Grafana

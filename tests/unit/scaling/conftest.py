@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._scaling import converge
+from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import converge
 
 from lab import web
 from tests.unit.scaling.support import Cloud

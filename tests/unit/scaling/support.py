@@ -1,6 +1,6 @@
 """The stand-in's account in memory, reached through the official SDK."""
 
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_cloud import site
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
 
 from lab.huawei import account
 from lab.huawei.gateway import Gateway

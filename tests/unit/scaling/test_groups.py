@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import importing_sdk
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._scaling import service
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_cloud import site
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import service
+from ansible_collections.mlfleet.ops.plugins.module_utils._huawei.client import importing_sdk
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
 
 from lab import web
 from lab.huawei import account

@@ -2,10 +2,10 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._scaling import ownership
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_cloud import site
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler_group_ids import config_with
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.group_ids import config_with
 
 from lab.huawei import account
 from slurm_scaler import config_file

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import cluster
-from ansible_collections.mlfleet.ops.plugins.module_utils._scaling import ownership
 
 from lab.huawei import account
 from tests.unit.scaling.support import PRODUCTION, fake_scontrol

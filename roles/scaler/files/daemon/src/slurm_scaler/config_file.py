@@ -16,9 +16,9 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from ._common.yaml_text import MAX_BYTES, SavedTextError, compose_yaml, decode, look_alike
 from .config import Pool, Section, Settings
 from .errors import ConfigError
-from .saved_text import MAX_BYTES, SavedTextError, compose_yaml, decode, look_alike
 
 _NULL = "tag:yaml.org,2002:null"
 

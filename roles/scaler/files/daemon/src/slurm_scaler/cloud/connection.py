@@ -1,1 +1,1 @@
-../../../../../../../plugins/module_utils/_huawei.py
+../../../../../../../plugins/module_utils/_huawei/client.py

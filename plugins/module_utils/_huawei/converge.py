@@ -1,0 +1,116 @@
+"""Reads, plans and applies. When the account moves meanwhile, it starts again from the reading."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from .._common.outcome import Outcome, RefusalError
+from . import claims
+from .client import CloudError
+from .declared import Json, Wanted
+from .found import Account
+from .plan import Plan, make_plan, old_configurations
+from .service import AutoScaling, ListChangedError
+from .steps import CreateGroup, DeleteConfiguration, RealIds, Step
+from .update import FixedAddressPolicyError
+
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT = 300
+_PAUSE_SECONDS = 5
+# The desired number has moved past a limit, or the group has gained a member.
+_OVERTAKEN = ("AS.2005", "AS.2021")
+
+
+def converge(service: AutoScaling, wanted: Wanted, check_mode: bool, timeout: float = DEFAULT_TIMEOUT) -> Outcome:
+    """The details have the IDs of the `configurations` and `groups`, and whether there is more to do once prepared."""
+    outcome = Outcome()
+    try:
+        patiently(lambda: _attempt(service, wanted, check_mode, outcome), timeout)
+    except RefusalError as refusal:
+        raise RefusalError(str(refusal), changed=bool(outcome.changes), changes=outcome.changes) from None
+    return outcome
+
+
+def patiently(work: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
+    """Repeats only what the cloud has certainly not done: a write that timed out is left for the next run to find."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return work()
+        except CloudError as error:
+            if not _will_pass(error):
+                raise RefusalError(f"{error}{_mend(error)}") from None
+            if time.monotonic() >= deadline:
+                raise RefusalError(f"{error}. That has lasted {timeout:g} s; run again, or raise timeout") from None
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _attempt(service: AutoScaling, wanted: Wanted, check_mode: bool, outcome: Outcome) -> None:
+    account = _read(service, wanted)
+    plan, whole = make_plan(account, wanted), make_plan(account, replace(wanted, preparing=False))
+    ids = RealIds()
+    if check_mode:
+        for step in whole.steps:
+            _record(outcome, step, ids)
+    else:
+        try:
+            _apply(service, wanted, plan, ids, outcome)
+        except FixedAddressPolicyError as error:
+            fixed = wanted.fixed_address_policy | {error.group_id}
+            _attempt(service, replace(wanted, fixed_address_policy=fixed), check_mode, outcome)
+            return
+    outcome.warnings = plan.warnings
+    outcome.details = {
+        "configurations": {name: ids[key] for name, key in plan.configurations.items()},
+        "groups": {name: ids[key] for name, key in plan.groups.items()},
+        "groups_exist": not (check_mode and any(isinstance(step, CreateGroup) for step in plan.steps)),
+        "unfinished": not check_mode and plan.steps != whole.steps,
+    }
+
+
+def _apply(service: AutoScaling, wanted: Wanted, plan: Plan, ids: RealIds, outcome: Outcome) -> None:
+    pruning = [step for step in plan.steps if isinstance(step, DeleteConfiguration)]
+    others = [step for step in plan.steps if step not in pruning]
+    for step in others:
+        step.apply(service, ids)
+        _record(outcome, step, ids)
+    if others and pruning:  # until its group was switched, an old configuration could launch a server
+        still_due = make_plan(_read(service, wanted), wanted).steps
+        pruning = [step for step in pruning if step in still_due]
+    for step in pruning:
+        step.apply(service, ids)
+        _record(outcome, step, ids)
+
+
+def _read(service: AutoScaling, wanted: Wanted) -> Account:
+    configurations = [] if wanted.configurations is None else service.configurations()
+    groups = service.groups()
+    to_list = groups if old_configurations(configurations, wanted) else claims.in_question(groups, wanted)
+    return Account(configurations, groups, {group.id: service.members(group.id) for group in to_list if group.members})
+
+
+def _record(outcome: Outcome, step: Step, ids: RealIds) -> None:
+    outcome.changes.append(step.summary)
+    if step.before or step.after:
+        outcome.add_diff(step.summary.partition(":")[0], _as_lines(step.before), _as_lines(ids.filled_into(step.after)))
+
+
+def _as_lines(fields: Json) -> str:
+    return "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
+
+
+def _will_pass(error: CloudError) -> bool:
+    return error.group_is_busy or error.status == 429 or error.code in _OVERTAKEN or isinstance(error, ListChangedError)
+
+
+def _mend(error: CloudError) -> str:
+    if error.status == 401:
+        return ". Check the keys, the project and the clock"
+    if error.status == 403 or error.code in ("AS.0008", "AS.0031"):
+        return ". Check the project and the keys' permissions"
+    return ""

@@ -1,0 +1,130 @@
+"""What a user declares of a scaling configuration and a scaling group."""
+
+from __future__ import annotations
+
+import base64
+import re
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+from .._common.declared import Declared
+
+Json = dict[str, Any]
+
+# A server's host name is its configuration's name and nine more characters, and may have 63.
+_LONGEST_NAME = 40
+_MOST_USER_DATA = 32 * 1024
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", name) or len(name) > _LONGEST_NAME:
+        raise ValueError(
+            f"the name {name!r} will be part of host names, so give at most {_LONGEST_NAME} lower-case letters, "
+            "digits and inner hyphens, with a letter first"
+        )
+
+
+def _check_ids(**ids: str | None) -> None:
+    for key, value in ids.items():
+        if value is not None and not re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", value):
+            raise ValueError(f"{key} is {value!r}; give its ID, which is a UUID in lower case")
+
+
+@dataclass(frozen=True)
+class Disk(Declared):
+    size: int
+    type: str = "SSD"
+
+
+@dataclass(frozen=True)
+class Configuration(Declared):
+    name: str
+    flavor: str
+    image: str
+    key_name: str
+    security_group: Optional[str] = None
+    disks: list[Disk] = field(default_factory=lambda: [Disk(40)])
+    spot: bool = False
+    user_data: str = field(default="", repr=False)
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        _check_ids(image=self.image, security_group=self.security_group)
+        if not re.fullmatch(r"[\w.-]+(,[\w.-]+){0,9}", self.flavor, re.ASCII):
+            raise ValueError(f"flavor is {self.flavor!r}; give one such as c7.xlarge.4, or up to 10 with commas")
+        if not self.key_name.strip():  # the cloud would take user_data for root's password
+            raise ValueError("key_name is blank; name a key pair of the account")
+        if not self.disks or not 1 <= self.disks[0].size <= 1024:
+            raise ValueError("the first of disks is the system's; give it a size from 1 to 1024 GB")
+        if not all(10 <= disk.size <= 32768 for disk in self.disks[1:]):
+            raise ValueError("give each data disk a size from 10 to 32768 GB")
+        if len(self._user_data_bytes) > _MOST_USER_DATA:
+            raise ValueError(f"user_data has {len(self._user_data_bytes)} bytes; the cloud takes {_MOST_USER_DATA}")
+
+    @property
+    def _user_data_bytes(self) -> bytes:
+        return self.user_data.encode(errors="surrogateescape")
+
+    @property
+    def instance_config(self) -> Json:
+        """What is not set is left out, so that a later option does not change the names of today's configurations."""
+        config = {
+            "flavorRef": self.flavor,
+            "imageRef": self.image,
+            "key_name": self.key_name,
+            "disk": [
+                {"size": disk.size, "volume_type": disk.type, "disk_type": "DATA" if position else "SYS"}
+                for position, disk in enumerate(self.disks)
+            ],
+            "security_groups": self.security_group and [{"id": self.security_group}],
+            "market_type": self.spot and "spot",
+            "user_data": base64.b64encode(self._user_data_bytes).decode(),
+        }
+        return {key: value for key, value in config.items() if value}
+
+
+@dataclass(frozen=True)
+class Group(Declared):
+    name: str
+    vpc: str
+    subnet: str
+    maximum: int
+    minimum: int = 0
+    zones: list[str] = field(default_factory=list)  # none: the cloud's choice
+    adopt: Optional[str] = None
+    configuration: Optional[str] = None  # none: the one that is declared under the same name
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        _check_ids(vpc=self.vpc, subnet=self.subnet, adopt=self.adopt, configuration=self.configuration)
+        if not 0 <= self.minimum <= self.maximum:
+            raise ValueError(f"minimum is {self.minimum} and maximum is {self.maximum}; keep 0 <= minimum <= maximum")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """The Slurm cluster that the groups are for."""
+
+    id: str  # empty if Slurm does not answer
+    groups: frozenset[str] = frozenset()  # IDs of those that the scaler on its master serves at present
+    nodes: frozenset[str] = frozenset()  # names, in lower case and with hyphens
+    instances: frozenset[str] = frozenset()  # IDs that the scaler has put on its nodes
+    take_over_from: str | None = None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """All that one owner is to have. What else is the owner's goes; a kind that is None is left alone."""
+
+    owner: str
+    configurations: list[Configuration] | None
+    groups: list[Group] | None
+    # The scaler has not been told of these groups yet: buy no server, and take no group away from it.
+    preparing: bool = False
+    served: frozenset[str] = frozenset()  # IDs of the groups that the scaler reads, declared or not
+    with_pools: bool = False  # the owner's names include OWNER-POOL
+    cluster: Cluster | None = None  # without one, the owner's name alone decides what is ours
+    fixed_address_policy: frozenset[str] = frozenset()  # IDs of groups whose delete_publicip may not change
+
+    def covers(self, name: str | None) -> bool:
+        return self.with_pools or name == self.owner

@@ -1,0 +1,81 @@
+"""Auto Scaling's calls for configurations and groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .client import Access, CloudError, Service, importing_sdk
+from .declared import Json
+from .found import FoundConfiguration, FoundGroup, Member
+
+T = TypeVar("T")
+
+_PAGE = 100
+
+
+class ListChangedError(CloudError):
+    """Rows may have slipped between two pages."""
+
+
+class AutoScaling:
+    def __init__(self, endpoint: str, access: Access) -> None:
+        with importing_sdk():
+            import huaweicloudsdkas.v1 as sdk
+
+        self._sdk = sdk
+        self._service = Service(sdk.AsClient, endpoint if "://" in endpoint else f"https://{endpoint}", access)
+
+    def configurations(self) -> list[FoundConfiguration]:
+        request = self._sdk.ListScalingConfigsRequest()
+        return self._all("list_scaling_configs", request, "scaling_configurations", FoundConfiguration.of)
+
+    def groups(self) -> list[FoundGroup]:
+        return self._all("list_scaling_groups", self._sdk.ListScalingGroupsRequest(), "scaling_groups", FoundGroup.of)
+
+    def members(self, group_id: str) -> list[Member]:
+        request = self._sdk.ListScalingInstancesRequest(group_id)
+        return self._all("list_scaling_instances", request, "scaling_group_instances", Member.of)
+
+    def create_configuration(self, body: Json) -> str:
+        request = self._sdk.CreateScalingConfigRequest(body)
+        return self._create("create_scaling_config", request, "scaling_configuration_id")
+
+    def delete_configuration(self, configuration_id: str) -> None:
+        self._service.call("delete_scaling_config", self._sdk.DeleteScalingConfigRequest(configuration_id))
+
+    def create_group(self, body: Json) -> str:
+        return self._create("create_scaling_group", self._sdk.CreateScalingGroupRequest(body), "scaling_group_id")
+
+    def update_group(self, group_id: str, body: Json) -> None:
+        self._service.call("update_scaling_group", self._sdk.UpdateScalingGroupRequest(group_id, body))
+
+    def resume_group(self, group_id: str) -> None:
+        request = self._sdk.ResumeScalingGroupRequest(group_id, self._sdk.ResumeScalingGroupOption("resume"))
+        self._service.call("resume_scaling_group", request)
+
+    def delete_group(self, group_id: str) -> None:
+        # Without force the service itself refuses a group that has gained a member since we looked.
+        self._service.call("delete_scaling_group", self._sdk.DeleteScalingGroupRequest(group_id, force_delete="no"))
+
+    def _create(self, operation: str, request: Any, key: str) -> str:
+        if not (created := self._service.call(operation, request).get(key)):
+            raise CloudError(f"{operation} answered without an ID")
+        return str(created)
+
+    def _all(self, operation: str, request: Any, key: str, convert: Callable[[Json], T]) -> list[T]:
+        rows: list[T] = []
+        totals = set()
+        while True:
+            request.start_number, request.limit = len(rows), _PAGE
+            answer = self._service.call(operation, request)
+            try:
+                totals.add(int(answer["total_number"]))
+                page = [convert(row) for row in answer.get(key) or ()]
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise CloudError(f"cannot understand the answer to {operation}: {error!r}") from None
+            rows += page
+            if len(totals) > 1 or (not page and len(rows) < max(totals)):
+                raise ListChangedError(f"{operation}: the list changed while it was read")
+            if len(rows) >= max(totals):
+                return rows

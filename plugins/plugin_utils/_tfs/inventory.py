@@ -1,0 +1,181 @@
+"""Checks the variables of tfs_logging on the controller, and adds what only the controller has."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+from ...module_utils._common.declared import Declared, parse
+from ...module_utils._common.outcome import RefusalError
+from ...module_utils._tfs import sampling
+from ...module_utils._tfs.files import sha256
+from ...module_utils._tfs.site import SERVER_BINARY, Build, Logging, Server, Site, Zone, split_port
+
+_RATE_WITH_A_BUILD = 10000
+
+
+@dataclass(frozen=True)
+class _Rates(Declared):
+    default: Any = "off"
+    models: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Log(Declared):
+    destination: Literal["file", "stdout"] = "file"
+    retention_days: int = 0
+    max_line_bytes: int = 65536
+    omit_inputs: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.retention_days <= 36500:
+            raise ValueError(f"retention_days is {self.retention_days}; give up to 36500, or 0 to keep everything")
+        if not 4096 <= self.max_line_bytes <= 16 << 20:
+            raise ValueError(f"max_line_bytes is {self.max_line_bytes}; give 4096 to {16 << 20}")
+        for name in self.omit_inputs:
+            if not sampling.is_plain_name(name):
+                raise ValueError(f"omit_inputs has {name!r}; give each input's name on its own, with no comma, = or #")
+
+
+@dataclass(frozen=True)
+class _Binary(Declared):
+    path: str
+    files: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for dest in self.files:
+            if not dest.startswith("/") or dest.endswith("/") or ".." in Path(dest).parts:
+                raise ValueError(f"files has the key {dest!r}; write /path/in/the/image: path/on/the/controller")
+
+
+def logger_source() -> dict[str, str]:
+    folder = Path(__file__).parents[3] / "roles/tfs_logging/files/logger"
+    return {path.name: path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.h"))}
+
+
+def rates(declared: object, variable: str = "tfs_logging_sampling") -> sampling.Sampling:
+    if isinstance(declared, dict):
+        declared = {key: value for key, value in declared.items() if key != "match_on"}
+    parsed = parse(_Rates, declared, variable)
+    sampling.check_rule_names(list(parsed.models), f"{variable}.models")
+    rules = {name: sampling.one_in(rate, f"{variable}.models.{name}") for name, rate in parsed.models.items()}
+    return sampling.Sampling(sampling.one_in(parsed.default, f"{variable}.default"), rules)
+
+
+def binary_files(declared: object) -> list[dict[str, Any]]:
+    if not declared:
+        return []
+    binary = parse(_Binary, declared, "tfs_logging_binary")
+    files = []
+    for dest, source in {SERVER_BINARY: binary.path, **binary.files}.items():
+        path = Path(source).expanduser().absolute()
+        if not path.is_file():
+            raise RefusalError(f"tfs_logging_binary names {path}, which is not a file on the controller")
+        executable = dest == SERVER_BINARY or os.access(path, os.X_OK)
+        files.append({"src": str(path), "dest": dest, "sha256": sha256(path), "executable": executable})
+    return files
+
+
+def site(variables: Mapping[str, Any]) -> Site:
+    """The keys are the role's variables without their prefix."""
+    if variables["build"] and variables["binary"]:
+        raise RefusalError("Set tfs_logging_build or tfs_logging_binary, and not both")
+    for name in ("dir", "log_dir", "engine_socket"):
+        path = variables[name]
+        if not re.fullmatch(r"/[^:,\n]+", str(path)) and (name, path) != ("engine_socket", ""):
+            raise RefusalError(f"tfs_logging_{name} is {path!r}; give an absolute path with no colon or comma")
+    for index, server in enumerate(variables["servers"] if isinstance(variables["servers"], list) else []):
+        _check_env_is_text(server, f"tfs_logging_servers[{index}]")
+    _check_env_is_text(variables["build"], "tfs_logging_build")
+    servers = parse(list[Server], variables["servers"], "tfs_logging_servers")
+    if variables["state"] == "absent":
+        servers = [replace(server, state="absent") for server in servers]
+    build = parse(Build, variables["build"], "tfs_logging_build") if variables["build"] else None
+    declared = Site(
+        engine=variables["engine"],
+        engine_socket=variables["engine_socket"],
+        directory=variables["dir"],
+        log_directory=variables["log_dir"],
+        retry_failed=variables["retry_failed"],
+        servers=servers,
+        zone=_zone(variables["timezone"]) if variables["timezone"] else None,
+        logging=_logging(variables),
+        build=build,
+        logger_source=logger_source() if build else {},
+    )
+    _check_servers(declared)
+    return declared
+
+
+def _check_env_is_text(entry: object, variable: str) -> None:
+    """Ahead of `parse`, which would quote the value."""
+    env = entry.get("env", {}) if isinstance(entry, dict) else {}
+    if not isinstance(env, dict):
+        raise RefusalError(f"{variable}.env must be a dictionary of names, each with its value in quotes")
+    for name, value in env.items():
+        if not isinstance(value, str):
+            raise RefusalError(f"{variable}.env.{name} is not a string; put its value in quotes")
+
+
+def _check_servers(declared: Site) -> None:
+    if not declared.servers:
+        raise RefusalError("tfs_logging_servers is empty; list the containers that this host serves from")
+    names = [server.name for server in declared.servers]
+    ports = [split_port(port)[:2] for server in declared.present for port in server.ports]
+    for kind, values in (("name", names), ("host port", [f"{address}:{port}" for address, port in ports])):
+        if twice := sorted({value for value in values if values.count(value) > 1}):
+            raise RefusalError(f"tfs_logging_servers has the {kind} {twice[0].lstrip(':')} twice; change one")
+    for server in declared.present if declared.zone else ():
+        if "TZ" in server.env or "/etc/localtime" in server.mounts:
+            raise RefusalError(f"{server.name} sets TZ or mounts /etc/localtime; leave that to tfs_logging_timezone")
+
+
+def _zone(name: str) -> Zone:
+    # From the package, not the system, so that every controller makes the same image.
+    package = resources.files("tzdata")
+    known = package.joinpath("zones").read_text().split()
+    if name not in known:
+        nearest = difflib.get_close_matches(str(name).title(), known, n=1, cutoff=0.8)
+        raise RefusalError(f"tfs_logging_timezone is {name!r}; name a zone, such as {[*nearest, 'Asia/Shanghai'][0]}")
+    return Zone(name, package.joinpath(f"zoneinfo/{name}").read_bytes().hex())
+
+
+def _read_rates(path: Path) -> sampling.Sampling:
+    if not path.is_file() or path.stat().st_size > 1 << 20:
+        raise RefusalError(f"tfs_logging_sampling_file is {path}; name a file of up to 1 MiB on the controller")
+    # Not by the file lookup, which objects to comments in GBK. A name in it is refused, as it is not printable.
+    return sampling.parse_properties(path.read_bytes().decode(errors="surrogateescape"), str(path))
+
+
+def _logging(variables: Mapping[str, Any]) -> Logging | None:
+    declared = variables["sampling"]
+    if not isinstance(declared, dict):
+        raise RefusalError(f"tfs_logging_sampling is {declared!r}; write a dictionary, such as {{default: 1/10000}}")
+    match_on = declared.get("match_on", "model")
+    kind, _colon, input_name = str(match_on).partition(":")
+    if match_on not in ("model", "version_label", "signature") and not (
+        kind == "input" and sampling.is_plain_name(input_name)
+    ):
+        raise RefusalError(
+            f"tfs_logging_sampling.match_on is {match_on!r}; write model, version_label, signature or input:NAME"
+        )
+    log = parse(_Log, variables["log"], "tfs_logging_log")
+    has_rates = bool(declared.keys() - {"match_on"})
+    if variables["sampling_file"]:
+        if has_rates:
+            raise RefusalError("Set rates in tfs_logging_sampling or in tfs_logging_sampling_file, and not in both")
+        chosen = _read_rates(Path(str(variables["sampling_file"])).expanduser().absolute())
+    elif has_rates:
+        chosen = rates(declared)
+    elif variables["build"]:
+        chosen = sampling.Sampling(_RATE_WITH_A_BUILD)
+    else:
+        return None
+    options = {key: ",".join(value) if isinstance(value, list) else str(value) for key, value in vars(log).items()}
+    return Logging(chosen, match_on, options)
