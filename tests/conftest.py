@@ -20,3 +20,11 @@ def public_data(root):
     if not folder.is_dir():
         pytest.skip(f"the public test data is not in {folder}; set MLFLEET_TEST_DATA")
     return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log bytes that are no text, which pytest-xdist cannot send from a worker."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report

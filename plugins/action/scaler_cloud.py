@@ -6,7 +6,8 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._common.outcome import RefusalError, naming_missing_libraries
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.libraries import naming_missing_libraries
 from ..plugin_utils._common.variables import plain
 from ..plugin_utils._scaler.cloud import STATES, site
 

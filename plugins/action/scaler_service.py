@@ -7,7 +7,7 @@ from typing import Any
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._common.outcome import RefusalError
+from ..module_utils._common.errors import RefusalError
 from ..plugin_utils._scaler import bundle as bundles
 
 

@@ -8,10 +8,23 @@ from typing import Any
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._common.outcome import MissingLibraryError, RefusalError, naming_missing_libraries
-from ..plugin_utils import _role_checks as checks
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.libraries import MissingLibraryError, naming_missing_libraries
+from ..plugin_utils._aml import validate as aml_endpoint
 from ..plugin_utils._common import role_spec as specs
 from ..plugin_utils._common.variables import plain
+from ..plugin_utils._gitops import validate as gitops
+from ..plugin_utils._gpu import validate as gpu_monitoring
+from ..plugin_utils._scaler import validate as scaler
+from ..plugin_utils._tfs import validate as tfs_logging
+
+CHECKS = {
+    "scaler": scaler.check,
+    "gpu_monitoring": gpu_monitoring.check,
+    "aml_endpoint": aml_endpoint.check,
+    "tfs_logging": tfs_logging.check,
+    "gitops": gitops.check,
+}
 
 
 class ActionModule(ActionBase):
@@ -19,7 +32,9 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        role = self.validate_argument_spec({"role": {"type": "str", "required": True}})[1]["role"]
+        role = self.validate_argument_spec({"role": {"type": "str", "required": True, "choices": list(CHECKS)}})[1][
+            "role"
+        ]
         names = set(task_vars or ())
         warnings = []
         try:
@@ -27,7 +42,7 @@ class ActionModule(ActionBase):
             options = specs.options(role, "main")
             values = specs.conform(options, {name: self._value(name) for name in options if name in names})
             with naming_missing_libraries():
-                checks.check(role, checks.Host(values, self._value, Path(self._loader.get_basedir())))
+                CHECKS[role](specs.HostVariables(values, self._value, Path(self._loader.get_basedir())))
         except MissingLibraryError as missing:
             warnings.append(f"The variables of {role} were not checked in full. {missing}")
         except RefusalError as refusal:

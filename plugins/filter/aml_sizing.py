@@ -51,7 +51,7 @@ from typing import Any
 
 from ..module_utils._aml.sizing import LONGEST_TIMEOUT_MS, Load, Machine, size
 from ..module_utils._common.declared import parse
-from ..module_utils._common.outcome import RefusalError
+from ..module_utils._common.errors import RefusalError
 from ..plugin_utils._common.filters import refusing_as_a_filter
 from ..plugin_utils._common.variables import plain
 

@@ -47,7 +47,8 @@ deployments:
 
 from ..module_utils._aml import inspection
 from ..module_utils._aml.module import AmlModule
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 
 
 def describe(module: AmlModule) -> Outcome:

@@ -72,7 +72,9 @@ from pathlib import Path
 from ..module_utils._aml import rollout
 from ..module_utils._aml.failures import Failures
 from ..module_utils._aml.module import AmlModule
-from ..module_utils._common.outcome import Outcome, RefusalError, finish
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 
 
 def converge(module: AmlModule) -> Outcome:

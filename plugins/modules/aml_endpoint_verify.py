@@ -39,7 +39,8 @@ findings:
 
 from ..module_utils._aml import inspection
 from ..module_utils._aml.module import AmlModule
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 
 
 def verify(module: AmlModule) -> Outcome:

@@ -65,7 +65,9 @@ report:
 from ..module_utils._aml import load_check
 from ..module_utils._aml.module import AmlModule
 from ..module_utils._common.declared import parse
-from ..module_utils._common.outcome import Outcome, RefusalError, finish
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 
 
 def measure(module: AmlModule) -> Outcome:

@@ -133,7 +133,8 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._gitops import service
 from ..module_utils._gitops.layout import Layout
 from ..module_utils._gitops.settings import Settings

@@ -32,7 +32,7 @@ findings:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import finish
+from ..module_utils._common.module import finish
 from ..module_utils._gitops.layout import Layout
 from ..module_utils._gitops.verify import verify
 

@@ -59,7 +59,8 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._gpu import cluster, options, settings
 from ..module_utils._gpu.kube import Kube
 

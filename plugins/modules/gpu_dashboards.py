@@ -39,7 +39,8 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._gpu import dashboard, settings
 from ..module_utils._grafana import publishing as grafana
 

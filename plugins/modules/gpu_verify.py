@@ -42,11 +42,11 @@ findings:
   sample: [{link: HPA, ok: true, detail: "ranker wants 2 replicas, of 1 to 8"}]
 """
 
-from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish, require_plain_url, verdict
+from ..module_utils._common.module import finish, require_plain_url
+from ..module_utils._common.outcome import Outcome, verdict
 from ..module_utils._gpu import options, settings, verify
 from ..module_utils._gpu.kube import Kube
 
@@ -58,7 +58,7 @@ def check(module: AnsibleModule) -> Outcome:
     declared = settings.from_options(given)
     prometheus = verify.Prometheus(given["prometheus"]) if given["prometheus"] else None
     findings = verify.findings(Kube(given["kubeconfig"], given["context"]), declared, prometheus)
-    return verdict("GPU metrics do not flow", [asdict(finding) for finding in findings])
+    return verdict("GPU metrics do not flow", findings)
 
 
 def main() -> None:

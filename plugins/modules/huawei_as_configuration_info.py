@@ -41,7 +41,8 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._huawei.converge import patiently
 from ..module_utils._huawei.module import CONNECTION, connect
 from ..module_utils._huawei.ownership import declared_name

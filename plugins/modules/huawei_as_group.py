@@ -81,7 +81,8 @@ id:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._huawei.converge import converge
 from ..module_utils._huawei.declared import Group, Wanted
 from ..module_utils._huawei.module import CONNECTION, STATE, connect, declared

@@ -31,7 +31,7 @@ changes:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import finish
+from ..module_utils._common.module import finish
 from ..module_utils._grafana import publishing as grafana
 from ..module_utils._scaler import monitoring
 

@@ -58,7 +58,7 @@ import base64
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import finish
+from ..module_utils._common.module import finish
 from ..module_utils._scaler import node_image
 
 

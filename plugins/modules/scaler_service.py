@@ -84,8 +84,10 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.host import task_scratch
-from ..module_utils._common.outcome import Outcome, RefusalError, finish
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.files import task_scratch
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._scaler import removal, rollout
 
 

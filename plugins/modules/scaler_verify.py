@@ -34,7 +34,9 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, RefusalError, finish
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._scaler.layout import Record
 
 

@@ -55,7 +55,7 @@ stored:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import finish
+from ..module_utils._common.module import finish
 from ..module_utils._tfs import preflight
 from ..module_utils._tfs.image import layer_files
 from ..module_utils._tfs.site import Site

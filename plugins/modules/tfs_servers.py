@@ -53,7 +53,8 @@ due:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import Outcome, finish
+from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._tfs.image import LayerFile, layer_files
 from ..module_utils._tfs.rollout import Rollout
 from ..module_utils._tfs.site import SERVER_BINARY, Site

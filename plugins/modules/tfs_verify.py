@@ -48,7 +48,7 @@ idle_rules:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._common.outcome import finish
+from ..module_utils._common.module import finish
 from ..module_utils._tfs.image import LayerFile
 from ..module_utils._tfs.site import Site
 from ..module_utils._tfs.verify import verify

@@ -3,7 +3,7 @@ import re
 import subprocess
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import PACKAGES
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.libraries import PACKAGES
 
 from tests.dead_site import dead_site
 from tests.installed import NEWEST, PINNED, OwnRepository, commit_working_tree, run

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import preflight
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.build import Builder
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Engine

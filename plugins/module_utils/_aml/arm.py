@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .documents import Json, at, state_of
 from .sizing import Machine
 from .workspace import PROVIDER, Credentials, Workspace

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .arm import Arm
 from .documents import Json, Keys, at, differences, fingerprint
 

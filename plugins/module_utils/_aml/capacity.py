@@ -6,7 +6,7 @@ import dataclasses
 import math
 from dataclasses import dataclass, field
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .declared import Deployment, as_text
 from .documents import VARIABLES, WORKER_VARIABLES, Json, at, combine, compact, duration, milliseconds, nest, patched
 from .sizing import DEFAULT_TIMEOUT_MS, LONGEST_TIMEOUT_MS, Load, Machine, size

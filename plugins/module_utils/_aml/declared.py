@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Optional, TypeVar
 
 from .._common.declared import Declared, parse
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from . import yaml_file
 from .documents import WORKER_VARIABLES, Json, combine, compact, shares
 from .load_check import LoadCheck

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .assets import Assets, Found, Upload, refusing_sdk_errors
 from .declared import Deployment, as_text
 from .documents import Json, Keys, at, combine, nest

@@ -7,8 +7,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._common import host as _host
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.files import File, read_file, write_file
 from .documents import fingerprint
 
 
@@ -18,7 +18,7 @@ class Failures:
     retry: bool = False
 
     def refuse_a_repeat(self, subject: str, inputs: str) -> None:
-        if not self.retry and (note := _host.read(self._path(subject))):
+        if not self.retry and (note := read_file(self._path(subject))):
             failure = json.loads(note.content)
             if failure["inputs"] == inputs:
                 raise RefusalError(
@@ -28,10 +28,10 @@ class Failures:
 
     def remember(self, subject: str, inputs: str, message: str) -> None:
         content = json.dumps({"subject": subject, "inputs": inputs, "message": message}).encode()
-        _host.write(self._path(subject), _host.File(content, 0o600, os.getuid(), os.getgid()))
+        write_file(self._path(subject), File(content, 0o600, os.getuid(), os.getgid()))
 
     def forget(self, subject: str) -> None:
-        _host.write(self._path(subject), None)
+        write_file(self._path(subject), None)
 
     def _path(self, subject: str) -> Path:
         return self.folder / f"{fingerprint(subject.lower())[:32]}.json"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from .._common.findings import Finding
 from .._common.outcome import Outcome, verdict
 from . import load_check, planner, reader
 from .arm import FAILED, Arm
@@ -77,8 +78,8 @@ def verify(arm: Arm, declared: list[Endpoint]) -> Outcome:
     return dataclasses.replace(verdict("Azure ML does not serve as declared", findings), warnings=warnings)
 
 
-def _finding(link: str, faults: list[str], otherwise: str) -> Json:
-    return {"link": link, "ok": not faults, "detail": "; ".join(faults) or otherwise}
+def _finding(link: str, faults: list[str], otherwise: str) -> Finding:
+    return Finding(link, not faults, "; ".join(faults) or otherwise)
 
 
 def _present(snapshot: Snapshot) -> list[Deployment]:
@@ -98,7 +99,7 @@ def _failed(arm: Arm, snapshot: Snapshot) -> list[str]:
     ]
 
 
-def _serving(arm: Arm, snapshot: Snapshot) -> Iterator[Json]:
+def _serving(arm: Arm, snapshot: Snapshot) -> Iterator[Finding]:
     endpoint, traffic = snapshot.declared.name, shares(at(snapshot.live, "properties", "traffic"))
     faults = [] if traffic else ["no deployment has traffic, so callers get 404; declare traffic"]
     yield _finding(f"{endpoint} traffic", faults, f"goes to {', '.join(traffic)}")

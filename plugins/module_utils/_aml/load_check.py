@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 from .._common.declared import Declared
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .arm import Arm
 from .documents import Json, at
 from .sizing import check_range

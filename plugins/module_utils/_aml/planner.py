@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from . import capacity
 from .arm import FAILED
 from .assets import Upload

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from . import capacity, definition
 from .arm import SETTLED, Arm
 from .assets import Assets

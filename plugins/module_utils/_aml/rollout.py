@@ -6,7 +6,8 @@ import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.outcome import Outcome
 from . import load_check, planner, reader
 from .arm import FAILED, Arm, ArmError, OperationFailedError, short
 from .assets import Assets

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Optional
 
 from .._common.declared import Declared
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 
 DEFAULT_TIMEOUT_MS = 5000
 LONGEST_TIMEOUT_MS = {"managed": 180_000, "kubernetes": 300_000, "promptflow": 300_000}

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._common.outcome import RefusalError
-from .._common.yaml_text import MAX_BYTES, SavedTextError, compose_yaml, decode
+from .._common.errors import RefusalError
+from .._common.yaml_text import MAX_BYTES, TAG, SavedTextError, as_text, compose
 
 if TYPE_CHECKING:
     import yaml
@@ -16,13 +16,12 @@ _PLACEHOLDER = re.compile(r"\{\{ *\w+ *\}\}|<[A-Za-z_]+>")
 _TEXT_KEYS = ("name", "version", "description")
 _TEXT_SECTIONS = ("tags", "properties", "environment_variables")
 _FREE_TEXT = ("description", *_TEXT_SECTIONS, "conda_file")
-_TAG = "tag:yaml.org,2002:"
 
 
 def read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as stream:
-            document = _load(decode(stream.read(MAX_BYTES + 1)))
+            document = _load(stream.read(MAX_BYTES + 1))
     except OSError as error:
         raise RefusalError(f"Cannot read {path}: {error.strerror}") from None
     except SavedTextError as error:
@@ -46,50 +45,31 @@ def refuse_placeholders(path: Path, value: object, key: str = "") -> None:
         )
 
 
-def _load(text: str) -> object:
+def _load(content: bytes) -> object:
     import yaml
 
     try:
-        root = compose_yaml(text)
+        root = compose(content)
     except SavedTextError as error:
-        _refuse_placeholder_on(error.line, text)
+        _refuse_placeholder_on(error.line, content)
         raise
     if root is None:
         return None
-    _refuse_duplicate_keys(root)
     constructor = yaml.SafeLoader("")
     try:
         _keep_text(root, constructor)
         return constructor.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        _refuse_placeholder_on(line, text)
+        _refuse_placeholder_on(line, content)
         raise SavedTextError(f"line {line} has braces, a tag or a merge that cannot be read; quote it") from None
     except (ValueError, LookupError, AttributeError):  # PyYAML's own, for `2024-13-45` or `!!bool maybe`
         raise SavedTextError("a value looks like a date or has a tag, and is not of that type; quote it") from None
 
 
-def _refuse_placeholder_on(line: int | None, text: str) -> None:
-    if line and (found := _PLACEHOLDER.search("".join(text.split("\n")[line - 1 : line]))):
+def _refuse_placeholder_on(line: int | None, content: bytes) -> None:
+    if line and (found := _PLACEHOLDER.search("".join(as_text(content).splitlines()[line - 1 : line]))):
         raise SavedTextError(f"line {line} has the unfilled placeholder {found[0]}; write its value there")
-
-
-def _refuse_duplicate_keys(node: yaml.Node) -> None:
-    """The last would win, and a second `request_settings` would drop all of the first."""
-    import yaml
-
-    lines: dict[str, int] = {}
-    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        line = key.start_mark.line + 1
-        if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
-            if key.value in lines:
-                raise SavedTextError(
-                    f"line {line} repeats the key {key.value[:80]} of line {lines[key.value]}; keep one"
-                )
-            lines[key.value] = line
-        _refuse_duplicate_keys(value)
-    for item in node.value if isinstance(node, yaml.SequenceNode) else ():
-        _refuse_duplicate_keys(item)
 
 
 def _keep_text(node: yaml.Node, constructor: yaml.SafeLoader, all_text: bool = False) -> None:
@@ -108,7 +88,7 @@ def _keep_text(node: yaml.Node, constructor: yaml.SafeLoader, all_text: bool = F
 def _as_typed(node: yaml.Node) -> yaml.Node:
     import yaml
 
-    if not isinstance(node, yaml.ScalarNode) or node.tag == f"{_TAG}null" or node.value.lower() in ("true", "false"):
+    if not isinstance(node, yaml.ScalarNode) or node.tag == f"{TAG}null" or node.value.lower() in ("true", "false"):
         return node
     # A new node, since an alias may use this one where a number is meant.
-    return yaml.ScalarNode(f"{_TAG}str", node.value, node.start_mark, node.end_mark)
+    return yaml.ScalarNode(f"{TAG}str", node.value, node.start_mark, node.end_mark)

@@ -11,7 +11,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
-from .outcome import RefusalError
+from .errors import RefusalError
 
 T = TypeVar("T")
 

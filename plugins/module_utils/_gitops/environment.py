@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._common.host import run
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.process import run
 from .layout import Layout
 
 _PYTHONS = ("python3", "python3.11", "python3.12", "python3.13", "python3.14")

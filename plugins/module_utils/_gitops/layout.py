@@ -8,8 +8,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .._common import host
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.files import File, read_file
 
 NAME = "mlfleet-gitops"
 SERVICE = f"{NAME}.service"
@@ -45,18 +45,18 @@ class Layout:
         self.collections = self.work / "collections"
 
 
-def own_file(content: str | bytes, mode: int = 0o600) -> host.File:
-    return host.File(content.encode() if isinstance(content, str) else content, mode, os.geteuid(), os.getegid())
+def own_file(content: str | bytes, mode: int = 0o600) -> File:
+    return File(content.encode() if isinstance(content, str) else content, mode, os.geteuid(), os.getegid())
 
 
-def json_file(value: Any) -> host.File:
+def json_file(value: Any) -> File:
     fields = dataclasses.asdict(value) if not isinstance(value, dict) else value
     return own_file(json.dumps(fields, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
 
 
 def load(kind: Any, path: Path) -> Any:
     """Skips fields that it does not know: a run may read what the next version, which it installed, has written."""
-    file = host.read(path)
+    file = read_file(path)
     if not file:
         return None
     known = {field.name for field in dataclasses.fields(kind)}

@@ -11,8 +11,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .._common import host
-from .._common.outcome import RefusalError
+from .._common import process
+from .._common.errors import RefusalError
+from .._common.files import read_file
 from .layout import Layout
 from .settings import PGP_KEY, Settings
 
@@ -34,7 +35,7 @@ def process_environment(layout: Layout) -> dict[str, str]:
 
     That includes systemd's INVOCATION_ID, on seeing which Podman would leave conmon in our unit's cgroup.
     """
-    declared = host.read(layout.variables)
+    declared = read_file(layout.variables)
     user = pwd.getpwuid(os.geteuid())
     plain = {"PATH": _PATH, "HOME": user.pw_dir, "USER": user.pw_name, "LANG": "C.UTF-8"}
     return {**plain, **(json.loads(declared.content) if declared else {})}
@@ -113,7 +114,7 @@ class Repository:
             Path(keyring, "gpg.conf").write_text("no-autostart\n")
             if pgp_keys := [signer for signer in self._settings.signers if PGP_KEY in signer]:
                 Path(keyring, "keys.asc").write_text("\n".join(pgp_keys))
-                host.run("gpg", "--homedir", keyring, "--batch", "--import", Path(keyring, "keys.asc"))
+                process.run("gpg", "--homedir", keyring, "--batch", "--import", Path(keyring, "keys.asc"))
             done = self._git("-c", f"gpg.ssh.allowedSignersFile={allowed}", "verify-commit", commit, GNUPGHOME=keyring)
         if done.returncode:
             problem = f"Commit {commit[:12]} is not signed by one of gitops_signers, so nothing of it was run."

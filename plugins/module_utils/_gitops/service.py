@@ -14,9 +14,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._common import host
-from .._common.host import MANAGED, File
-from .._common.outcome import Outcome, RefusalError
+from .._common import process
+from .._common.errors import RefusalError
+from .._common.files import MANAGED, File, read_file, task_scratch, write_file
+from .._common.outcome import Outcome
+from .._common.systemd import unit_state
 from . import state, units
 from .environment import Environment, find_python, wheel_source
 from .layout import TIMER, Layout, json_file, load, own_file
@@ -57,7 +59,7 @@ class Plan:
 
 def converge(layout: Layout, wanted: Wanted, task_folder: Path, check_mode: bool) -> Outcome:
     os.umask(0o022)
-    with host.task_scratch(task_folder) as scratch:
+    with task_scratch(task_folder) as scratch:
         return _converge(layout, wanted, scratch, check_mode)
 
 
@@ -65,7 +67,7 @@ def _converge(layout: Layout, wanted: Wanted, scratch: Path, check_mode: bool) -
     # Everything is first tried in the scratch folder, so that a refusal leaves the host as it was.
     trial = Layout(scratch / "trial")
     for path, file in _config(trial, wanted, layout).items():
-        host.write(path, file)
+        write_file(path, file)
     variables = process_environment(trial)
     environment = Environment.of(layout, find_python(wanted.python, variables["PATH"]), wanted.requirements)
     _require_programs(wanted.settings, variables["PATH"])
@@ -95,14 +97,14 @@ def remove(layout: Layout, check_mode: bool) -> Outcome:
     outcome = Outcome([f"delete {path}" for path in ours if path.exists()])
     if outcome.changes and not check_mode:
         if layout.timer.exists():
-            host.run("systemctl", "disable", "--now", TIMER)
+            process.run("systemctl", "disable", "--now", TIMER)
         for path in files:
-            host.write(path, None)
+            write_file(path, None)
         shutil.rmtree(layout.config, ignore_errors=True)
         if not state.is_running(layout):
             state.remove_what_a_run_needs(layout)
-        host.run("systemctl", "daemon-reload")
-        host.run("systemctl", "reset-failed", layout.service.name, check=False)
+        process.run("systemctl", "daemon-reload")
+        process.run("systemctl", "reset-failed", layout.service.name, check=False)
     return outcome
 
 
@@ -112,10 +114,10 @@ def _config(layout: Layout, wanted: Wanted, installed: Layout) -> dict[Path, Fil
     settings.check_secrets(wanted.deploy_key, wanted.vault_password)
     # ssh takes no key with CRLF or without its last newline.
     key = wanted.deploy_key.replace("\r\n", "\n").strip() + "\n"
-    deploy_key = own_file(key) if wanted.deploy_key else host.read(installed.deploy_key)
+    deploy_key = own_file(key) if wanted.deploy_key else read_file(installed.deploy_key)
     if settings.over_ssh and not (deploy_key and is_private_key(deploy_key.text)):
         raise RefusalError(NEEDS_DEPLOY_KEY)
-    password = own_file(wanted.vault_password) if wanted.vault_password else host.read(installed.vault_password)
+    password = own_file(wanted.vault_password) if wanted.vault_password else read_file(installed.vault_password)
     if settings.vault_password_file and not Path(settings.vault_password_file).is_file():
         raise RefusalError(
             f"gitops_vault_password_file is {settings.vault_password_file!r}; this host has no such file"
@@ -148,7 +150,7 @@ def _require_programs(settings: Settings, path: str) -> None:
 
 def _refuse_what_is_not_ours(layout: Layout) -> None:
     for path in (layout.launcher, layout.service, layout.timer):
-        if (found := host.read(path)) and MANAGED not in found.text and not layout.settings.exists():
+        if (found := read_file(path)) and MANAGED not in found.text and not layout.settings.exists():
             raise RefusalError(f"{path} exists and was not made by this role; move it away, and run again")
 
 
@@ -164,8 +166,8 @@ def _plan(layout: Layout, wanted: Wanted, environment: Environment) -> Plan:
     installed = _installed_settings(layout)
     if installed and installed.metrics_file != wanted.settings.metrics_file:
         after[installed.metrics_file] = None
-    before = {path: host.read(path) for path in after}
-    timer = host.unit_state(TIMER)
+    before = {path: read_file(path) for path in after}
+    timer = unit_state(TIMER)
     return Plan(
         before,
         after,
@@ -192,13 +194,13 @@ def _apply(layout: Layout, plan: Plan, scratch: Path) -> None:
         plan.install.install(scratch)
     layout.config.mkdir(mode=0o700, parents=True, exist_ok=True)
     for path in plan.stale:
-        host.write(path, plan.after[path])
+        write_file(path, plan.after[path])
     if plan.reload or plan.start:
-        host.run("systemctl", "daemon-reload")
+        process.run("systemctl", "daemon-reload")
     if plan.enable:
-        host.run("systemctl", "enable", TIMER)
+        process.run("systemctl", "enable", TIMER)
     if plan.start:
-        host.run("systemctl", "restart", TIMER)
+        process.run("systemctl", "restart", TIMER)
     if plan.install:
         # The one before stays, since a run that is under way uses it.
         in_use = "".join(getattr(files[layout.launcher], "text", "") for files in (plan.before, plan.after))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 
 PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
 NEEDS_DEPLOY_KEY = "gitops_deploy_key must be the text of a private SSH key that may read gitops_repository"

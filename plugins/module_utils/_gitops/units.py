@@ -5,7 +5,8 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from .._common.host import MANAGED, File, unit_word
+from .._common.files import MANAGED, File
+from .._common.systemd import unit_word
 from .layout import NAME, Layout, own_file
 from .settings import Settings
 

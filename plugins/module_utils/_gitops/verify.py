@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
-from .._common import host
-from .._common.outcome import Outcome, RefusalError, verdict
+from .._common import process
+from .._common.errors import RefusalError
+from .._common.findings import Finding
+from .._common.outcome import Outcome, verdict
+from .._common.systemd import unit_state
 from .layout import NAME, TIMER, Layout, load
 from .settings import Settings
 from .state import Run, Status, when
@@ -18,8 +20,8 @@ def verify(layout: Layout) -> Outcome:
     settings = load(Settings, layout.settings)
     if not settings:
         raise RefusalError("This host is not set up to pull; run the playbook mlfleet.ops.gitops")
-    timer = host.unit_state(TIMER)
-    command = host.run(layout.launcher, "--help", check=False)
+    timer = unit_state(TIMER)
+    command = process.run(layout.launcher, "--help", check=False)
     links = {
         "timer": (
             (timer["ActiveState"], timer["UnitFileState"]) == ("active", "enabled"),
@@ -28,7 +30,7 @@ def verify(layout: Layout) -> Outcome:
         "environment": (command.returncode == 0, command.stderr.strip()[-300:] or f"{NAME} starts"),
         **judge(Status.read(layout), settings, time.time()),
     }
-    findings: list[dict[str, Any]] = [{"link": link, "ok": ok, "detail": text} for link, (ok, text) in links.items()]
+    findings = [Finding(link, ok, text) for link, (ok, text) in links.items()]
     return verdict("This host does not follow Git", findings)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.outcome import Outcome
 from . import desired, exporters, metrics_api, objects, workloads
 from .autoscalers import Autoscaler
 from .catalog import DCGM, SOURCES

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .objects import API_VERSIONS, FIELD_MANAGER, Key, Manifest
 
 _CONNECT_AND_READ_SECONDS = (10, 60)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .._common.declared import Declared, parse
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .autoscalers import Autoscaler
 from .catalog import SOURCES, Source, SourceName
 from .objects import require_name

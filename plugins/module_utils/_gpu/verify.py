@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.findings import Finding
 from . import exporters, metrics_api, objects, queries, targets
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_USED, Source, Unit
@@ -21,13 +21,6 @@ from .workloads import scale_target
 
 _FAR_OFF = 1000
 _IDLE_BYTES = (2**20, 64 * 2**20)  # an empty card shows a few MiB; less than one is MiB taken for bytes
-
-
-@dataclass(frozen=True)
-class Finding:
-    link: str
-    ok: bool
-    detail: str
 
 
 class Prometheus:

@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 
 from ansible.module_utils.basic import AnsibleModule
 
-from .._common.outcome import Outcome, RefusalError, require_plain_url
+from .._common.errors import RefusalError
+from .._common.module import require_plain_url
+from .._common.outcome import Outcome
 from .panels import with_named_datasources
 
 OLDEST = (8, 2)

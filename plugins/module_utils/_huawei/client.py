@@ -1,6 +1,6 @@
 """Calls to Huawei Cloud through its official SDK, with the SDK's surprises taken out.
 
-The scaler's daemon links to this file, so it imports nothing from the collection.
+The scaler's daemon links to this file, so it imports only what the daemon's `_common` links to.
 """
 
 from __future__ import annotations
@@ -8,34 +8,34 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+from .._common.errors import ServiceError
+from .._common.masking import mask
+
+T = TypeVar("T")
+
+PAGE = 100
+NO_SUCH_GROUP = "AS.2007"
 
 _CONNECT_AND_READ_SECONDS = (5, 20)
 
 
-class CloudError(Exception):
-    """A call failed. Unless it was `refused`, a write may have landed all the same."""
-
-    def __init__(self, message: str, status: int | None = None, code: str | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.code = code
-
-    @property
-    def refused(self) -> bool:
-        """The service understood the request and said no, so repeating it will not help."""
-        return self.status is not None and 400 <= self.status < 500 and self.status not in (408, 429)
-
+class CloudError(ServiceError):
     @property
     def no_such_group(self) -> bool:
-        return self.code == "AS.2007"
+        return self.code == NO_SUCH_GROUP
 
     @property
     def group_is_busy(self) -> bool:
         return self.code in ("AS.0003", "AS.2033")
+
+
+class ListChangedError(CloudError):
+    """A list changed between two of its pages, so rows may be missing or repeated."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Service:
             .build()
         )
         self._endpoint = endpoint
-        self._secrets = [secret for secret in (access.ak, access.sk, access.proxy_url) if secret]
+        self._secrets = (access.ak, access.sk, access.proxy_url)
 
         # The SDK has no setting for either: a .netrc entry would replace the signature,
         # and its own proxy support garbles passwords.
@@ -121,8 +121,24 @@ class Service:
             raise self._error(operation, f"HTTP {response.status_code} without the service's JSON; check any proxy")
         return answer
 
+    def list_all(self, operation: str, request: Any, key: str, convert: Callable[[Any], T]) -> list[T]:
+        """Every page of one of Auto Scaling's lists."""
+        rows: list[T] = []
+        totals = set()
+        while True:
+            request.start_number, request.limit = len(rows), PAGE
+            answer = self.call(operation, request)
+            try:
+                totals.add(int(answer["total_number"]))
+                page = [convert(row) for row in answer.get(key) or ()]
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise CloudError(f"cannot understand the answer to {operation}: {error!r}") from None
+            rows += page
+            if len(totals) > 1 or (not page and len(rows) < max(totals)):
+                raise ListChangedError(f"{operation}: the list changed while it was read")
+            if len(rows) >= max(totals):
+                return rows
+
     def _error(self, operation: str, detail: str, status: int | None = None, code: str | None = None) -> CloudError:
-        # The gateway quotes the access key that it refuses.
-        for secret in self._secrets:
-            detail = detail.replace(secret, "********")
+        detail = mask(detail, self._secrets)  # the gateway quotes the access key that it refuses
         return CloudError(f"{operation} at {self._endpoint}: {' '.join(detail.split())[:400]}", status, code)

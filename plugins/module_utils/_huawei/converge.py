@@ -8,13 +8,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.outcome import Outcome
 from . import claims
-from .client import CloudError
+from .client import CloudError, ListChangedError
 from .declared import Json, Wanted
 from .found import Account
 from .plan import Plan, make_plan, old_configurations
-from .service import AutoScaling, ListChangedError
+from .service import AutoScaling
 from .steps import CreateGroup, DeleteConfiguration, RealIds, Step
 from .update import FixedAddressPolicyError
 

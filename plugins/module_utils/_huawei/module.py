@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from .._common.declared import parse
-from .._common.outcome import RefusalError, check_plain_url
+from .._common.errors import RefusalError
+from .._common.network import check_plain_url
 from .client import Access
 from .converge import DEFAULT_TIMEOUT
 from .service import AutoScaling

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from . import claims, ownership
 from .declared import Configuration, Group, Json, Wanted
 from .found import POLICY, Account, FoundConfiguration, FoundGroup

@@ -2,20 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from .client import Access, CloudError, Service, importing_sdk
 from .declared import Json
 from .found import FoundConfiguration, FoundGroup, Member
-
-T = TypeVar("T")
-
-_PAGE = 100
-
-
-class ListChangedError(CloudError):
-    """Rows may have slipped between two pages."""
 
 
 class AutoScaling:
@@ -28,14 +19,16 @@ class AutoScaling:
 
     def configurations(self) -> list[FoundConfiguration]:
         request = self._sdk.ListScalingConfigsRequest()
-        return self._all("list_scaling_configs", request, "scaling_configurations", FoundConfiguration.of)
+        return self._service.list_all("list_scaling_configs", request, "scaling_configurations", FoundConfiguration.of)
 
     def groups(self) -> list[FoundGroup]:
-        return self._all("list_scaling_groups", self._sdk.ListScalingGroupsRequest(), "scaling_groups", FoundGroup.of)
+        return self._service.list_all(
+            "list_scaling_groups", self._sdk.ListScalingGroupsRequest(), "scaling_groups", FoundGroup.of
+        )
 
     def members(self, group_id: str) -> list[Member]:
         request = self._sdk.ListScalingInstancesRequest(group_id)
-        return self._all("list_scaling_instances", request, "scaling_group_instances", Member.of)
+        return self._service.list_all("list_scaling_instances", request, "scaling_group_instances", Member.of)
 
     def create_configuration(self, body: Json) -> str:
         request = self._sdk.CreateScalingConfigRequest(body)
@@ -62,20 +55,3 @@ class AutoScaling:
         if not (created := self._service.call(operation, request).get(key)):
             raise CloudError(f"{operation} answered without an ID")
         return str(created)
-
-    def _all(self, operation: str, request: Any, key: str, convert: Callable[[Json], T]) -> list[T]:
-        rows: list[T] = []
-        totals = set()
-        while True:
-            request.start_number, request.limit = len(rows), _PAGE
-            answer = self._service.call(operation, request)
-            try:
-                totals.add(int(answer["total_number"]))
-                page = [convert(row) for row in answer.get(key) or ()]
-            except (KeyError, TypeError, ValueError, AttributeError) as error:
-                raise CloudError(f"cannot understand the answer to {operation}: {error!r}") from None
-            rows += page
-            if len(totals) > 1 or (not page and len(rows) < max(totals)):
-                raise ListChangedError(f"{operation}: the list changed while it was read")
-            if len(rows) >= max(totals):
-                return rows

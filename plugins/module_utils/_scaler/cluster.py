@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._common import host
-from .._common.host import File
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.files import File, write_file
+from .._common.process import run
 from .layout import Record
 from .releases import HOME
 
@@ -27,7 +27,7 @@ class Slurm:
 
     def show(self, *what: str) -> str:
         environment = [f"SLURM_CONF={self.conf}"] if self.conf else []
-        done = host.run("env", *environment, Path(self.bin_dir or "", "scontrol"), "--all", "show", *what, check=False)
+        done = run("env", *environment, Path(self.bin_dir or "", "scontrol"), "--all", "show", *what, check=False)
         if done.returncode:
             raise RefusalError(f"scontrol show {what[0]} failed: {(done.stderr or done.stdout).strip()[-500:]}")
         return done.stdout
@@ -59,7 +59,7 @@ class Identity:
         for path in self.files:
             with suppress(OSError):
                 if path.parent.is_dir() and _text_of(path) != self.token:
-                    host.write(path, File(f"{self.token}\n".encode()))
+                    write_file(path, File(f"{self.token}\n".encode()))
 
 
 def describe(slurm: Slurm) -> dict[str, Any]:

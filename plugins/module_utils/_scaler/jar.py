@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._common.host import run
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.process import run
 
 _PATIENCE_SECONDS = 15
 

@@ -7,8 +7,8 @@ import shlex
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .._common import host
-from .._common.host import MANAGED, File, unit_word
+from .._common.files import MANAGED, File, read_file, write_file
+from .._common.systemd import unit_word
 from .releases import HOME, RELEASES, Release
 
 SERVICE = "slurm-scaler.service"
@@ -33,11 +33,11 @@ class Record:
 
     @classmethod
     def load(cls) -> Record:
-        file = host.read(_RECORD)
+        file = read_file(_RECORD)
         return cls(**json.loads(file.content)) if file else cls()
 
     def save(self) -> None:
-        host.write(_RECORD, File(json.dumps(asdict(self), indent=2).encode(), 0o600))
+        write_file(_RECORD, File(json.dumps(asdict(self), indent=2).encode(), 0o600))
 
     @property
     def installed(self) -> Release:
@@ -50,7 +50,7 @@ def predecessor_of(config: Path) -> Path:
 
 
 def without_our_config(config: Path) -> dict[Path, File | None]:
-    return {config: host.read(predecessor_of(config)), predecessor_of(config): None}
+    return {config: read_file(predecessor_of(config)), predecessor_of(config): None}
 
 
 def launcher(release: Release, config: Path) -> File:

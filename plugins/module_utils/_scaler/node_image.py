@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._common import host
-from .._common.host import MANAGED, File
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.files import MANAGED, File, read_file, write_file
+from .._common.outcome import Outcome
+from .._common.process import run
+from .._common.systemd import unit_state
 
 _MUNGE_KEY = Path("/etc/munge/munge.key")
 _OPTIONS = Path("/etc/slurm-elastic-node.env")
@@ -46,7 +48,7 @@ class Wanted:
 def converge(wanted: Wanted, check_mode: bool) -> Outcome:
     master = dict(re.findall(r"^(\S+) += (.*)$", wanted.master_config, re.MULTILINE))
     options = slurmd_options(wanted, master)
-    services = {name: host.unit_state(name) for name in _SERVICES}
+    services = {name: unit_state(name) for name in _SERVICES}
     _check_machine(services, master["SLURM_VERSION"])
     munge = pwd.getpwnam("munge")
     files = {
@@ -54,17 +56,17 @@ def converge(wanted: Wanted, check_mode: bool) -> Outcome:
         _OPTIONS: File(f'# {MANAGED}\nSLURMD_OPTIONS="{options}"\n'.encode()),
         _DROP_IN: File(_DROP_IN_TEXT.encode()),
     }
-    stale = {path: file for path, file in files.items() if host.read(path) != file}
+    stale = {path: file for path, file in files.items() if read_file(path) != file}
     disabled = [name for name, state in services.items() if state["UnitFileState"] != "enabled"]
 
     outcome = Outcome([f"write {path}" for path in stale] + [f"enable {name}" for name in disabled])
     for path in stale.keys() - {_MUNGE_KEY}:
-        outcome.add_diff(str(path), getattr(host.read(path), "text", ""), stale[path].text)
+        outcome.add_diff(str(path), getattr(read_file(path), "text", ""), stale[path].text)
     if outcome.changes and not check_mode:
         for path, file in stale.items():
-            host.write(path, file)
-        host.run("systemctl", "daemon-reload")
-        host.run("systemctl", "enable", *_SERVICES)  # not started: this machine itself is not to join
+            write_file(path, file)
+        run("systemctl", "daemon-reload")
+        run("systemctl", "enable", *_SERVICES)  # not started: this machine itself is not to join
     return outcome
 
 
@@ -99,13 +101,13 @@ def _controllers(master: Mapping[str, str]) -> Iterator[str]:
 def _check_machine(services: Mapping[str, Mapping[str, str]], master_version: str) -> None:
     if missing := [name for name, state in services.items() if state["LoadState"] != "loaded"]:
         raise RefusalError(f"{' and '.join(missing)} not found; install munge, and slurmd {master_version}")
-    if host.unit_state("slurmctld.service")["ActiveState"] == "active":
+    if unit_state("slurmctld.service")["ActiveState"] == "active":
         raise RefusalError("slurmctld runs on this machine; prepare the image on one that is no master")
     start = services["slurmd.service"]["ExecStart"]
     program = re.search(r"path=(\S+)", start)
     if not program or "$SLURMD_OPTIONS" not in start:
         raise RefusalError("slurmd.service does not pass $SLURMD_OPTIONS to slurmd; add that to its ExecStart")
-    version = host.run(program[1], "-V").stdout.split()[-1]
+    version = run(program[1], "-V").stdout.split()[-1]
     if not (22, 5) <= _release(version) <= _release(master_version):
         raise RefusalError(
             f"slurmd is {version}; it must be 22.05 or later, and not newer than the master's {master_version}"

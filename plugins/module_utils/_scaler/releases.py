@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._common.host import run
-from .._common.outcome import RefusalError, verdict
+from .._common.errors import RefusalError
+from .._common.findings import Finding
+from .._common.outcome import verdict
+from .._common.process import run
 
 HOME = Path("/opt/slurm-scaler")
 RELEASES = HOME / "releases"
@@ -85,5 +87,6 @@ class Release:
         answer = self.ask(command, config)
         if "errors" in answer:
             raise RefusalError("\n".join([f"{heading}:", *answer["errors"]]))
-        verdict(heading, [finding for finding in answer.get("findings", ()) if not tolerated(finding)])
+        counted = [finding for finding in answer.get("findings", ()) if not tolerated(finding)]
+        verdict(heading, [Finding(finding["link"], finding["ok"], finding["detail"]) for finding in counted])
         return answer

@@ -6,9 +6,9 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from .._common import host
-from .._common.host import MANAGED, File
+from .._common.files import MANAGED, File, read_file, write_file
 from .._common.outcome import Outcome
+from .._common.process import run
 from . import layout
 from .layout import LAUNCHER, RUNTIME_DIR, SERVICE, UNIT, Record
 from .releases import HOME
@@ -19,7 +19,7 @@ _STATE_FILES = ("state.json", "status.json", "orders.json", "lock")
 def remove(check_mode: bool) -> Outcome:
     record = Record.load()
     files: dict[Path, File | None] = {
-        path: None for path in (UNIT, LAUNCHER) if (found := host.read(path)) and MANAGED in found.text
+        path: None for path in (UNIT, LAUNCHER) if (found := read_file(path)) and MANAGED in found.text
     }
     outcome = Outcome([f"stop and disable {SERVICE}"] * (UNIT in files))
     if record.config:
@@ -37,10 +37,10 @@ def remove(check_mode: bool) -> Outcome:
     if record.config:
         outcome.details["released"] = _release(record, stop_service=UNIT in files)
     elif UNIT in files:
-        host.run("systemctl", "disable", "--now", SERVICE)
+        run("systemctl", "disable", "--now", SERVICE)
     for path, file in files.items():
-        host.write(path, file)
-    host.run("systemctl", "daemon-reload")
+        write_file(path, file)
+    run("systemctl", "daemon-reload")
     for folder in (HOME, RUNTIME_DIR):
         shutil.rmtree(folder, ignore_errors=True)
     return outcome
@@ -52,7 +52,7 @@ def _release(record: Record, stop_service: bool) -> list[str]:
     heading = "The scaler needs its config in order to clean up; run with scaler_state=present first"
     state_dir = Path(record.installed.require("check-config", config, heading)["settings"]["daemon"]["state-dir"])
     if stop_service:
-        host.run("systemctl", "disable", "--now", SERVICE)
+        run("systemctl", "disable", "--now", SERVICE)
     heading = "The scaler is stopped, but could not clean up; run again once this is mended"
     done: list[str] = record.installed.require("release", config, heading)["done"]
     with suppress(OSError):  # it may be read-only, or hold other people's files

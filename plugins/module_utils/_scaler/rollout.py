@@ -12,9 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._common import host
-from .._common.host import MANAGED, File
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.files import MANAGED, File, read_file, write_file
+from .._common.outcome import Outcome
+from .._common.process import run
+from .._common.systemd import unit_state
 from . import layout, releases
 from .cluster import Identity, Slurm
 from .jar import Jar
@@ -75,7 +77,7 @@ def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -
         candidate = Release(scratch / "release", wanted.observe)
         candidate.install(_bundle(wanted))
     draft = scratch / layout.CONFIG_NAME
-    host.write(draft, File(wanted.config, 0o600))
+    write_file(draft, File(wanted.config, 0o600))
     settings = candidate.require("check-config", draft, "The scaler's config is not valid")["settings"]
     heading = "The scaler cannot work here yet, and nothing was changed"
     findings = candidate.require("preflight", draft, heading, tolerated=wanted.tolerates)["findings"]
@@ -129,20 +131,20 @@ def _plan(wanted: Wanted, settings: dict[str, Any], release: Release, record: Re
     }
     fingerprint = hashlib.sha256(b"\0".join(file.content for file in ours.values())).hexdigest()
     for path in (UNIT, LAUNCHER):
-        if (found := host.read(path)) and MANAGED not in found.text and not record.release:
+        if (found := read_file(path)) and MANAGED not in found.text and not record.release:
             raise RefusalError(f"{path} exists and was not made by this role; move it away, and run again")
 
     after: dict[Path, File | None] = {}
     if record.config != str(config):
         predecessor = layout.predecessor_of(config)
-        if (found := host.read(config)) and not predecessor.exists():
+        if (found := read_file(config)) and not predecessor.exists():
             after[predecessor] = File(found.content, 0o600)
         if record.config:  # scaler_dir has changed
             after.update(layout.without_our_config(Path(record.config)))
     after.update(ours)
-    before = {path: host.read(path) for path in after}
+    before = {path: read_file(path) for path in after}
 
-    service = host.unit_state(SERVICE)
+    service = unit_state(SERVICE)
     # The record tells of a run that was cut off after it wrote the files, before it restarted.
     outdated = fingerprint != record.fingerprint or not release.is_installed
     rewritten = any(getattr(before[path], "content", None) != ours[path].content for path in (config, UNIT))
@@ -181,9 +183,9 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
         release.install(_bundle(wanted))
     warnings: list[str] = []
     if wanted.observe and record.config and not record.observing:  # an observer would leave our drains for good
-        host.run("systemctl", "stop", SERVICE)
+        run("systemctl", "stop", SERVICE)
         record.installed.require("release", Path(record.config), "The scaler is stopped, but could not clean up")
-    old_state = host.read(plan.state)
+    old_state = read_file(plan.state)
     if plan.jar:
         record.jar_command = plan.jar.shell_line
         record.save()
@@ -193,13 +195,13 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
             folder.mkdir(mode=mode, parents=True, exist_ok=True)
         _write(plan.after, plan)
         if plan.start:
-            host.run("systemctl", "restart", SERVICE)
+            run("systemctl", "restart", SERVICE)
             warnings = _wait_for_first_round(release, wanted.config_path)
     except (RefusalError, OSError) as error:
         record.failed_fingerprint, record.failure = plan.fingerprint, str(error)
         ending = _roll_back(plan, record, release, wanted.config_path, old_state)
         raise RefusalError(f"The scaler did not come up. {ending}\n{error}") from None
-    host.run("systemctl", "enable", SERVICE)
+    run("systemctl", "enable", SERVICE)
     config = str(wanted.config_path)
     Record(wanted.release, config, plan.fingerprint, observing=wanted.observe, jar_command=record.jar_command).save()
     releases.prune(keep=wanted.release)
@@ -207,15 +209,15 @@ def _apply(plan: Plan, wanted: Wanted, release: Release, record: Record) -> list
 
 
 def _roll_back(plan: Plan, record: Record, failed: Release, config: Path, old_state: File | None) -> str:
-    host.run("systemctl", "stop", SERVICE, check=False)
+    run("systemctl", "stop", SERVICE, check=False)
     if not record.config or record.observing:  # no daemon follows that would tend what a first round has begun
-        host.run(*failed.command, "release", "--config", config, check=False)
+        run(*failed.command, "release", "--config", config, check=False)
     _write(plan.before, plan)
     with suppress(OSError):  # if that keeps the old version from running, the message says so
         _put_back_state(plan.state, old_state)
     record.save()
     if plan.before[UNIT]:
-        host.run("systemctl", "restart", SERVICE, check=False)
+        run("systemctl", "restart", SERVICE, check=False)
     if plan.jar:
         plan.jar.start()
         return "The Java scaler was started again."
@@ -235,9 +237,9 @@ def _roll_back(plan: Plan, record: Record, failed: Release, config: Path, old_st
 
 def _put_back_state(path: Path, old: File | None) -> None:
     """A daemon refuses a later format than its own. In the same format, the newer state knows more."""
-    if _format_of(host.read(path)) != _format_of(old):
+    if _format_of(read_file(path)) != _format_of(old):
         path.unlink(missing_ok=True)  # first, since the old version runs without a state if there is no room for it
-        host.write(path, old)
+        write_file(path, old)
 
 
 def _format_of(state: File | None) -> object:
@@ -249,20 +251,20 @@ def _format_of(state: File | None) -> object:
 
 def _write(files: Files, plan: Plan) -> None:
     for path in plan.stale:
-        host.write(path, files[path])
-    host.run("systemctl", "daemon-reload")
+        write_file(path, files[path])
+    run("systemctl", "daemon-reload")
 
 
 def _wait_for_first_round(release: Release, config: Path) -> list[str]:
     """Returns what went wrong in that round without stopping it."""
     deadline = time.monotonic() + _START_SECONDS
-    pid = host.unit_state(SERVICE)["MainPID"]
-    while time.monotonic() < deadline and pid != "0" and host.unit_state(SERVICE)["MainPID"] == pid:
+    pid = unit_state(SERVICE)["MainPID"]
+    while time.monotonic() < deadline and pid != "0" and unit_state(SERVICE)["MainPID"] == pid:
         status = release.ask("status", config)
         if status["ok"] and str(status["pid"]) == pid and status["picture"]:
             return [*status["errors"], *status["picture"]["warnings"]]
         time.sleep(0.5)
-    journal = host.run("journalctl", "--unit", SERVICE, "--lines=12", "--output=cat", "--no-pager", check=False)
+    journal = run("journalctl", "--unit", SERVICE, "--lines=12", "--output=cat", "--no-pager", check=False)
     raise RefusalError(f"It finished no round. Its journal ends:\n{journal.stdout.strip()}")
 
 

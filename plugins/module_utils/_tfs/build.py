@@ -16,8 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._common import host as _host
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.files import read_file, write_file
+from .._common.outcome import Outcome
+from .._common.process import run
 from .engine import Engine, redact
 from .files import locked, make_folder, own_file, sha256
 from .patch import patched_files
@@ -151,7 +153,7 @@ class Builder:
     def _git(self, *arguments: str | Path) -> str:
         checkout = self._build.checkout
         options = ("--no-optional-locks", "-c", f"safe.directory={checkout}")
-        return _host.run("git", "-C", checkout, *options, *arguments).stdout
+        return run("git", "-C", checkout, *options, *arguments).stdout
 
     def _read(self, job: _Job, path: str) -> bytes | None:
         if job.commit:
@@ -191,8 +193,8 @@ class Builder:
         shutil.rmtree(job.folder, ignore_errors=True)
         work = make_folder(job.work, 0o700)
         for path, content in files.items():
-            _host.write(work / "patched" / path, own_file(content))
-        _host.write(work / "command", own_file(build.command.replace("\r\n", "\n").encode()))
+            write_file(work / "patched" / path, own_file(content))
+        write_file(work / "command", own_file(build.command.replace("\r\n", "\n").encode()))
         if job.commit:
             self._git("archive", f"--output={work / 'source.tar'}", job.commit)
         proxies = {"http_proxy": build.proxy, "https_proxy": build.proxy, "no_proxy": build.no_proxy}
@@ -205,7 +207,7 @@ class Builder:
         self._engine("start", job.container)
 
     def _finish(self, job: _Job, state: Mapping[str, Any]) -> dict[str, Any]:
-        exit_file = _host.read(job.work / "exit")
+        exit_file = read_file(job.work / "exit")
         if not exit_file and not state["OOMKilled"]:
             self._engine.remove_ours(job.container)
             raise RefusalError(f"The build was interrupted; the next run starts it again. Its log is {job.log}")
@@ -217,7 +219,7 @@ class Builder:
         else:
             log = job.log.read_text(errors="replace") + ("\nOut of memory" if state["OOMKilled"] else "")
             result["failure"] = f"Its log is {job.log} on the build host.\n{explain(without_secrets(log, self._build))}"
-        _host.write(job.folder / "result.json", own_file(json.dumps(result).encode(), 0o600))
+        write_file(job.folder / "result.json", own_file(json.dumps(result).encode(), 0o600))
         self._engine.remove_ours(job.container)
         for large in (SERVER_BINARY, "source.tar"):
             (job.work / large).unlink(missing_ok=True)
@@ -247,7 +249,7 @@ class _Job:
         return self.folder / SERVER_BINARY
 
     def result(self) -> dict[str, Any] | None:
-        file = _host.read(self.folder / "result.json")
+        file = read_file(self.folder / "result.json")
         if not file:
             return None
         result: dict[str, Any] = json.loads(file.content)

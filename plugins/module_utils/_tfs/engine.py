@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._common import host as _host
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.outcome import Outcome
+from .._common.process import run
 
 LABEL = "mlfleet.ops.tfs_logging"
 _SERIAL = f"{LABEL}.serial"  # differs for each container that we make
@@ -67,10 +68,10 @@ class Engine:
         self._image_labels: dict[str, dict[str, str]] = {}
 
     def __call__(self, *arguments: str | Path) -> str:
-        return _host.run(*self._command, *arguments).stdout
+        return run(*self._command, *arguments).stdout
 
     def attempt(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        return _host.run(*self._command, *arguments, check=False)
+        return run(*self._command, *arguments, check=False)
 
     def spell(self, *arguments: str) -> str:
         """A command for the user to run."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._common.host import File
+from .._common.files import File
 
 
 def own_file(content: bytes, mode: int = 0o644) -> File:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .engine import Container, Engine, variables
 from .site import SERVER_BINARY, Server, Site, split_port
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .engine import Engine
 from .files import sha256
 from .site import SERVER_BINARY, Site, Zone, digest

@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from .._common import host as _host
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.files import write_file
 from . import image, logs, models
 from .engine import LABEL, Container, Engine, labels, redact
 from .files import make_folder, own_file
@@ -159,7 +159,7 @@ class Launcher:
             if logging := self.site.logging:
                 everything = replace(logging, sampling=Sampling(1), options={**logging.options, "destination": "file"})
                 for name, content in logs.config_files(everything).items():
-                    _host.write(make_folder(root / "config") / name, own_file(content))
+                    write_file(make_folder(root / "config") / name, own_file(content))
                 _give(make_folder(root / "logs", 0o750), self._uid())
             yield root / "config", root / "logs"
         finally:

@@ -10,8 +10,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from .._common import host as _host
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.files import MANAGED, read_file
 from .site import Logging
 
 _FRESH_SECONDS = 10  # the logger writes its status every second
@@ -20,14 +20,14 @@ _FRESH_SECONDS = 10  # the logger writes its status every second
 def config_files(logging: Logging) -> dict[str, bytes]:
     options = "".join(f"{key}={value}\n" for key, value in {"match_on": logging.match_on, **logging.options}.items())
     return {
-        "logger.properties": f"# {_host.MANAGED}\n{options}".encode(),
+        "logger.properties": f"# {MANAGED}\n{options}".encode(),
         "TfsModel.properties": logging.sampling.text.encode(),
     }
 
 
 def status(folder: Path) -> dict[str, Any] | None:
     """None unless a logger is writing it now."""
-    file = _host.read(folder / "status.json")
+    file = read_file(folder / "status.json")
     try:
         found: dict[str, Any] = json.loads(file.content if file else b"")
     except ValueError:

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
 from .engine import Engine, variables
 from .site import Server
 

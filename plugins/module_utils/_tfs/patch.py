@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from .._common import host as _host
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.files import read_file, write_file
+from .._common.outcome import Outcome
 from .files import own_file
 
 PACKAGE = "tensorflow_serving/servables/tensorflow"
@@ -65,17 +66,17 @@ def _edit(path: str, content: bytes, anchor: str, edited: str) -> bytes:
 
 def patch_tree(root: Path, logger_source: Mapping[str, str], check_mode: bool) -> Outcome:
     def read(path: str) -> bytes | None:
-        file = _host.read(root / path)
+        file = read_file(root / path)
         return file.content if file else None
 
     outcome = Outcome()
     for path, content in patched_files(read, logger_source).items():
-        before = _host.read(root / path)
+        before = read_file(root / path)
         if before and before.content == content:
             continue
         after = replace(before, content=content) if before else own_file(content)
         outcome.changes.append(f"write {path}")
         outcome.add_diff(path, before.text if before else "", after.text)
         if not check_mode:
-            _host.write(root / path, after)
+            write_file(root / path, after)
     return outcome

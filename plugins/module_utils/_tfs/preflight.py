@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.outcome import Outcome
 from . import handmade, models
 from .engine import Engine
 from .image import LayerFile

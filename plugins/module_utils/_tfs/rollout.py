@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from .._common import host as _host
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.files import File, read_file, write_file
+from .._common.outcome import Outcome
 from . import image, logs, models
 from .engine import LABEL, Container, Engine
 from .files import locked, make_folder, own_file
@@ -155,12 +156,12 @@ class Rollout:
                     f"The new {server.name} failed its trial, so nothing was switched: {refusal}"
                 ) from None
 
-    def _stale_config(self) -> list[tuple[Path, _host.File | None, _host.File]]:
+    def _stale_config(self) -> list[tuple[Path, File | None, File]]:
         """Each of the logger's files that differs, as it is and as it should be."""
         if not self._site.logging or not self._site.present:
             return []
         wanted = {self._site.config_folder / name: text for name, text in logs.config_files(self._site.logging).items()}
-        files = [(path, _host.read(path), own_file(content)) for path, content in wanted.items()]
+        files = [(path, read_file(path), own_file(content)) for path, content in wanted.items()]
         return [(path, before, after) for path, before, after in files if before != after]
 
     def _write_config(self) -> None:
@@ -168,7 +169,7 @@ class Rollout:
             self._outcome.add_diff(str(path), before.text if before else "", after.text)
             if self._change(f"write {path}"):
                 make_folder(path.parent)
-                _host.write(path, after)
+                write_file(path, after)
 
     def _switch(self, step: _Step) -> None:
         engine, launcher, name = self._engine, step.launcher, step.name
@@ -256,7 +257,7 @@ class Rollout:
         server = step.launcher.server
         inputs = digest(step.launcher.fingerprint, asdict(server), models.config_text(self._engine, server))
         record = Path(self._site.directory, "failed", f"{server.name}-{inputs}")
-        if earlier := _host.read(record):
+        if earlier := read_file(record):
             if not self._site.retry_failed:
                 raise RefusalError(
                     "This rollout failed before, and is not tried again until its inputs change or "
@@ -267,7 +268,7 @@ class Rollout:
         try:
             yield
         except _RolloutError as error:
-            _host.write(record, own_file(str(error).encode(), 0o600))
+            write_file(record, own_file(str(error).encode(), 0o600))
             raise
 
     def _warn_of_strays(self) -> None:

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from .._common.host import MANAGED
-from .._common.outcome import RefusalError
+from .._common.errors import RefusalError
+from .._common.files import MANAGED
 from .._common.yaml_text import look_alike
 
 OFF = 0

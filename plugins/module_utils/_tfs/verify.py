@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._common import host as _host
-from .._common.outcome import Outcome, RefusalError
+from .._common.errors import RefusalError
+from .._common.files import read_file
+from .._common.outcome import Outcome
 from . import image, logs, models
 from .engine import Container, Engine
 from .launch import Launcher, memo_of
@@ -87,7 +88,7 @@ class _Chain:
 
     def _check_settings(self, logging: Logging) -> str:
         """The logger reads this file every second, and has reported no problem with it."""
-        file = _host.read(self.site.config_folder / "logger.properties")
+        file = read_file(self.site.config_folder / "logger.properties")
         declared = logs.config_files(logging)["logger.properties"].decode()
         written = file.text.splitlines() if file else []
         if stale := {line.partition("=")[0] for line in set(written) ^ set(declared.splitlines()) if "=" in line}:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from ansible.errors import AnsibleFilterError
 
-from ...module_utils._common.outcome import RefusalError, naming_missing_libraries
+from ...module_utils._common.errors import RefusalError
+from ...module_utils._common.libraries import naming_missing_libraries
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,18 @@ from typing import Any
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
-from ...module_utils._common.outcome import RefusalError
+from ...module_utils._common.errors import RefusalError
+from ...module_utils._common.network import check_plain_url
 
 _ROLES = Path(__file__).resolve().parents[3] / "roles"
 _ALIKE = 0.7  # "sample" is this like "sampling", and "build_command" is not this like "build"
+
+
+@dataclass(frozen=True)
+class HostVariables:
+    values: Mapping[str, Any]  # of the role's argument spec, converted to their types
+    variable: Callable[[str], Any]  # any other, such as those of the role's vars/main.yml
+    playbook_dir: Path
 
 
 def options(role: str, entry_point: str | None = None) -> dict[str, Any]:
@@ -62,3 +71,9 @@ def conform(spec: Mapping[str, Any], values: Mapping[str, Any], subject: str = "
         raise RefusalError("\n".join(f"{subject}: {fault}" if subject else fault for fault in faults))
     conformed: dict[str, Any] = result.validated_parameters
     return conformed
+
+
+def check_connection(values: Mapping[str, Any], name: str, spec: Mapping[str, Any]) -> None:
+    """For a variable that tells how to reach an optional service, such as Grafana."""
+    if given := {key: value for key, value in values[name].items() if value is not None}:
+        check_plain_url(f"{name}.url", conform(spec, given, name)["url"])

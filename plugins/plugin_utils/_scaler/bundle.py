@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...module_utils._common.host import run
-from ...module_utils._common.outcome import RefusalError, naming_missing_libraries
+from ...module_utils._common.errors import RefusalError
+from ...module_utils._common.libraries import naming_missing_libraries
+from ...module_utils._common.process import run
 
 DAEMON = Path(__file__).resolve().parents[3] / "roles" / "scaler" / "files" / "daemon"
 _OLDEST_GLIBC_MINOR = 17  # manylinux2014

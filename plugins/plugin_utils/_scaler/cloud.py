@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Optional
 
 from ...module_utils._common.declared import Declared, parse
-from ...module_utils._common.outcome import Outcome, RefusalError
+from ...module_utils._common.errors import RefusalError
+from ...module_utils._common.outcome import Outcome
 from ...module_utils._huawei import module as options
 from ...module_utils._huawei.converge import DEFAULT_TIMEOUT, converge
 from ...module_utils._huawei.declared import Cluster, Configuration, Disk, Group, Wanted, check_name

@@ -7,8 +7,9 @@ from typing import Any
 
 import yaml
 
-from ...module_utils._common.host import MANAGED
-from ...module_utils._common.outcome import RefusalError
+from ...module_utils._common.errors import RefusalError
+from ...module_utils._common.files import MANAGED
+from ...module_utils._common.yaml_text import as_text
 from .._common.variables import plain
 
 _PROJECT_ID_DIGITS = 32
@@ -16,7 +17,6 @@ _PROJECT_ID_DIGITS = 32
 
 def config_text(config: object) -> str:
     from ....roles.scaler.files.daemon.src.slurm_scaler import config_file, errors
-    from ....roles.scaler.files.daemon.src.slurm_scaler._common import yaml_text
 
     if isinstance(config, Mapping):
         sections = plain(config)
@@ -34,7 +34,7 @@ def config_text(config: object) -> str:
     if faults:
         raise RefusalError("The scaler's config is not valid: " + "; ".join(faults))
     # UTF-16 cannot travel as a module's argument.
-    return yaml_text.decode(content) if b"\0" in content else text
+    return as_text(content) if b"\0" in content else text
 
 
 def _numbers_that_should_be_text(sections: dict[str, Any]) -> Iterator[str]:

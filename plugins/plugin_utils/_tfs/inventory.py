@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ...module_utils._common.declared import Declared, parse
-from ...module_utils._common.outcome import RefusalError
+from ...module_utils._common.errors import RefusalError
 from ...module_utils._tfs import sampling
 from ...module_utils._tfs.files import sha256
 from ...module_utils._tfs.site import SERVER_BINARY, Build, Logging, Server, Site, Zone, split_port

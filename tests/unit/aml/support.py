@@ -9,7 +9,7 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._aml.arm import Arm
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.failures import Failures
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.workspace import Credentials, Workspace
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 
 from lab.azure import account, rules
 from lab.azure.endpoints import ENDPOINTS

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.assets import Assets
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.workspace import CLOUDS, Credentials
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from azure.ai.ml._azure_environments import _get_cloud_details
 
 from lab.azure import account

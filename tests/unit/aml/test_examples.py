@@ -3,7 +3,7 @@
 import shutil
 
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 
 
 def supply(cloud, file, document):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml import yaml_file
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml import load_check
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.load_check import LoadCheck, Report
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 
 from lab.azure.endpoints import ENDPOINTS
 from lab.web import Response

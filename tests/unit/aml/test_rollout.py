@@ -5,7 +5,7 @@ import threading
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml import documents, inspection, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from hypothesis import given
 from hypothesis import strategies as st
 

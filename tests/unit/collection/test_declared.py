@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import Declared, parse
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError, naming_missing_libraries
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.libraries import naming_missing_libraries
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from ansible.errors import AnsibleFilterError
 from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout, node_image
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler import bundle as bundles

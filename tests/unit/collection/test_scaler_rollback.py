@@ -2,8 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.host import File
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.files import File
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.releases import Release
 
@@ -33,8 +33,8 @@ def roll_back(tmp_path, monkeypatch):
         record = layout.Record("old", "/data/scalerConfig.yaml")
         return rollout._roll_back(plan, record, Release(Path("/new")), Path(record.config), old and File(old))
 
-    monkeypatch.setattr(rollout.host, "run", lambda *_command, **_options: None)
-    monkeypatch.setattr(rollout.host, "write", lambda path, file: file and path.write_bytes(file.content))
+    monkeypatch.setattr(rollout, "run", lambda *_command, **_options: None)
+    monkeypatch.setattr(rollout, "write_file", lambda path, file: file and path.write_bytes(file.content))
     monkeypatch.setattr(layout.Record, "save", lambda _record: None)
     monkeypatch.setattr(rollout, "_wait_for_first_round", come_up)
     return roll_back

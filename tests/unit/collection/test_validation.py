@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_checks as checks
+from ansible_collections.mlfleet.ops.plugins.action.validate_role import CHECKS
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._common import role_spec as specs
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,7 +48,7 @@ def validate(role, **changes):
     values = dead_site(controller=changes)["gpu_clusters"]["hosts"]["controller"]
     options = specs.options(role, "main")
     conformed = specs.conform(options, {name: value for name, value in values.items() if name in options})
-    checks.check(role, checks.Host(conformed, values.__getitem__, Path.cwd()))
+    CHECKS[role](specs.HostVariables(conformed, values.__getitem__, Path.cwd()))
 
 
 def deploying(**deployment):

@@ -108,7 +108,7 @@ def test_blank_keys_are_refused_by_name(blank):
     [
         ("scale-in-time", "scale_in_time", "slurm.scale_in_time is not a setting; did you mean slurm.scale-in-time?"),
         ("task:", "tasks:", "did you mean task?"),
-        ("cpu: 8", "cpu: 8\n  cpu: 4", "slurm.cpu is given twice"),
+        ("cpu: 8", "cpu: 8\n  cpu: 4", "repeats the key cpu of line"),
         ("cpu: 8", "cpu: four", "slurm.cpu is 'four'"),
         ("cpu: 8", "cpu：8", "line 38 has a full-width colon"),
         ("cpu: 8", "cpu: {a: 1}", "slurm.cpu must be a plain value"),

@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common import host as _host
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.files import write_file
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.layout import Layout, json_file, own_file
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.repository import Repository
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.settings import Settings
@@ -22,12 +22,12 @@ class PullingHost:
         self.layout = Layout(root)
         self.settings = Settings("me", str(copy.path), "hosts.yml", metrics_dir=str(root / "metrics"))
         self.configure()
-        _host.write(self.layout.program, own_file(program.build()))
-        _host.write(self.layout.variables, json_file({"ANSIBLE_PYTHON_INTERPRETER": sys.executable, "OUT": str(root)}))
+        write_file(self.layout.program, own_file(program.build()))
+        write_file(self.layout.variables, json_file({"ANSIBLE_PYTHON_INTERPRETER": sys.executable, "OUT": str(root)}))
 
     def configure(self, **changes):
         self.settings = replace(self.settings, **changes)
-        _host.write(self.layout.settings, json_file(self.settings))
+        write_file(self.layout.settings, json_file(self.settings))
 
     @property
     def repository(self):

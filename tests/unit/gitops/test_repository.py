@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 
 from lab.gitops.repository import new_key
 from lab.workspace import run

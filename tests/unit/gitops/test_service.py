@@ -4,8 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common import host as _host
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops import service
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.environment import Environment
 
@@ -20,7 +19,7 @@ def scratch(tmp_path):
 def check(host, scratch, monkeypatch):
     """Sets the host up in check mode, as if it had systemd and the environment."""
     timer = {"UnitFileState": "enabled", "ActiveState": "active", "NeedDaemonReload": "no"}
-    monkeypatch.setattr(_host, "unit_state", lambda _unit: timer)
+    monkeypatch.setattr(service, "unit_state", lambda _unit: timer)
     monkeypatch.setattr(service, "_require_programs", lambda *_arguments: None)
     monkeypatch.setattr(Environment, "is_installed", True)
     monkeypatch.setattr(os, "umask", lambda _mask: 0)

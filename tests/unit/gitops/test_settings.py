@@ -7,12 +7,12 @@ from dataclasses import MISSING, fields
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.action.validate_role import CHECKS
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.environment import Environment, find_python
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.settings import Settings
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.state import Pause, Run, Status
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.verify import judge
-from ansible_collections.mlfleet.ops.plugins.plugin_utils import _role_checks as checks
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._common import role_spec as specs
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops.runner import hosts
 from hypothesis import given
@@ -137,7 +137,7 @@ def test_a_slip_is_refused_before_any_role_changes_anything(text, message):
     values = specs.conform(specs.options("gitops", "main"), given)
     variables = {**values, **given, "inventory_hostname": "me", "groups": {"all": ["me"]}}
     with pytest.raises(RefusalError, match=message) as refused:
-        checks.check("gitops", checks.Host(values, variables.__getitem__, ROOT))
+        CHECKS["gitops"](specs.HostVariables(values, variables.__getitem__, ROOT))
     assert "marker" not in str(refused.value)
 
 

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.mlfleet.ops.plugins.filter.gpu_hpa import gpu_hpa
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import metrics_api, objects, settings, targets, workloads
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.autoscalers import Autoscaler
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.catalog import DCGM, TKE, Unit

@@ -3,7 +3,7 @@ import json
 import jsonschema
 import pytest
 from ansible_collections.mlfleet.ops.plugins.filter.gpu_dashboard import gpu_dashboard
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.catalog import READINGS, SOURCES
 from ansible_collections.mlfleet.ops.plugins.module_utils._grafana import publishing as grafana
 

@@ -81,8 +81,8 @@ def test_a_fault_of_form_is_named(check_config, through_the_role, fault, cause):
         ("cpu: 8", "cpu: ８", "it has a full-width digit eight (U+FF18)"),
         ("dyn1", "dyn1\u3000", "it has an ideographic space (U+3000)"),
         ("aSecretKey", "ａSecretKey", "user.sk: must be the key alone, without spaces or characters outside ASCII"),
-        ("cpu: 8", "cpu: 8\n  cpu: 4", "slurm.cpu is given twice"),
-        ("cpu: 8", "cpu: 8\nslurm: {cpu: 4}", "slurm is given twice"),
+        ("cpu: 8", "cpu: 8\n  cpu: 4", "repeats the key cpu of line"),
+        ("cpu: 8", "cpu: 8\nslurm: {cpu: 4}", "repeats the key slurm of line"),
     ],
 )
 def test_a_fault_in_a_value_is_named(check_config, old, new, cause):

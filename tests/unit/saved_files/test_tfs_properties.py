@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.sampling import Sampling
 
 from tests.tfs import declared_site

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.host import unit_word
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.systemd import unit_word
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import desired, queries, settings
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout
 from hypothesis import given

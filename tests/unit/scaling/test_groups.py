@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import service
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import client
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei.client import importing_sdk
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
 
@@ -290,7 +290,7 @@ def test_the_network_changes_only_when_the_cloud_allows(cloud):
 
 
 def test_lists_are_read_past_their_first_page(cloud, monkeypatch):
-    monkeypatch.setattr(service, "_PAGE", 2)
+    monkeypatch.setattr(client, "PAGE", 2)
     pools = {name: {} for name in "abcde"}
     cloud.run(pools=pools)
     cloud.resize(4, "hpc-e")

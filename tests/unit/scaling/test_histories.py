@@ -1,7 +1,7 @@
 """Any sequence of inventories, with a scaler and an operator at work between the runs."""
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

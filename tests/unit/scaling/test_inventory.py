@@ -2,7 +2,7 @@ import sys
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.group_ids import config_with

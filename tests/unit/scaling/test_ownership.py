@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import cluster
 
@@ -117,7 +117,7 @@ def id_on(tmp_path, monkeypatch):
             (tmp_path / folder).mkdir(exist_ok=True)
         monkeypatch.setattr(cluster, "HOME", tmp_path / machine)
         monkeypatch.setattr(cluster, "_this_machine", lambda: f"{machine} {host_name}")
-        monkeypatch.setattr(cluster.host, "write", lambda path, file: path.write_bytes(file.content))
+        monkeypatch.setattr(cluster, "write_file", lambda path, file: path.write_bytes(file.content))
         identity = cluster.Identity.of(cluster.Slurm(fake_scontrol(tmp_path, tmp_path / saved_state)))
         if record:
             identity.record()

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import build, handmade, logs, models, verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Container, Engine
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.launch import Launcher

@@ -4,7 +4,7 @@ from dataclasses import asdict
 import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.filter.tfs_sampling_properties import tfs_sampling_properties
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import sampling
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.site import Site
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._tfs import inventory

@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.patch import PACKAGE, patch_tree
 
 from tests.playbooks import play

@@ -5,7 +5,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, logs, models, preflight, rollout, verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL, Engine
 

@@ -13,8 +13,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ....module_utils._common import host
-from ....module_utils._common.outcome import RefusalError
+from ....module_utils._common.errors import RefusalError
+from ....module_utils._common.files import write_file
 from ....module_utils._gitops import state
 from ....module_utils._gitops.layout import NAME, Layout, json_file, load, own_file
 from ....module_utils._gitops.settings import Settings
@@ -64,7 +64,7 @@ def status(layout: Layout, settings: Settings, as_json: bool) -> int:
 def pause(layout: Layout, _settings: Settings, reason: list[str], now: bool) -> int:
     """Change nothing until resumed, even after a reboot"""
     by = os.environ.get("SUDO_USER") or getpass.getuser()
-    host.write(layout.pause, json_file(Pause(time.time(), by, " ".join(reason))))
+    write_file(layout.pause, json_file(Pause(time.time(), by, " ".join(reason))))
     _publish(layout)
     if state.is_running(layout):
         print(
@@ -80,7 +80,7 @@ def pause(layout: Layout, _settings: Settings, reason: list[str], now: bool) -> 
 
 def resume(layout: Layout, _settings: Settings) -> int:
     """End the pause"""
-    host.write(layout.pause, None)
+    write_file(layout.pause, None)
     _publish(layout)
     print("Resumed. The next run undoes whatever is not in Git.")
     return 0
@@ -97,9 +97,9 @@ def run(layout: Layout, settings: Settings, check: bool) -> int:
             print(f"Paused {paused}")
             return 0
         this = Run(time.time(), os.getpid())
-        host.write(layout.current_run, json_file(this))
+        write_file(layout.current_run, json_file(this))
         Pull(layout, settings, this, lock).perform(check or settings.mode == "report", diff=check)
-        host.write(layout.current_run, None)
+        write_file(layout.current_run, None)
         if not check:
             _record(layout, this)
     if not layout.settings.exists():
@@ -113,14 +113,14 @@ def _record(layout: Layout, this: Run) -> None:
         this.last_success, this.last_success_commit = this.finished, this.commit
     elif previous := load(Run, layout.last_run):
         this.last_success, this.last_success_commit = previous.last_success, previous.last_success_commit
-    host.write(layout.last_run, json_file(this))
+    write_file(layout.last_run, json_file(this))
     _publish(layout)
 
 
 def _publish(layout: Layout) -> None:
     if settings := load(Settings, layout.settings):  # read anew, since a run may have changed or removed them
         text = report.metrics(load(Run, layout.last_run), load(Pause, layout.pause), settings)
-        host.write(settings.metrics_file, own_file(text, 0o644))
+        write_file(settings.metrics_file, own_file(text, 0o644))
 
 
 def _stop(pid: int, layout: Layout) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ....module_utils._common.outcome import RefusalError
+from ....module_utils._common.errors import RefusalError
 
 Groups = Mapping[str, Sequence[str]]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ....module_utils._common.outcome import RefusalError
+from ....module_utils._common.errors import RefusalError
 
 _SIGNALS = (signal.SIGALRM, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _GRACE_SECONDS = 20

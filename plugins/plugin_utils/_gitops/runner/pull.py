@@ -14,8 +14,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ....module_utils._common import host
-from ....module_utils._common.outcome import RefusalError
+from ....module_utils._common.errors import RefusalError
+from ....module_utils._common.files import read_file, write_file
 from ....module_utils._gitops.environment import wheel_source
 from ....module_utils._gitops.layout import Layout, own_file
 from ....module_utils._gitops.repository import Repository, process_environment
@@ -43,7 +43,7 @@ class Pull:
         """Fills in the run."""
         run = self._run
         shutil.rmtree(self._scratch, ignore_errors=True)
-        host.write(self._layout.log, own_file(""))
+        write_file(self._layout.log, own_file(""))
         try:
             with ended_after(self._settings.timeout_seconds):
                 faults = self._converge([*["--check"] * check, *["--diff"] * diff])
@@ -104,14 +104,14 @@ class Pull:
             shutil.rmtree(installed, ignore_errors=True)
             install = ("collection", "install", "--force", "--requirements-file", listed, "-p", str(installed))
             self._ask("ansible-galaxy", *install, **repository.environment)
-            host.write(marker, own_file(""))
+            write_file(marker, own_file(""))
 
     def _ansible_pull(self, options: list[str]) -> int:
         layout, settings, playbook = self._layout, self._settings, self._settings.playbook
-        host.write(self._scratch / "callbacks/gitops_recorder.py", own_file(self._recorder))
-        host.write(self._scratch / "limit", own_file("\n".join(self._run.hosts)))
+        write_file(self._scratch / "callbacks/gitops_recorder.py", own_file(self._recorder))
+        write_file(self._scratch / "limit", own_file("\n".join(self._run.hosts)))
         if settings.playbook_is_of_a_collection:  # ansible-pull takes only files
-            host.write(self._scratch / "playbook.yml", own_file(json.dumps([{"import_playbook": playbook}])))
+            write_file(self._scratch / "playbook.yml", own_file(json.dumps([{"import_playbook": playbook}])))
             playbook = str(self._scratch / "playbook.yml")
         # From a folder without the inventory, or ansible-pull would read it for its checkout and need localhost in it.
         (self._scratch / "empty").mkdir()
@@ -178,7 +178,7 @@ class Pull:
         return variables
 
     def _tasks(self, kind: str) -> list[dict[str, str]]:
-        file = host.read(self._events)
+        file = read_file(self._events)
         events = map(json.loads, file.text.split("\n")[:-1] if file else [])
         return [event for event in events if event.pop("kind") == kind]
 

@@ -12,15 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from ._common.yaml_text import MAX_BYTES, SavedTextError, compose_yaml, decode, look_alike
+from ._common.yaml_text import MAX_BYTES, Key, SavedTextError, is_safe_to_quote, load_as_text, look_alike
 from .config import Pool, Section, Settings
 from .errors import ConfigError
-
-_NULL = "tag:yaml.org,2002:null"
 
 
 def load(path: Path, trusted_only: bool = True, offline: bool = False) -> Settings:
@@ -37,9 +34,14 @@ def load(path: Path, trusted_only: bool = True, offline: bool = False) -> Settin
 def parse(content: bytes, offline: bool = False) -> Settings:
     """`offline` is for work that never reaches the cloud: the keys, addresses and IDs may be blank."""
     try:
-        sections, faults = _read_sections(compose_yaml(decode(content)))
+        return from_values(load_as_text(content), offline)
     except SavedTextError as error:
         raise ConfigError(error.faults) from None
+
+
+def from_values(document: object, offline: bool = False) -> Settings:
+    """Every value in `document` is text or None."""
+    sections, faults = _read_sections(document)
     if offline:
         _fill_in_the_cloud(sections)
     try:
@@ -58,7 +60,7 @@ def _fill_in_the_cloud(sections: dict[str, dict[str, Any]]) -> None:
         pool["group"] = f"group-{name}"
 
 
-def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], list[str]]:
+def _read_sections(root: object) -> tuple[dict[str, dict[str, Any]], list[str]]:
     """Every value that is not blank, as text, and the faults of form."""
     models = _keys(Settings)
     sections: dict[str, dict[str, Any]] = {name: {} for name in models}
@@ -72,50 +74,39 @@ def _read_sections(root: yaml.Node | None) -> tuple[dict[str, dict[str, Any]], l
     return sections, faults
 
 
-def _values(body: yaml.Node, prefix: str, model: type[Section], faults: list[str]) -> dict[str, Any]:
+def _values(body: object, prefix: str, model: type[Section], faults: list[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for key, node in _entries(body, prefix, list(_keys(model)), faults):
-        if isinstance(node, yaml.ScalarNode):
-            if not _is_blank(node):
-                values[key] = node.value
-        elif isinstance(node, yaml.SequenceNode) and all(isinstance(n, yaml.ScalarNode) for n in node.value):
-            if node.value:
-                values[key] = [item.value for item in node.value]
-        else:
+    for key, value in _entries(body, prefix, list(_keys(model)), faults):
+        if isinstance(value, dict) or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
             faults.append(f"{prefix}{key} must be a plain value")
+        elif not _is_blank(value) and value != []:
+            values[key] = value
     return values
 
 
-def _entries(
-    node: yaml.Node | None, prefix: str, known: list[str] | None, faults: list[str]
-) -> Iterator[tuple[str, yaml.Node]]:
+def _entries(body: object, prefix: str, known: list[str] | None, faults: list[str]) -> Iterator[tuple[str, Any]]:
     """Without `known`, the keys are names of the user's choice."""
-    if node is None or _is_blank(node):
+    if _is_blank(body):
         return
-    if not isinstance(node, yaml.MappingNode):
-        faults.append(
-            f"{prefix.rstrip('.') or 'the file'} must hold keys such as '{known[0] if known else 'cpu'}: ...'"
-        )
+    place = prefix.rstrip(".") or "the config"
+    if not isinstance(body, dict):
+        faults.append(f"{place} must hold keys such as '{known[0] if known else 'cpu'}: ...'")
         return
-    seen: set[str] = set()
-    for key_node, value in node.value:
-        key = key_node.value if isinstance(key_node, yaml.ScalarNode) else ""
-        line = key_node.start_mark.line + 1
-        if key in seen:
-            faults.append(f"{prefix}{key} is given twice; remove one (the second is on line {line})")
-        elif known is None or key in known:
-            seen.add(key)
-            yield key, value
-        elif re.fullmatch(r"[A-Za-z_.-]{1,32}", key):
+    for key, value in body.items():
+        if known is None or key in known:
+            yield "".join(key), value
+        elif is_safe_to_quote(key):
             nearest = difflib.get_close_matches(key.lower(), known, n=1)
-            mend = f"did you mean {prefix}{nearest[0]}?" if nearest else f"the keys here are {', '.join(known)}"
-            faults.append(f"{prefix}{key} is not a setting; {mend}")
+            fix = f"did you mean {prefix}{nearest[0]}?" if nearest else f"the keys here are {', '.join(known)}"
+            faults.append(f"{prefix}{key} is not a setting; {fix}")
+        elif isinstance(key, Key):
+            faults.append(f"line {key.line} does not start with a known key, a colon and a space")
         else:
-            faults.append(f"line {line} does not start with a known key, a colon and a space")
+            faults.append(f"{place} has an unknown key; the keys here are {', '.join(known)}")
 
 
-def _is_blank(node: yaml.Node) -> bool:
-    return isinstance(node, yaml.ScalarNode) and (node.tag == _NULL or not node.value.strip())
+def _is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _keys(model: type[Section]) -> dict[str, Any]:

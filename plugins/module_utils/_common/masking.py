@@ -1,0 +1,31 @@
+"""Takes secrets out of text that another program wrote, before that text goes into a message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+
+MASK = "********"
+_SHORTEST = 6  # masking every "1" or "true" would make the text unreadable
+
+
+def mask(text: str, secrets: Iterable[str | None] = (), variables: Mapping[str, str] | None = None) -> str:
+    """The value of an environment variable, which may or may not be a secret, is shown as `$NAME`.
+
+    Where a value is a URL with a password, that password is a secret too.
+    """
+    masks = {value: f"${name}" for name, value in (variables or {}).items()}
+    masks.update(dict.fromkeys(filter(None, secrets), MASK))
+    passwords = list(filter(None, map(_password_in, masks)))
+    masks.update(dict.fromkeys(passwords, MASK))
+    masks = {value: shown for value, shown in masks.items() if len(value) >= _SHORTEST}
+    masks.update({f":{password}@": f":{MASK}@" for password in passwords})  # here even a short one is certain
+    if not masks:
+        return text
+    longest_first = sorted(masks, key=len, reverse=True)  # one value may contain another
+    return re.sub("|".join(map(re.escape, longest_first)), lambda found: masks[found[0]], text)
+
+
+def _password_in(url: str) -> str:
+    # urlsplit finds no password where there is no scheme, or where the password has a / or # in it.
+    return re.sub(r"^\w+://", "", url).rpartition("@")[0].partition(":")[2]

@@ -1,0 +1,53 @@
+"""Dataclasses that are kept as JSON files between runs."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .errors import RefusalError
+from .files import File, read_file, write_file
+
+T = TypeVar("T")
+
+# By the annotation's first word, since Python 3.9 cannot evaluate `str | None`.
+_JSON_TYPES: dict[str, Any] = {"str": str, "bool": int, "int": int, "float": (int, float), "list": list, "dict": dict}
+
+
+class DamagedRecordError(RefusalError):
+    """The file exists, and is not a record of its kind."""
+
+
+def load(kind: type[T], path: Path) -> T | None:
+    """Skips fields that it does not know, since a newer version may have written the file."""
+    if not (file := read_file(path)):
+        return None
+    annotations = {field.name: str(field.type) for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    try:
+        values = {name: value for name, value in json.loads(file.content).items() if name in annotations}
+        for name, value in values.items():
+            if not isinstance(value, _JSON_TYPES.get(annotations[name].partition("[")[0], object)):
+                raise TypeError(f"{name} has the wrong type")
+        return kind(**values)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise DamagedRecordError(f"{path} is damaged ({error}). Delete it, and run the role again.") from None
+
+
+def load_if_intact(kind: type[T], path: Path) -> T | None:
+    """For a record that is about to be replaced or deleted."""
+    try:
+        return load(kind, path)
+    except DamagedRecordError:
+        return None
+
+
+def as_file(record: Any) -> File:
+    values = record if isinstance(record, dict) else dataclasses.asdict(record)
+    text = json.dumps(values, indent=2, sort_keys=True, ensure_ascii=False) + "\n"
+    return File(text.encode(errors="backslashreplace"), 0o600)
+
+
+def save(path: Path, record: Any) -> None:
+    write_file(path, as_file(record))

@@ -1,0 +1,26 @@
+"""What the role aml_endpoint refuses in its variables, on the controller, before any role changes anything."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ...module_utils._aml import module as aml_module
+from ...module_utils._aml.declared import parse_endpoints
+from ...module_utils._aml.workspace import Credentials, Workspace
+from ...module_utils._common.declared import parse
+from ...module_utils._common.errors import RefusalError
+from .._common.role_spec import HostVariables, conform
+
+
+def check(host: HostVariables) -> None:
+    values = host.values
+    parse(Workspace, values["aml_endpoint_workspace"], "aml_endpoint_workspace")
+    credentials = conform(aml_module.CREDENTIALS, values["aml_endpoint_credentials"], "aml_endpoint_credentials")
+    parse(Credentials, credentials, "aml_endpoint_credentials")
+    if values["aml_endpoint_timeout"] < 1:
+        raise RefusalError(f"aml_endpoint_timeout is {values['aml_endpoint_timeout']}; give at least 1 second")
+    with contextlib.chdir(host.playbook_dir):  # where a local module starts, and so where relative paths do
+        for endpoint in parse_endpoints(values["aml_endpoint_endpoints"]):
+            for deployment in endpoint.deployments:
+                if deployment.gate and deployment.state == "present":
+                    deployment.gate.body()

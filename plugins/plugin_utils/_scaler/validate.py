@@ -1,0 +1,31 @@
+"""What the role scaler refuses in its variables, on the controller, before any role changes anything."""
+
+from __future__ import annotations
+
+from ...module_utils._common.errors import RefusalError
+from ...module_utils._grafana import publishing as grafana
+from .._common.role_spec import HostVariables, check_connection
+from . import cloud as scaler_cloud
+from .config import config_text
+
+
+def check(host: HostVariables) -> None:
+    values = host.values
+    check_connection(values, "scaler_grafana", grafana.CONNECTION)
+    if values["scaler_state"] == "absent" and not values["scaler_cloud"]:
+        return
+    if len(masters := host.variable("__scaler_masters")) > 1:
+        raise RefusalError(
+            f"Only one scaler may run, and this play has {', '.join(masters)}. "
+            "Keep only the primary master in it, or give each cluster a play of its own."
+        )
+    if bool(values["scaler_config"]) == bool(values["scaler_config_file"]):
+        raise RefusalError("Set either scaler_config or scaler_config_file, and not both.")
+    if not values["scaler_dir"].startswith(("/", "~", "$")):  # the master expands the last two
+        raise RefusalError(f"scaler_dir is {values['scaler_dir']!r}; give an absolute path, such as /data")
+    if not values["scaler_cloud"]:
+        config_text(host.variable("__scaler_config"))
+    elif values["scaler_observe"]:
+        raise RefusalError("scaler_observe changes nothing, so leave scaler_cloud out until the scaler takes over.")
+    else:
+        scaler_cloud.site(values["scaler_cloud"], host.variable("__scaler_config"))
