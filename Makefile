@@ -6,9 +6,9 @@ DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
 # The longest first.
 SUITES := test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 test-gitops test-tfs_logging test-site test-scaler_pools \
-	test-estimate test-gpu_monitoring unit test-demo lint sanity types unit-py39 packaging
+	test-estimate test-gpu_monitoring test-aml_endpoint integration unit test-demo lint sanity types unit-py39 packaging
 
-.PHONY: help setup system check test test-scaler test-aml_endpoint bench demo lab-up lab-down pins $(SUITES)
+.PHONY: help setup system check test test-scaler bench demo lab-up lab-down pins $(SUITES)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9_-]+:.*## / {printf "%-20s %s\n", $$1, $$2}' Makefile
@@ -30,7 +30,8 @@ $(VENV): requirements/dev.txt
 system:
 	@scripts/setup-system
 
-check: lint types unit ## Lint, types and unit tests. No containers
+check: $(VENV) ## Lint, types and unit tests. No containers, and no test that starts Ansible
+	@$(MAKE) --no-print-directory --jobs=3 --output-sync --keep-going unit lint types
 
 lint: $(VENV)
 	ruff check .
@@ -41,10 +42,13 @@ types: $(VENV)
 	mypy
 
 unit: $(VENV)
-	pytest -q
+	pytest -q --numprocesses=auto
+
+integration: $(VENV) .venv-newest/ready ## The tests that start Ansible, but need no lab
+	pytest -q --numprocesses=auto tests/integration
 
 unit-py39: .venv-py39/ready
-	.venv-py39/bin/pytest -q tests/unit/daemon
+	.venv-py39/bin/pytest -q --numprocesses=auto tests/unit/daemon
 
 packaging: .venv-py39/ready .venv-newest/ready
 	pytest -q tests/packaging
@@ -52,9 +56,8 @@ packaging: .venv-py39/ready .venv-newest/ready
 sanity: $(VENV)
 	scripts/sanity
 
-# The load checks of aml_endpoint want the machine to themselves.
 test: system $(VENV) .venv-py39/ready .venv-newest/ready .venv-aml/ready ## Everything, molecule included. Needs root
-	@python scripts/run_suites.py $(SUITES) --alone test-aml_endpoint
+	@python scripts/run_suites.py $(SUITES)
 
 # Each suite has a lab of its own, and leaves the one from lab-up alone.
 MOLECULE = LAB_NAME=$(subst .,-,$(subst _,-,$@)) MOLECULE_EPHEMERAL_DIRECTORY=$(CURDIR)/.ansible/$@ molecule test -s
@@ -84,7 +87,6 @@ test-tfs_logging: system $(VENV) ## The logger under sanitizers, and its rollout
 	$(MOLECULE) tfs_logging
 
 test-site: system $(VENV) .venv-aml/ready .venv-newest/ready ## All four roles together, from the installed collection
-	pytest -q tests/site
 	$(MOLECULE) site
 
 test-demo: system $(VENV) ## Ctrl-C in the demo leaves nothing behind

@@ -1,12 +1,7 @@
-"""`run_suites.py TARGET... [--alone TARGET...]`: makes the targets side by side, and ends with what failed.
-
-Slurm, systemd and Kubernetes have time limits of their own, which a crowded machine can pass. So a suite
-that fails beside others is made once more by itself. That second result counts, and the first is still shown.
-"""
+"""`run_suites.py TARGET...`: runs the make targets side by side, each once, and ends with what failed."""
 
 from __future__ import annotations
 
-import argparse
 import re
 import subprocess
 import sys
@@ -15,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-_AT_A_TIME = 3  # the labs mostly wait
+_AT_A_TIME = 4  # a lab spends about half of its time waiting for timers
+_TIME_LIMIT = "30m"  # pytest limits each test; this also covers molecule's own steps and the first image build
 _LOGS = Path(".ansible/suites")
-_TELLING = re.compile(r"(FAILED|ERROR) \S+::|fatal: |\*\*\* |(?<!\S)E   ")
+_FAILURE_LINE = re.compile(r"(FAILED|ERROR) \S+::|fatal: |\*\*\* |(?<!\S)E   |^timeout: ")
 
 
 class Result(NamedTuple):
@@ -26,38 +22,32 @@ class Result(NamedTuple):
     log: Path
 
 
-def make(target: str, attempt: str = "") -> Result:
-    log, started = _LOGS / f"{target}{attempt}.log", time.monotonic()
-    print(f"started {target}{attempt}, into {log}", flush=True)
+def make(target: str) -> Result:
+    log, started = _LOGS / f"{target}.log", time.monotonic()
+    print(f"started {target}, into {log}", flush=True)
+    # --foreground lets Ctrl-C reach the suite. make passes the signal at the time limit on to its command.
+    command = ["timeout", "--verbose", "--foreground", "--kill-after=1m", _TIME_LIMIT, "make", target]
     with log.open("wb") as output:
-        done = subprocess.run(["make", target], stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False)
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False)
     details = log.read_text(errors="replace") if done.returncode else ""
     verdict = "FAILED " if done.returncode else "passed "
-    print(f"{details}{verdict} {target}{attempt} in {time.monotonic() - started:.0f} s", flush=True)
+    print(f"{details}{verdict} {target} in {time.monotonic() - started:.0f} s", flush=True)
     return Result(target, not done.returncode, log)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("together", nargs="+")
-    parser.add_argument("--alone", nargs="+", default=[])
-    arguments = parser.parse_args()
+def main(targets: list[str]) -> int:
     _LOGS.mkdir(parents=True, exist_ok=True)
+    started = time.monotonic()
     with ThreadPoolExecutor(_AT_A_TIME) as pool:
-        results = list(pool.map(make, arguments.together))
-    results += map(make, arguments.alone)
-    crowded = [each.target for each in results if not each.passed and each.target in arguments.together]
-    results += [make(target, "-again") for target in crowded]
-
-    final = {result.target: result.passed for result in results}
-    for result in [result for result in results if not result.passed]:
-        print(f"\n{result.target} {'passed by itself, after this' if final[result.target] else 'FAILED'}:")
+        failed = [result for result in pool.map(make, targets) if not result.passed]
+    for result in failed:
+        print(f"\n{result.target} FAILED:")
         lines = result.log.read_text(errors="replace").splitlines()
-        for line in [line for line in lines if _TELLING.search(line)][-15:]:
+        for line in [line for line in lines if _FAILURE_LINE.search(line)][-15:]:
             print(f"  {line[:400]}")
-    print(f"\n{sum(final.values())} of {len(final)} suites passed")
-    return 0 if all(final.values()) else 1
+    print(f"\n{len(targets) - len(failed)} of {len(targets)} suites passed, in {time.monotonic() - started:.0f} s")
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))
