@@ -1,5 +1,5 @@
 ---
-- name: Declare Azure ML online endpoints
+- name: Set up the Azure ML online endpoints
   hosts: aml_workspaces
   connection: local
   gather_facts: false

@@ -1,5 +1,5 @@
 ---
-- name: Send a bounded load to an Azure ML online endpoint
+- name: Send test requests to an Azure ML online endpoint
   hosts: aml_workspaces
   connection: local
   gather_facts: false

@@ -1,5 +1,5 @@
 ---
-- name: Leave the hosts to Git
+- name: Set up the hosts to pull their configuration from Git
   hosts: gitops_hosts
   become: true
   gather_facts: false

@@ -1,5 +1,5 @@
 ---
-- name: Monitor GPUs and scale on them
+- name: Set up GPU monitoring and autoscaling
   hosts: gpu_clusters
   connection: local
   gather_facts: false

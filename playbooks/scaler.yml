@@ -1,5 +1,5 @@
 ---
-- name: Burst Slurm into Huawei Cloud
+- name: Set up the scaler, which adds Huawei Cloud nodes to Slurm
   hosts: slurm_master
   become: true
   gather_facts: false

@@ -1,10 +1,10 @@
 ---
-- name: Prepare the elastic nodes' image
+- name: Prepare the machine from which the cloud nodes' image is made
   hosts: slurm_node_image
   become: true
   gather_facts: false
   tasks:
-    - name: Prepare the machine
+    - name: Install and configure slurmd
       ansible.builtin.import_role:
         name: mlfleet.ops.scaler
         tasks_from: node_image

@@ -1,10 +1,10 @@
 ---
-# Ansible ends a run when all hosts of a play have failed or cannot be reached. So that one part cannot stop the
-# others, their play holds the whole site, and a part that fails is rescued until the end.
+# Ansible ends a run when all hosts of a play have failed or cannot be reached. One role must not stop the others.
+# So their play has all hosts of the site, and a failure is rescued and reported at the end.
 #
-# rolespec_validate is off since Ansible tags that check `always`. Each role's validate.yml includes it.
+# rolespec_validate is off, because Ansible tags that check `always`. Each role's validate.yml includes the check.
 
-- name: Validate every role's variables, before anything changes
+- name: Validate the variables of all roles before anything is changed
   hosts: &site [slurm_master, gpu_clusters, aml_workspaces, tf_serving, gitops_hosts]
   gather_facts: false
   any_errors_fatal: true
@@ -34,15 +34,15 @@
       tags: [gitops, validate]
       ansible.builtin.import_role: {name: mlfleet.ops.gitops, tasks_from: validate}
 
-# Each host at its own pace, so that a slow Azure deployment holds up nothing else.
-- name: Run the scaler, GPU monitoring, the Azure ML endpoints and the pulls
+# The hosts do not wait for each other, so a slow Azure deployment delays nothing else.
+- name: Set up the scaler, GPU monitoring, Azure ML endpoints and GitOps
   hosts: *site
   strategy: free  # noqa: run-once[play]
   gather_facts: false
   vars:
     __mlfleet_validated: true
   tasks:
-    - name: Dismiss the hosts that only serve
+    - name: Skip TF Serving hosts, which have their own play
       when: group_names | intersect(['slurm_master', 'gpu_clusters', 'aml_workspaces', 'gitops_hosts']) | length == 0
       tags: [always]
       ansible.builtin.meta: end_host
@@ -55,7 +55,7 @@
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.scaler, rolespec_validate: false}
       rescue:
-        - name: Go on with the other parts
+        - name: Continue with the other roles
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
     - name: Apply gpu_monitoring
@@ -68,7 +68,7 @@
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.gpu_monitoring, rolespec_validate: false}
       rescue:
-        - name: Go on with the other parts
+        - name: Continue with the other roles
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
     - name: Apply aml_endpoint
@@ -81,7 +81,7 @@
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.aml_endpoint, rolespec_validate: false}
       rescue:
-        - name: Go on with the other parts
+        - name: Continue with the other roles
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
     - name: Apply gitops
@@ -92,10 +92,10 @@
         - name: Run the role
           ansible.builtin.import_role: {name: mlfleet.ops.gitops, rolespec_validate: false}
       rescue:
-        - name: Go on with the other parts
+        - name: Continue with the other roles
           ansible.builtin.import_tasks: tasks/postpone_failure.yml
 
-# The last part, since here a host that fails must end the run: the hosts after it are then not touched.
+# This role is last, because a host that fails must end the run. The remaining hosts are then not changed.
 - name: Roll out TF Serving with prediction logs
   hosts: tf_serving
   become: true
@@ -108,12 +108,14 @@
     - name: Run the role
       ansible.builtin.import_role: {name: mlfleet.ops.tfs_logging, rolespec_validate: false}
 
-- name: Fail the run if a part failed
+- name: Fail the run if a role failed
   hosts: *site
   gather_facts: false
   tags: [always]
   tasks:
-    - name: Name what failed
+    - name: List the tasks that failed
       when: __mlfleet_failures is defined
       ansible.builtin.fail:
-        msg: "These tasks failed above: {{ __mlfleet_failures | join('; ') }}"
+        msg: >-
+          These tasks failed earlier in this run: {{ __mlfleet_failures | join('; ') }}.
+          Read their errors above, fix the causes, and run the playbook again.

@@ -45,7 +45,7 @@
     - name: Verify the role
       ansible.builtin.import_tasks: tasks/verify_role.yml
 
-- name: Verify the pulls
+- name: Verify GitOps
   hosts: gitops_hosts
   become: true
   gather_facts: false
@@ -56,7 +56,7 @@
     - name: Verify the role
       ansible.builtin.import_tasks: tasks/verify_role.yml
 
-- name: Report
+- name: Report the results
   # A play without a host is skipped, and the run would pass.
   hosts: >-
     {{ ['slurm_master', 'gpu_clusters', 'aml_workspaces', 'tf_serving', 'gitops_hosts']
@@ -64,13 +64,15 @@
   gather_facts: false
   tags: [always]
   tasks:
-    - name: Fail if there is no outcome
+    - name: Fail if nothing was verified
       run_once: true  # noqa: run-once[task]
       when: ansible_play_hosts_all | map('extract', hostvars) | selectattr('__mlfleet_outcomes', 'defined') | length == 0
       ansible.builtin.fail:
-        msg: Nothing was verified; check the inventory's path and groups, and any tags
+        msg: >-
+          Nothing was verified, because no host matched a role.
+          Check the inventory's path (-i), the names of its groups, and any --tags or --limit.
 
-    - name: Show every outcome
+    - name: Show the results of all checks
       run_once: true  # noqa: run-once[task]
       vars:
         __mlfleet_lines: >-
@@ -82,9 +84,11 @@
         # JSON would show a text as one line, and YAML would quote each line of a list.
         msg: "{{ __mlfleet_lines | join('\n') if __mlfleet_format == 'yaml' else __mlfleet_lines }}"
 
-    - name: Fail each host that has a broken link
+    - name: Fail each host on which a check failed
       vars:
         __mlfleet_broken: "{{ __mlfleet_outcomes | default([]) | rejectattr('ok') | map(attribute='role') }}"
       when: __mlfleet_broken | length > 0
       ansible.builtin.fail:
-        msg: "{{ __mlfleet_broken | join(' and ') }} did not pass; see the report above"
+        msg: >-
+          The checks of {{ __mlfleet_broken | join(' and ') }} failed on this host.
+          See the lines that are marked BROKEN in the report above.

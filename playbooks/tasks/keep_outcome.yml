@@ -1,5 +1,5 @@
 ---
-- name: Keep the outcome for the report
+- name: Record the result for the final report
   vars:
     __mlfleet_outcome:
       role: "{{ __mlfleet_role }}"

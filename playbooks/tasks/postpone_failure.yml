@@ -1,4 +1,4 @@
 ---
-- name: Keep the failure for the end of the run, so that this host's other roles still run
+- name: Record the failure, and report it after the other roles have run
   ansible.builtin.set_fact:
     __mlfleet_failures: "{{ __mlfleet_failures | default([]) + [ansible_failed_task.name] }}"

@@ -1,4 +1,4 @@
-"""Hands a host's variables to the checks of one role."""
+"""Checks a host's variables for one role, on the controller."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ class ActionModule(ActionBase):
             with naming_missing_libraries():
                 CHECKS[role](specs.HostVariables(values, self._value, Path(self._loader.get_basedir())))
         except MissingLibraryError as missing:
-            warnings.append(f"The variables of {role} were not checked in full. {missing}")
+            warnings.append(f"The variables of {role} could not all be checked. {missing}")
         except RefusalError as refusal:
             return {"failed": True, "msg": str(refusal)}
         for warning in warnings:
@@ -56,4 +56,4 @@ class ActionModule(ActionBase):
             return plain(self._templar.resolve_variable_expression(name))
         except AnsibleError as error:
             # Ansible's own report quotes the lines around the fault, which may hold a secret.
-            raise RefusalError(f"{name.lstrip('_')} has no value: {error.message}") from None
+            raise RefusalError(f"{name.lstrip('_')} cannot be evaluated: {error.message}") from None

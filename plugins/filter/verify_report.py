@@ -43,8 +43,8 @@ def _section(outcome: Mapping[str, Any]) -> Iterator[str]:
     yield f"{'PASS' if outcome['ok'] else 'FAIL'} {outcome['role']} on {outcome['host']}"
     links = [(finding["ok"], f"{finding['link']}: {finding['detail']}") for finding in outcome["findings"]]
     if not outcome["ok"] and all(ok for ok, _text in links):
-        links.append((False, outcome["msg"]))  # it did not get as far as a link
-    for ok, text in links or [(True, "nothing is declared")]:
+        links.append((False, outcome["msg"]))  # it failed before its first check
+    for ok, text in links or [(True, "the inventory asks for nothing here, so there is nothing to check")]:
         first, *more = text.splitlines() or [""]
         yield f"  {'ok' if ok else 'BROKEN':7}{first}"
         yield from (f"{'':9}{line}" for line in more)

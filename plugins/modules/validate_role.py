@@ -10,15 +10,16 @@ short_description: Check a host's variables for one role of this collection
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Refuses a variable that nearly has the name of one of the role's, and warns of any other with the role's prefix.
+  - Refuses a variable whose name is a misspelling of one of the role's. Warns of any other with the role's prefix.
   - Then checks the values, against the role's argument spec and with the parsers that its modules use.
   - Runs on the controller and connects to nothing. This is a step of each role, whose defaults it needs.
-  - If a parser's library is missing, it only warns. The role fails for that later, and other roles still run.
+  - If a parser's library is missing, it only warns. The role then fails when it runs, and other roles still run.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only]
 options:
   role:
     description: The role's short name.
     type: str
+    choices: [scaler, gpu_monitoring, aml_endpoint, tfs_logging, gitops]
     required: true
 """
 

@@ -1,4 +1,4 @@
-"""Turns what a user declared into typed dataclasses, or refuses it in one sentence a fault.
+"""Turns what a user declared into typed dataclasses, or refuses it with one sentence for each fault.
 
 pydantic does the checking, but the types are the standard library's, so they import without it.
 """
@@ -19,7 +19,7 @@ _SECRET_WORDS = ("password", "secret", "token", "key")
 
 
 class Declared:
-    """A base for such dataclasses. Their `__post_init__` may raise ValueError with the mend."""
+    """A base for such dataclasses. Their `__post_init__` may raise a ValueError that says how to fix the value."""
 
     __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid", "allow_inf_nan": False}
 
@@ -39,8 +39,8 @@ def _describe(kind: object, variable: str, detail: Mapping[str, Any]) -> str:
     if detail["type"] == "unexpected_keyword_argument":
         known = _keys_at(kind, steps[:-1])
         nearest = difflib.get_close_matches(str(steps[-1]), known, n=1)
-        mend = f"did you mean {nearest[0]}?" if nearest else f"the keys here are {', '.join(known)}"
-        return f"{path} is not a setting; {mend}"
+        fix = f"did you mean {nearest[0]}?" if nearest else f"the keys here are {', '.join(known)}"
+        return f"{path} is not a setting; {fix}"
     if detail["type"] == "missing":
         return f"{path} is missing; it is required"
     if detail["type"] == "dataclass_type":

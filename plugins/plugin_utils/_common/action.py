@@ -35,14 +35,18 @@ class Action(ActionBase):
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
         if result.get("changes") and not self._task.no_log:
-            self._print_changes((task_vars or {})["inventory_hostname"], result)
+            host = (task_vars or {})["inventory_hostname"]
+            self._print(change_report(host, result["changes"], self._task.check_mode, bool(result.get("failed"))))
         return result
 
-    def _print_changes(self, host: str, result: dict[str, Any]) -> None:
-        if self._task.check_mode:
-            heading = f"A run without --check would make these changes on {host}:"
-        else:
-            heading = f"Changes on {host}{', before the failure' if result.get('failed') else ''}:"
-        text = "\n".join([heading, *(f"  - {change}" for change in result["changes"])])
-        for_a_program = "json" in constants.DEFAULT_STDOUT_CALLBACK  # type: ignore[attr-defined]
-        self._display.display(text, color=constants.COLOR_CHANGED, stderr=for_a_program)  # type: ignore[attr-defined]
+    def _print(self, text: str) -> None:
+        read_by_a_program = "json" in constants.DEFAULT_STDOUT_CALLBACK  # type: ignore[attr-defined]
+        self._display.display(text, constants.COLOR_CHANGED, stderr=read_by_a_program)  # type: ignore[attr-defined]
+
+
+def change_report(host: str, changes: list[str], check_mode: bool = False, failed: bool = False) -> str:
+    if check_mode:
+        heading = f"A run without --check would make these changes on {host}:"
+    else:
+        heading = f"Changes on {host}{', before the failure' if failed else ''}:"
+    return "\n".join([heading, *(f"  - {change}" for change in changes)])

@@ -1,4 +1,4 @@
-"""Holds a host's variables against a role's argument spec."""
+"""Checks a host's variables against a role's argument spec."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from ...module_utils._common.errors import RefusalError
 from ...module_utils._common.network import check_plain_url
 
 _ROLES = Path(__file__).resolve().parents[3] / "roles"
-_ALIKE = 0.7  # "sample" is this like "sampling", and "build_command" is not this like "build"
+_SIMILAR = 0.7  # as "sample" is to "sampling"
+_VERY_SIMILAR = 0.9  # as "config_flie" is to "config_file"
 
 
 @dataclass(frozen=True)
@@ -26,42 +27,60 @@ class HostVariables:
 
 
 def options(role: str, entry_point: str | None = None) -> dict[str, Any]:
-    """Of every entry point, unless one is named."""
+    """The options of every entry point, unless one is named."""
     specs = yaml.safe_load((_ROLES / role / "meta/argument_specs.yml").read_text())["argument_specs"]
     chosen = [specs[entry_point]] if entry_point else specs.values()
     return {name: option for spec in chosen for name, option in spec["options"].items()}
 
 
 def check_names(role: str, names: Collection[str]) -> list[str]:
-    """Ansible ignores a misspelt variable, and the default that then applies may mean "remove them all".
+    """Refuses a misspelt variable. Ansible would ignore it, and the default may mean "remove them all".
 
-    Returns a warning for each name that has the role's prefix, but is like none of its variables.
+    Returns a warning for each name that is near the role's variables, but may well be the user's own.
     """
     known = sorted(options(role))
     faults, warnings = [], []
     for name in sorted(set(names).difference(known)):
-        if name.startswith(f"{role}_"):
-            # Compared without the prefix that they share, which would make any two look alike.
-            likeness, nearest = max((_likeness(name[len(role) :], right[len(role) :]), right) for right in known)
-            if likeness >= _ALIKE:
-                faults.append(f"{name} is not a variable of this role; did you mean {nearest}?")
-            else:
-                warnings.append(f"{name} is not a variable of the role {role}; the nearest is {nearest}")
-        else:
-            slips = [right for right in known if _has_slip_in_prefix(name, role, right[len(role) :])]
-            faults += [f"{name} is not a variable of this role; did you mean {right}?" for right in slips]
+        nearest, is_typo = _nearest(name, role, known) if name.startswith(f"{role}_") else _by_prefix(name, role, known)
+        if is_typo:
+            faults.append(f"{name} is not a variable of the role {role}; did you mean {nearest}?")
+        elif nearest:
+            warnings.append(
+                f"The role {role} ignores the variable {name}. If you meant {nearest}, correct the name. "
+                "If the variable is your own, nothing is wrong."
+            )
     if faults:
         raise RefusalError("\n".join(faults))
     return warnings
 
 
-def _likeness(first: str, second: str) -> float:
+def _nearest(name: str, role: str, known: Collection[str]) -> tuple[str, bool]:
+    """For a name with the role's prefix: the most similar variable, and whether the name is a typo of it."""
+    # Users build their own names by adding a word to ours, as in scaler_config_base.
+    words = set(filter(None, name.split("_")))
+    extended = [right for right in known if set(right.split("_")) < words]
+    # Compared without the prefix that they share, which would make any two look similar.
+    ending = name.removeprefix(role)
+    others = [right for right in known if right not in extended]
+    similarity, nearest = max((_similarity(ending, right.removeprefix(role)), right) for right in others)
+    if not extended:
+        return nearest, similarity >= _SIMILAR
+    return (nearest, True) if similarity >= _VERY_SIMILAR else (extended[-1], False)
+
+
+def _by_prefix(name: str, role: str, known: Collection[str]) -> tuple[str | None, bool]:
+    """The same for a name that differs from one of the role's variables only in its prefix."""
+    for right in known:
+        prefix = name.removesuffix(right.removeprefix(role))
+        if prefix != name and abs(len(prefix) - len(role)) <= 1 and _similarity(prefix, role) >= _VERY_SIMILAR:
+            # "scale" is a word of its own, and the prefix of IBM's roles for GPFS.
+            is_other_word = "_" not in role and (role.startswith(prefix) or prefix.startswith(role))
+            return right, not is_other_word
+    return None, False
+
+
+def _similarity(first: str, second: str) -> float:
     return SequenceMatcher(None, first, second).ratio()
-
-
-def _has_slip_in_prefix(name: str, role: str, ending: str) -> bool:
-    prefix = name.removesuffix(ending)
-    return prefix != name and abs(len(prefix) - len(role)) <= 1 and _likeness(prefix, role) >= 0.9
 
 
 def conform(spec: Mapping[str, Any], values: Mapping[str, Any], subject: str = "") -> dict[str, Any]:

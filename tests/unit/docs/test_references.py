@@ -17,13 +17,22 @@ each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.rel
 
 @cache
 def other_names():
-    """Plugins, playbooks, groups and metrics, which may have a role's prefix too."""
-    files = [*ROOT.glob("plugins/**/*.py"), *ROOT.glob("playbooks/*.yml"), *ROOT.glob("roles/*/files/**/*.py")]
-    return (
-        ROLES
-        | {path.stem for path in files}
-        | {word for path in files for word in re.findall(r"\w+", path.read_text())}
-    )
+    """Plugins, playbooks, scenarios, groups and metrics, which may have a role's prefix too."""
+    files = [*ROOT.glob("plugins/[!_]*/*.py"), *ROOT.glob("playbooks/*.yml"), *ROOT.glob("molecule/*")]
+    groups = re.findall(r"hosts: (\w+)", "".join(path.read_text() for path in ROOT.glob("playbooks/*.yml")))
+    return ROLES | {path.stem for path in files} | set(groups) | metric_names()
+
+
+def metric_names():
+    scaler = re.findall(r'"(scaler_\w+)"', (ROOT / "roles/scaler/files/daemon/src/slurm_scaler/metrics.py").read_text())
+    runner = "".join(path.read_text() for path in ROOT.glob("plugins/plugin_utils/_gitops/runner/*.py"))
+    gitops = [f"gitops_{name}" for name in re.findall(r'gauge\(\s*"(\w+)"', runner)]
+    return {*scaler, *(f"{counter}_total" for counter in scaler), *gitops}
+
+
+def unknown_names(text):
+    named = set(re.findall(rf"(?<![\w/.])(?:{'|'.join(ROLES)})_\w+\b(?![*.])", text))
+    return named - VARIABLES.keys() - other_names()
 
 
 @each_page
@@ -47,10 +56,12 @@ def test_commands_and_paths_in_the_prose_exist(page):
 
 @each_page
 def test_names_with_a_roles_prefix_exist(page):
-    named = set(re.findall(rf"(?<![\w/.])(?:{'|'.join(ROLES)})_\w+\b(?![*.])", " ".join(code_spans(page))))
-    # A metric's prefix may be added in code.
-    unknown = named - VARIABLES.keys() - other_names()
-    assert {name for name in unknown if name.partition("_")[2] not in other_names()} == set()
+    assert unknown_names(" ".join(code_spans(page))) == set()
+
+
+@pytest.mark.parametrize("name", ["scaler_timeout", "gitops_interval", "tfs_logging_image", "scaler_picture"])
+def test_an_invented_name_would_be_caught(name):
+    assert unknown_names(name) == {name}
 
 
 def test_the_readme_leads_to_every_page():

@@ -24,7 +24,7 @@ def test_a_tag_selects_one_role_whose_failure_still_fails_the_run(run):
     others_are_bad = dead_site(master={"scaler_state": "gone"}, controller={"aml_endpoint_timeout": "long"})
     done = run("site.yml", others_are_bad, "--tags=gpu_monitoring", succeeds=False)
     assert set(re.findall(r"TASK \[mlfleet\.ops\.(\w+)", done.output)) == {"gpu_monitoring"}
-    assert (done.code, done.says("These tasks failed above: Apply the exporters")) == (2, True)
+    assert (done.code, done.says("These tasks failed earlier in this run: ")) == (2, True)
 
 
 def test_a_role_in_another_playbook_validates_too(run, tmp_path):
@@ -37,7 +37,7 @@ def test_a_role_in_another_playbook_validates_too(run, tmp_path):
 
 def test_verify_reports_on_every_part_however_it_fails(run):
     done = run("playbooks/verify.yml", dead_site(controller={"gpu_monitoring_state": "absent"}), succeeds=False)
-    report = done.output.partition("Show every outcome")[2]
+    report = done.output.partition("Show the results of all checks")[2]
     assert re.findall(r"(PASS|FAIL) (\w+) on (\w+)", report) == [
         ("FAIL", "scaler", "master"),
         ("PASS", "gpu_monitoring", "controller"),

@@ -14,6 +14,7 @@ import yaml
 from ansible.playbook.play import Play
 from ansible_collections.mlfleet.ops.plugins.filter.verify_report import verify_report
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import logs
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._common.action import change_report
 
 from lab.azure.site import FILES
 from slurm_scaler import config_file
@@ -178,7 +179,8 @@ def check_json(block):
 
 def check_ini(block):
     with tempfile.NamedTemporaryFile("w", suffix=".cfg") as file:
-        print(block.text, file=file, flush=True)
+        # ansible-config does not know the options of callbacks. The tests of the site run with this one.
+        print(block.text.replace("callback_result_format = yaml", ""), file=file, flush=True)
         (check_ansible_cfg if block.text.startswith("[") else check_slurm_conf)(Path(file.name))
 
 
@@ -215,7 +217,14 @@ def check_output(block):
     assert verify_report(outcomes) == block.text.splitlines()
 
 
+def check_changes(block):
+    heading, *lines = block.text.splitlines()
+    host = heading.removeprefix("Changes on ").removesuffix(":")
+    assert change_report(host, [line.removeprefix("  - ") for line in lines]) == block.text.rstrip()
+
+
 CHECKS = {
+    "console": check_changes,
     "sh": lambda block: commands.check_script(block.text),
     "yaml": check_yaml,
     "json": check_json,

@@ -1,5 +1,7 @@
 """Runs that check or apply less than was meant must not pass in CI."""
 
+import re
+
 import pytest
 
 from tests.playbooks import play
@@ -14,7 +16,17 @@ def test_verify_fails_if_it_verified_nothing(tmp_path, hosts):
     assert (run.code, run.says("Nothing was verified")) == (2, True)
 
 
-def test_a_file_of_hosts_with_a_slip_fails_the_run(tmp_path):
+def test_a_file_of_hosts_with_a_typo_fails_the_run(tmp_path):
     (tmp_path / "hosts.yml").write_text(MASTER)
     (tmp_path / "serving.yml").write_text("tf_serving: {hosts: [")
     assert play("site.yml", "--tags=tfs_logging", inventory=tmp_path, succeeds=False).says("serving.yml")
+
+
+def test_roles_whose_groups_are_empty_do_nothing():
+    assert "TASK" not in play("site.yml", inventory="localhost,").output
+
+
+def test_the_site_has_few_tasks():
+    """A task costs up to a second on each host, whatever it does."""
+    listing = play("site.yml", "--list-tasks", inventory="localhost,").output
+    assert 20 < len(re.findall(r"^ {6}\S.*TAGS", listing, re.MULTILINE)) <= 40

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from slurm_scaler.config import Pool, Settings
-from tests.playbooks import ROOT, play
+from tests.playbooks import ROOT
 
 ROLES = sorted(path.name for path in (ROOT / "roles").iterdir())
 
@@ -38,16 +38,6 @@ def test_the_manual_names_every_key_of_the_scalers_config():
 def test_no_variable_of_the_scaler_is_hidden_whole():
     """ansible-core 2.22 would mask each name and number in it, in every message."""
     assert [name for name, option in options_of("scaler").items() if option.get("no_log")] == []
-
-
-def test_roles_whose_groups_are_empty_do_nothing():
-    assert "TASK" not in play("site.yml", inventory="localhost,").output
-
-
-def test_the_site_has_few_tasks():
-    """A task costs up to a second on each host, whatever it does."""
-    listing = play("site.yml", "--list-tasks", inventory="localhost,").output
-    assert 20 < len(re.findall(r"^ {6}\S.*TAGS", listing, re.MULTILINE)) <= 40
 
 
 def tasks_in(entries):

@@ -21,6 +21,8 @@ VARIABLES = [(role, name) for role in ROLES for name in specs.options(role)]
         ("tfs_logging", "tfs_logging_sample", "tfs_logging_sampling"),
         ("tfs_logging", "tfs_loging_servers", "tfs_logging_servers"),
         ("scaler", "scaler_dri", "scaler_dir"),
+        ("scaler", "scalr_observe", "scaler_observe"),
+        ("scaler", "scaler_config_flie", "scaler_config_file"),
         ("scaler", "scaler_node_feature", "scaler_node_features"),
         ("aml_endpoint", "aml_endpoints_endpoints", "aml_endpoint_endpoints"),
     ],
@@ -40,8 +42,30 @@ def test_no_dropped_or_doubled_letter_after_the_prefix_passes(variable, data):
 
 def test_a_users_own_variables_pass():
     assert specs.check_names("tfs_logging", ["old_tfs_logging_engine_socket", "vault_tfs_logging_build"]) == []
-    [warning] = specs.check_names("tfs_logging", ["tfs_logging_build_command"])
-    assert "the nearest is tfs_logging_" in warning
+
+
+@pytest.mark.parametrize(
+    ("role", "name"),
+    [
+        ("scaler", "scale_state"),
+        ("scaler", "scale_config"),
+        ("scaler", "scalers_dir"),
+        ("scaler", "scaler_config_base"),
+        ("scaler", "scaler_config_profile"),
+        ("scaler", "scaler_base_config"),
+        ("gpu_monitoring", "gpu_monitoring_autoscalers_extra"),
+        ("tfs_logging", "tfs_logging_build_command"),
+    ],
+)
+def test_a_name_that_may_be_somebody_elses_gives_only_a_warning(role, name):
+    [warning] = specs.check_names(role, [name])
+    assert f"ignores the variable {name}" in warning
+
+
+@given(st.sampled_from(VARIABLES), st.sampled_from(["base", "extra", "prod", "common", "a", "eu", "2", "overrides"]))
+def test_no_variable_with_a_word_added_is_refused(variable, word):
+    role, name = variable
+    assert len(specs.check_names(role, [f"{name}_{word}", name.replace(role, f"{role}_{word}", 1)])) == 2
 
 
 def validate(role, **changes):
