@@ -6,11 +6,11 @@ class ModuleDocFragment:
 requirements: [kubernetes, pydantic]
 options:
   kubeconfig:
-    description: The cluster's kubeconfig. No other source of credentials is tried.
+    description: The path of the cluster's kubeconfig. No other source of credentials is tried.
     type: path
     required: true
   context:
-    description: The context in that file, if not its current one.
+    description: The kubeconfig context to use. The default is the file's current context.
     type: str
   namespace:
     description: The namespace for the exporters and for Prometheus's objects.

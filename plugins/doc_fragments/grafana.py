@@ -6,7 +6,7 @@ class ModuleDocFragment:
 requirements: [grafana-client, grafana-foundation-sdk==0.0.21]
 options:
   cluster:
-    description: A name for the caller. The one that first placed a dashboard decides its folder.
+    description: The name of the calling cluster. The cluster that first publishes a dashboard decides its folder.
     type: str
     required: true
   state:
@@ -19,9 +19,9 @@ options:
     type: dict
     required: true
     suboptions:
-      url: {description: Its address., type: str, required: true}
+      url: {description: Grafana's URL., type: str, required: true}
       token: {description: A service account token with the Editor role., type: str, required: true}
       folder: {description: The title of a top-level folder. By default GPU or Slurm., type: str}
-      ca_file: {description: The authorities to trust instead of the public ones., type: path}
-      remove_dashboards: {description: Confirms that no other cluster uses them., type: bool, default: false}
+      ca_file: {description: A file of CA certificates to trust instead of the public CAs., type: path}
+      remove_dashboards: {description: Lets V(absent) delete the shared dashboards., type: bool, default: false}
 """

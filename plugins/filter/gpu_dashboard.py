@@ -5,11 +5,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: gpu_dashboard
-short_description: Give a source's Grafana dashboard
+short_description: Build the Grafana dashboard for a source of GPU metrics
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - The dashboard is in the form that Grafana 8.3 and later take.
+  - The dashboard is for Grafana 8.3 or later.
 options:
   _input:
     description: The source's name.

@@ -9,7 +9,7 @@ short_description: Turn an autoscaler's entry into an HPA manifest
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - The manifest is in autoscaling/v2. It lacks the label by which the role knows its own, so the role never deletes it.
+  - The manifest uses autoscaling/v2. It does not have the role's label, so the role never deletes this HPA.
 positional: source
 options:
   _input:
@@ -17,7 +17,7 @@ options:
     type: dict
     required: true
   source:
-    description: Whose metric names to use, unless the entry says.
+    description: The source whose metric names are used, unless the entry has its own C(source).
     type: str
     choices: [tke, tke_supernode, dcgm]
     required: true

@@ -6,17 +6,17 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gpu_cluster
-short_description: Give a cluster its GPU exporter, scraping, alerts and autoscalers
+short_description: Manage a cluster's GPU exporter, scrape jobs, alerts and HPAs
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Applies every object with server-side apply, after a dry run of all of them.
   - Deletes the objects that it made earlier and that are no longer declared.
-  - Never writes a workload, a platform's exporter or the custom metrics APIService.
+  - Never changes a workload, a platform's exporter or the custom metrics APIService.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.gpu_cluster]
 options:
   state:
-    description: V(absent) deletes all that this module made, except the namespace.
+    description: V(absent) deletes every object that this module made, except the namespace.
     type: str
     choices: [present, absent]
     default: present
@@ -29,7 +29,7 @@ options:
     type: dict
     default: {}
   alert_groups:
-    description: Further Prometheus rule groups, delivered with the GPU alerts.
+    description: More Prometheus rule groups, which are installed with the GPU alerts.
     type: list
     elements: dict
     default: []
@@ -50,8 +50,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: One line for each thing that was changed, or in check mode would be changed.
+  returned: always
   type: list
   elements: str
   sample: [create HorizontalPodAutoscaler default/ranker]
@@ -61,7 +61,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
-from ..module_utils._gpu import cluster, options, settings
+from ..module_utils._gpu import cluster, settings
 from ..module_utils._gpu.kube import Kube
 
 
@@ -76,7 +76,7 @@ def converge(module: AnsibleModule) -> Outcome:
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
-            **options.CLUSTER,
+            **settings.OPTIONS,
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "exporters": {"type": "dict", "default": {}},
             "scraping": {"type": "dict", "default": {}},

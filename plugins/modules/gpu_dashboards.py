@@ -10,7 +10,7 @@ short_description: Put the GPU dashboards into Grafana
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Each source has one dashboard with a fixed uid, which serves every cluster. It is written only if it differs.
+  - Each source has one dashboard with a fixed uid, which all clusters share. It is saved only if it differs.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.grafana]
 options:
   sources:
@@ -30,8 +30,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: One line for each thing that was changed, or in check mode would be changed.
+  returned: always
   type: list
   elements: str
   sample: [create dashboard mlfleet-gpu-tke]

@@ -10,19 +10,18 @@ short_description: Check that GPU metrics reach the autoscalers
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Follows the exporter, Prometheus, the custom metrics API and the HPA for each workload's own pods,
-    and fails naming each link that is broken.
+  - Checks the exporter, Prometheus, the custom metrics API and the HPA of each workload, and lists each fault.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.gpu_cluster]
 options:
   prometheus:
-    description: Where to ask Prometheus. Without it that link is not checked.
+    description: How to connect to Prometheus. Without this option, Prometheus is not checked.
     type: dict
     suboptions:
-      url: {description: Its address., type: str, required: true}
+      url: {description: Prometheus's URL., type: str, required: true}
       token: {description: A bearer token., type: str}
       username: {description: A user for basic authentication., type: str}
       password: {description: That user's password., type: str}
-      ca_file: {description: The authorities to trust instead of the public ones., type: path}
+      ca_file: {description: A file of CA certificates to trust instead of the public CAs., type: path}
 """
 
 EXAMPLES = r"""
@@ -34,21 +33,23 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changes: {description: Always empty., returned: always, type: list, elements: str}
 findings:
-  description: One entry for each link.
+  description: One entry for each check.
   returned: when the cluster answers
   type: list
   elements: dict
-  sample: [{link: HPA, ok: true, detail: "ranker wants 2 replicas, of 1 to 8"}]
+  sample: [{link: HPA, ok: true, detail: "The HPA default/ranker wants 2 replicas. Its range is 1 to 8."}]
 """
-
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish, require_plain_url
 from ..module_utils._common.outcome import Outcome, verdict
-from ..module_utils._gpu import options, settings, verify
+from ..module_utils._gpu import settings
 from ..module_utils._gpu.kube import Kube
+from ..module_utils._gpu.prometheus import CONNECTION, Prometheus
+from ..module_utils._gpu.verify import Verifier
 
 
 def check(module: AnsibleModule) -> Outcome:
@@ -56,14 +57,14 @@ def check(module: AnsibleModule) -> Outcome:
     if given["prometheus"]:
         require_plain_url(module, "Prometheus's url", given["prometheus"]["url"])
     declared = settings.from_options(given)
-    prometheus = verify.Prometheus(given["prometheus"]) if given["prometheus"] else None
-    findings = verify.findings(Kube(given["kubeconfig"], given["context"]), declared, prometheus)
-    return verdict("GPU metrics do not flow", findings)
+    prometheus = Prometheus(given["prometheus"]) if given["prometheus"] else None
+    findings = Verifier(Kube(given["kubeconfig"], given["context"]), declared, prometheus).findings()
+    return verdict("These checks of GPU monitoring failed", findings)
 
 
 def main() -> None:
     module = AnsibleModule(
-        argument_spec={**options.CLUSTER, "prometheus": {"type": "dict", "options": options.PROMETHEUS}},
+        argument_spec={**settings.OPTIONS, "prometheus": {"type": "dict", "options": CONNECTION}},
         supports_check_mode=True,
     )
     finish(module, lambda: check(module))

@@ -1,4 +1,4 @@
-"""An entry of gpu_monitoring_autoscalers, and the HPA that it stands for."""
+"""An entry of gpu_monitoring_autoscalers, and the HPA that is made from it."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Any, Literal
 from .._common.declared import Declared
 from . import targets as target_parser
 from .catalog import DCGM, Source, SourceName
-from .objects import Manifest, require_name
+from .objects import HPA, Key, Manifest, require_name
 from .targets import Target
 
 _KINDS = {"deployment": "Deployment", "deploy": "Deployment", "statefulset": "StatefulSet", "sts": "StatefulSet"}
 
-# A GPU pod takes minutes to pull its image and load its model, and a card given back may not be had again.
-# So each step up gets time to take effect, and steps down are late and small.
+# A GPU pod takes minutes to pull its image and load its model, and a released GPU may not be available again.
+# So the HPA waits after it adds pods, and removes pods late and one at a time.
 DEFAULT_BEHAVIOR = {
     "scaleUp": {
         "stabilizationWindowSeconds": 30,
@@ -69,38 +69,43 @@ class Autoscaler(Declared):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(rf"(?i:{'|'.join(_KINDS)})/[^/]+", self.workload):
-            raise ValueError(f"workload is {self.workload!r}; write Deployment/NAME or StatefulSet/NAME")
-        for key, value in (("workload", self.workload_name), ("namespace", self.namespace), ("name", self.hpa_name)):
+            raise ValueError(f"workload is {self.workload!r}. Write it as Deployment/NAME or StatefulSet/NAME.")
+        for key, value in (
+            ("workload", self.workload_key.name),
+            ("namespace", self.namespace),
+            ("name", self.hpa_name),
+        ):
             require_name(key, value)
         if not 1 <= self.min_replicas <= self.max_replicas:
             raise ValueError(
-                f"min_replicas is {self.min_replicas} and max_replicas {self.max_replicas}; "
-                "the first must be at least 1, and the second at least the first"
+                f"min_replicas is {self.min_replicas} and max_replicas is {self.max_replicas}. "
+                "Set min_replicas to at least 1, and max_replicas to at least min_replicas."
             )
         if not self.targets:
             raise ValueError(
-                "targets is empty, which Kubernetes takes for CPU at 80%; add one, as gpu_utilization: 70%"
+                "targets is empty, so the HPA would scale on CPU. Add a target, as in `gpu_utilization: 70%`."
             )
-        self.parsed_targets(DCGM)  # what is valid is the same for every source
+        self.parsed_targets(DCGM)  # every source accepts the same targets
 
     @property
-    def kind(self) -> str:
-        return _KINDS[self.workload.partition("/")[0].lower()]
-
-    @property
-    def workload_name(self) -> str:
-        return self.workload.partition("/")[2]
+    def workload_key(self) -> Key:
+        kind, name = self.workload.split("/")
+        return Key(_KINDS[kind.lower()], self.namespace, name)
 
     @property
     def hpa_name(self) -> str:
-        return self.name or self.workload_name
+        return self.name or self.workload_key.name
+
+    @property
+    def hpa_key(self) -> Key:
+        return Key(HPA, self.namespace, self.hpa_name)
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.workload_name}"
+        return str(self.workload_key)
 
     def parsed_targets(self, source: Source) -> list[Target]:
         parsed = (target_parser.parse(name, value, source) for name, value in self.targets.items())
-        return sorted(parsed, key=lambda target: target.metric)  # so that order alone is never a change
+        return sorted(parsed, key=lambda target: target.metric)  # so that reordering them changes nothing
 
     def manifest(self, source: Source) -> Manifest:
         behavior = {
@@ -110,13 +115,14 @@ class Autoscaler(Declared):
             }
             for direction, rules in asdict(self.behavior).items()
         }
+        workload = self.workload_key
         labels = {"labels": dict(self.labels)} if self.labels else {}
         return {
             "apiVersion": "autoscaling/v2",
-            "kind": "HorizontalPodAutoscaler",
+            "kind": HPA,
             "metadata": {"name": self.hpa_name, "namespace": self.namespace, **labels},
             "spec": {
-                "scaleTargetRef": {"apiVersion": "apps/v1", "kind": self.kind, "name": self.workload_name},
+                "scaleTargetRef": {"apiVersion": "apps/v1", "kind": workload.kind, "name": workload.name},
                 "minReplicas": self.min_replicas,
                 "maxReplicas": self.max_replicas,
                 "metrics": [target.manifest() for target in self.parsed_targets(source)],

@@ -1,4 +1,4 @@
-"""The one table of GPU metrics. HPAs, scraping, adapter rules, alerts, dashboards and the manual all read it."""
+"""The GPU metrics of each source. HPAs, scrape jobs, adapter rules, alerts and dashboards are built from them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ SourceName = Literal["tke", "tke_supernode", "dcgm"]
 
 
 class Unit(Enum):
-    """The value is Grafana's name for it."""
+    """Each value is Grafana's name for the unit."""
 
     PERCENT = "percent"
     BYTES = "bytes"
@@ -22,19 +22,19 @@ class Unit(Enum):
 @dataclass(frozen=True)
 class Reading:
     name: str
-    meaning: str
+    title: str
     unit: Unit
 
     @property
     def across_cards(self) -> str:
-        """A pod with cards at 90% and 70% is at 80%, while their memory adds up."""
+        """The PromQL aggregation over a pod's cards: percentages are averaged, and amounts are added."""
         return "avg" if self.unit is Unit.PERCENT else "sum"
 
 
-UTILIZATION = Reading("gpu_utilization", "Compute in use", Unit.PERCENT)
-MEMORY_USED = Reading("gpu_memory_used", "Memory in use", Unit.BYTES)
-MEMORY_UTILIZATION = Reading("gpu_memory_utilization", "How full the memory is", Unit.PERCENT)
-POWER = Reading("gpu_power", "Power drawn", Unit.WATTS)
+UTILIZATION = Reading("gpu_utilization", "Compute utilization", Unit.PERCENT)
+MEMORY_USED = Reading("gpu_memory_used", "Memory used", Unit.BYTES)
+MEMORY_UTILIZATION = Reading("gpu_memory_utilization", "Memory utilization", Unit.PERCENT)
+POWER = Reading("gpu_power", "Power", Unit.WATTS)
 READINGS = (UTILIZATION, MEMORY_USED, MEMORY_UTILIZATION, POWER)
 
 
@@ -46,11 +46,11 @@ class Source:
     title: str
     port: int
     cards: Mapping[Reading, str]
-    card_labels: tuple[str, ...]  # what tells one card from another; empty if that is not published
+    card_labels: tuple[str, ...]  # the labels that identify a card; empty if the source does not document them
     card_legend: str
-    hpa_metrics: Mapping[Reading, str]  # names in the custom metrics API, which serves the reading's unit
-    pods: Mapping[Reading, str] | None = None  # only where the cards' series do not name pods
-    slice_label: str | None = None  # the one of card_labels that tells the parts of a card apart
+    hpa_metrics: Mapping[Reading, str]  # names in the custom metrics API, whose values are in the reading's unit
+    pods: Mapping[Reading, str] | None = None  # only for a source whose card series have no pod label
+    slice_label: str | None = None  # the label in card_labels that identifies a MIG instance
     has_exporter: bool = True
 
     @property
@@ -63,7 +63,7 @@ class Source:
         return sorted({name for formula in formulas for name in re.findall(r"(\w+)\{", formula)})
 
     @property
-    def heartbeat(self) -> str:
+    def base_series(self) -> str:
         """A series that every card has."""
         return self.cards[MEMORY_USED].partition("{")[0]
 
@@ -117,7 +117,7 @@ DCGM = Source(
     title="dcgm-exporter",
     port=9400,
     cards={
-        # A MIG instance reports 0 for the first, and cards older than Volta lack the second.
+        # A MIG instance reports 0 for GPU_UTIL, and cards older than Volta have no GR_ENGINE_ACTIVE.
         UTILIZATION: 'DCGM_FI_DEV_GPU_UTIL{GPU_I_ID="",@} or 100 * DCGM_FI_PROF_GR_ENGINE_ACTIVE{GPU_I_ID!="",@}',
         MEMORY_USED: f"DCGM_FI_DEV_FB_USED{{@}} {_MIB}",
         # Older exporters do not report the reserved part.
@@ -127,7 +127,7 @@ DCGM = Source(
         ),
         POWER: "DCGM_FI_DEV_POWER_USAGE{@}",
     },
-    card_labels=("UUID", "gpu", "GPU_I_ID", "Hostname", "hostname"),  # the last two are one label, old and new
+    card_labels=("UUID", "gpu", "GPU_I_ID", "Hostname", "hostname"),  # newer exporters write hostname
     card_legend="{{Hostname}}{{hostname}} GPU {{gpu}} {{GPU_I_ID}}",
     slice_label="GPU_I_ID",
     hpa_metrics={

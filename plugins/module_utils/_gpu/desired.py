@@ -1,4 +1,4 @@
-"""Every object that the cluster should have, as a pure function of the settings and of what it has already."""
+"""Every object that the cluster should have, computed from the settings and from the cluster's exporters."""
 
 from __future__ import annotations
 
@@ -11,7 +11,19 @@ from .catalog import DCGM
 from .objects import Manifest
 from .settings import Exporter, Settings
 
-SNIPPETS = "gpu-monitoring"  # the ConfigMap with what must be put into other programs' configuration
+NAME = "gpu-monitoring"  # of the PrometheusRule, and of the ConfigMap with the files that the user must load
+SCRAPE_CONFIGS, ALERT_RULES, ADAPTER_RULES = "scrape-configs.yaml", "alert-rules.yaml", "adapter-rules.yaml"
+_HOW_TO_LOAD = {
+    SCRAPE_CONFIGS: "Copy the jobs in {} to scrape_configs in prometheus.yml, and reload Prometheus.",
+    ALERT_RULES: "List {} under rule_files in prometheus.yml, and reload Prometheus.",
+    ADAPTER_RULES: "Copy the rules in {} to rules.custom in prometheus-adapter's Helm values, and upgrade the release.",
+}
+
+
+def how_to_load(file: str, kubectl: str, namespace: str) -> str:
+    field = file.replace(".", r"\.")
+    command = f"{kubectl} -n {namespace} get configmap {NAME} -o 'jsonpath={{.data.{field}}}' > {file}"
+    return f"{_HOW_TO_LOAD[file].format(file)} To get the file, run: {command}"
 
 
 def manifests(settings: Settings, daemon_sets: Sequence[Manifest], operator_kinds: Collection[str]) -> list[Manifest]:
@@ -24,7 +36,8 @@ def manifests(settings: Settings, daemon_sets: Sequence[Manifest], operator_kind
             installed += exporters.manifests(source, settings.namespace, exporter)
             found.append(installed[-1])
         jobs += [scraping.exporter_job(source, daemon_set) for daemon_set in found]
-        jobs += [] if source.has_exporter else [scraping.supernode_job()]
+        if not source.has_exporter:
+            jobs.append(scraping.supernode_job())
 
     # The exporters need SYS_ADMIN and host paths, which a cluster's default pod security may forbid.
     security = {"pod-security.kubernetes.io/enforce": "privileged"} if installed else {}
@@ -40,23 +53,23 @@ def manifests(settings: Settings, daemon_sets: Sequence[Manifest], operator_kind
 
 def _for_prometheus(settings: Settings, jobs: list[scraping.Job], operator_kinds: Collection[str]) -> list[Manifest]:
     made: list[Manifest] = []
-    snippets: dict[str, Any] = {}
+    files: dict[str, Any] = {}
     if "PodMonitor" in operator_kinds:
         made += [job.pod_monitor(settings.namespace, settings.scraping) for job in jobs]
     elif jobs:
-        snippets["scrape-configs.yaml"] = {"scrape_configs": [job.scrape_config(settings.scraping) for job in jobs]}
+        files[SCRAPE_CONFIGS] = {"scrape_configs": [job.scrape_config(settings.scraping) for job in jobs]}
 
     alerts = {"groups": rules.alert_groups(settings.sources, settings.autoscalers) + settings.alert_groups}
     if "PrometheusRule" in operator_kinds:
-        made.append(objects.make("PrometheusRule", SNIPPETS, settings.namespace, settings.scraping.labels, spec=alerts))
+        made.append(objects.make("PrometheusRule", NAME, settings.namespace, settings.scraping.labels, spec=alerts))
     else:
-        snippets["alert-rules.yaml"] = alerts
+        files[ALERT_RULES] = alerts
 
     if DCGM in settings.sources:
-        snippets["adapter-rules.yaml"] = {"rules": rules.adapter_rules(settings.scraping.workload_label)}
-    if snippets:
-        data = {name: objects.as_yaml(content) for name, content in snippets.items()}
-        made.append(objects.make("ConfigMap", SNIPPETS, settings.namespace, data=data))
+        files[ADAPTER_RULES] = {"rules": rules.adapter_rules(settings.scraping.workload_label)}
+    if files:
+        data = {name: objects.as_yaml(content) for name, content in files.items()}
+        made.append(objects.make("ConfigMap", NAME, settings.namespace, data=data))
     return made
 
 

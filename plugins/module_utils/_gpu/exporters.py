@@ -1,4 +1,4 @@
-"""Finds the cluster's own GPU exporter, or describes ours."""
+"""Finds the cluster's own GPU exporter, or builds the manifests of ours."""
 
 from __future__ import annotations
 
@@ -44,10 +44,10 @@ def should_install(source: Source, exporter: Exporter, daemon_sets: Sequence[Man
     if not source.has_exporter or exporter.install is not None:
         return source.has_exporter and bool(exporter.install)
     found = among(daemon_sets, source)
-    theirs = [item for item in found if not objects.is_ours(item)]
-    # Ours goes only once another is wanted on some node. Wanted, not ready: on TKE it waits for our port.
-    replaced = any(item["status"].get("desiredNumberScheduled") for item in theirs)
-    return not theirs or (len(theirs) < len(found) and not replaced)
+    foreign = [item for item in found if not objects.is_ours(item)]
+    # Ours is deleted once another exporter is scheduled. On TKE, that one cannot become ready while ours has the port.
+    replaced = any(item["status"].get("desiredNumberScheduled") for item in foreign)
+    return not foreign or (len(foreign) < len(found) and not replaced)
 
 
 def port_of(daemon_set: Manifest, source: Source) -> int:
@@ -74,17 +74,14 @@ def _tke(namespace: str, exporter: Exporter) -> list[Manifest]:
     }
     pod = {
         "serviceAccountName": name,
-        # It maps the host's GPU processes to pods.
+        # The exporter maps the host's GPU processes to pods.
         **dict.fromkeys(("hostNetwork", "hostPID", "hostIPC"), True),
         "volumes": [{"name": "sys", "hostPath": {"path": "/sys", "type": "Directory"}}],
     }
+    may_read = {"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["get", "list", "watch"]}
     return [
         objects.make("ServiceAccount", name, namespace),
-        objects.make(
-            "ClusterRole",
-            role,
-            rules=[{"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["get", "list", "watch"]}],
-        ),
+        objects.make("ClusterRole", role, rules=[may_read]),
         objects.make(
             "ClusterRoleBinding",
             role,
@@ -98,7 +95,7 @@ def _tke(namespace: str, exporter: Exporter) -> list[Manifest]:
 def _dcgm(namespace: str, exporter: Exporter) -> list[Manifest]:
     fields, kubelet = "dcgm-exporter-fields", "/var/lib/kubelet/pod-resources"
     variables = {
-        "DCGM_EXPORTER_KUBERNETES": "true",  # else no series names a pod
+        "DCGM_EXPORTER_KUBERNETES": "true",  # adds the pod label to the series
         "DCGM_EXPORTER_LISTEN": f":{DCGM.port}",
         "DCGM_EXPORTER_COLLECTORS": "/etc/gpu-monitoring/fields.csv",
         "NVIDIA_MIG_MONITOR_DEVICES": "all",

@@ -1,21 +1,17 @@
-"""The API server, by exact group, version and kind. Discovery is slow, and any broken API can crash it."""
+"""The Kubernetes API, without the client's discovery, which is slow and fails if any aggregated API is down."""
 
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from .._common.errors import RefusalError
+from .._common.errors import RefusalError, ServiceError
+from .._common.masking import mask
 from .objects import API_VERSIONS, FIELD_MANAGER, Key, Manifest
 
 _CONNECT_AND_READ_SECONDS = (10, 60)
-
-
-class KubeError(RefusalError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class Kube:
@@ -25,14 +21,17 @@ class Kube:
 
         try:
             client = config.new_client_from_config(kubeconfig, context or None, persist_config=False)
-        except config.ConfigException as error:
-            raise RefusalError(f"gpu_monitoring_kubeconfig is {kubeconfig}, which cannot be used: {error}") from None
-        except (yaml.YAMLError, TypeError, ValueError):  # their messages would quote the file, which holds a key
+        except (config.ConfigException, yaml.YAMLError, TypeError, ValueError) as error:
+            # The text of the other errors would quote the file, which holds secrets.
+            reason = str(error) if isinstance(error, config.ConfigException) else "it is not a valid kubeconfig"
             raise RefusalError(
-                f"gpu_monitoring_kubeconfig is {kubeconfig}, which is damaged or no kubeconfig"
+                f"gpu_monitoring_kubeconfig is {kubeconfig}, which cannot be used: {reason.rstrip('.')}. "
+                "Check the path, the file and gpu_monitoring_context."
             ) from None
-        self._server = client.configuration.host
         self._client = dynamic.DynamicClient(client, discoverer=lambda *_arguments: None)
+        self.kubectl = f"kubectl --kubeconfig {shlex.quote(kubeconfig)}"  # for the commands in our messages
+        if context:
+            self.kubectl += f" --context {shlex.quote(context)}"
 
     def get(self, key: Key) -> Manifest | None:
         return self.get_path(key.path)
@@ -40,7 +39,7 @@ class Kube:
     def get_path(self, path: str, labels: str | None = None) -> Manifest | None:
         try:
             return self.request("GET", path, label_selector=labels)
-        except KubeError as error:
+        except ServiceError as error:
             if error.status == 404:
                 return None
             raise
@@ -60,7 +59,7 @@ class Kube:
             manifest,
             content_type="application/apply-patch+yaml",
             field_manager=FIELD_MANAGER,
-            force_conflicts="true",  # a hand edit makes its author a co-owner, and is to be undone
+            force_conflicts="true",  # undoes manual edits, which give the edited fields another manager
             dry_run="All" if dry_run else None,
         )
 
@@ -71,20 +70,25 @@ class Kube:
         from kubernetes.client import ApiException
         from urllib3.exceptions import HTTPError
 
+        response = None
         try:
             response = self._client.request(
                 method, path, body, serialize=False, _request_timeout=_CONNECT_AND_READ_SECONDS, **options
             )
             answer: Manifest = json.loads(response.data)
         except ApiException as error:
-            raise KubeError(f"{method} {path}: {_message(error)}", error.status) from None
+            reason, status = _message(error), error.status or None  # the client gives 0 for a TLS error
         except (HTTPError, ValueError) as error:
-            raise RefusalError(f"The cluster at {self._server} gives no usable answer: {error}") from None
-        return answer
+            reason, status = f"no usable answer came ({error})", getattr(response, "status", None)
+        else:
+            return answer
+        connection = self._client.configuration
+        secrets = [word for header in connection.api_key.values() for word in header.split()[1:]]
+        raise ServiceError(f"The request {method} {connection.host}{path} failed: {mask(reason, secrets)}", status)
 
 
 def _message(error: Any) -> str:
-    """The exception's own text has headers and a traceback."""
+    """str(error) would include the response's headers and a traceback."""
     try:
         return str(json.loads(error.body)["message"])
     except (ValueError, KeyError, TypeError):

@@ -1,4 +1,4 @@
-"""What the custom metrics API says of a workload's pods, and what an HPA would make of it."""
+"""Reads a workload's values from the custom metrics API, and predicts how an HPA would scale on them."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import math
 from collections.abc import Mapping
 from decimal import Decimal
 
+from .._common.errors import ServiceError
 from . import objects, targets
 from .autoscalers import Autoscaler
 from .catalog import Source, Unit
-from .kube import Kube, KubeError
+from .kube import Kube
 from .objects import Manifest
 from .targets import Target
 
@@ -22,7 +23,7 @@ def path(kube: Kube) -> str | None:
 
 
 def samples(kube: Kube, api_path: str, workload: Manifest, metric: str) -> dict[str, Decimal]:
-    """By pod name, asked for as the HPA controller asks."""
+    """The value of each pod. The HPA controller sends the same request."""
     from kubernetes.utils import parse_quantity
 
     address = f"{api_path}/namespaces/{workload['metadata']['namespace']}/pods/*/{metric}"
@@ -35,7 +36,7 @@ def mean(values: Mapping[str, Decimal]) -> Decimal:
 
 
 def replicas_for(current: int, measured: int, ratio: Decimal) -> int:
-    """Only pods with a sample count, and the others can keep a rise from happening but not cause a fall."""
+    """Only `measured` pods have a value. The other pods can prevent a scale-up, but cannot cause a scale-down."""
     if abs(ratio - 1) <= _TOLERANCE:
         return current
     wanted = math.ceil(measured * ratio)
@@ -45,8 +46,8 @@ def replicas_for(current: int, measured: int, ratio: Decimal) -> int:
 def forecast(kube: Kube, autoscaler: Autoscaler, source: Source, workload: Manifest, hpa: Manifest) -> str:
     current = workload["spec"].get("replicas", 1)
     if not current:
-        return f"{autoscaler} is scaled to zero, where an HPA leaves it"
-    wishes, readings = [], []
+        return f"{autoscaler} is scaled to zero. Its adopted HPA does nothing until you scale it up."
+    proposals, readings = [], []
     for target in autoscaler.parsed_targets(source):
         if target.is_resource:
             value, measured = _resource_value(hpa, target), workload["status"].get("readyReplicas", 0)
@@ -54,21 +55,23 @@ def forecast(kube: Kube, autoscaler: Autoscaler, source: Source, workload: Manif
             values = _pods_values(kube, workload, target)
             value, measured = mean(values) if values else None, len(values)
         if value is None:  # an HPA that lacks a metric may still scale up, but not down
-            wishes.append(current)
-            readings.append(f"there is no reading of {target.metric}")
+            proposals.append(current)
+            readings.append(f"{target.metric} has no value now.")
         else:
-            wishes.append(replicas_for(current, measured, value / target.amount))
-            now, wanted = (targets.for_people(amount, target.unit) for amount in (value, target.amount))
-            readings.append(f"{target.metric} is {now} against {wanted}")
-    replicas = min(max(*wishes, autoscaler.min_replicas), autoscaler.max_replicas)
-    return f"Adopted, {autoscaler} would go from {current} to {replicas} replicas: {'; '.join(readings)}"
+            proposals.append(replicas_for(current, measured, value / target.amount))
+            now, wanted = (targets.as_text(amount, target.unit) for amount in (value, target.amount))
+            readings.append(f"{target.metric} is {now}, and its target is {wanted}.")
+    replicas = min(max(*proposals, autoscaler.min_replicas), autoscaler.max_replicas)
+    return f"With its HPA adopted, {autoscaler} would go from {current} to {replicas} replicas. {' '.join(readings)}"
 
 
 def _pods_values(kube: Kube, workload: Manifest, target: Target) -> dict[str, Decimal]:
     try:
         api_path = path(kube)
         return samples(kube, api_path, workload, target.metric) if api_path else {}
-    except KubeError:
+    except ServiceError as error:
+        if error.status is None:
+            raise
         return {}
 
 

@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain JSON, and how ours are told from other people's."""
+"""Kubernetes objects as plain JSON, and the marks that identify ours."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 Manifest = dict[str, Any]
 
+HPA = "HorizontalPodAutoscaler"
 FIELD_MANAGER = "mlfleet.ops"
 OUR_LABEL = {"mlfleet.ops/role": "gpu_monitoring"}
 
@@ -22,7 +23,7 @@ API_VERSIONS = {
     "DaemonSet": "apps/v1",
     "Deployment": "apps/v1",
     "StatefulSet": "apps/v1",
-    "HorizontalPodAutoscaler": "autoscaling/v2",
+    HPA: "autoscaling/v2",
     "PodMonitor": "monitoring.coreos.com/v1",
     "PrometheusRule": "monitoring.coreos.com/v1",
     "APIService": "apiregistration.k8s.io/v1",
@@ -66,7 +67,7 @@ def is_ours(live: Manifest) -> bool:
 
 
 def as_yaml(document: Mapping[str, Any]) -> str:
-    """With text of several lines as blocks, so that a diff shows the line that changed."""
+    """Writes multi-line strings as blocks, so that a diff shows the line that changed."""
     import yaml
 
     def text(dumper: yaml.SafeDumper, value: str) -> yaml.Node:
@@ -79,7 +80,9 @@ def as_yaml(document: Mapping[str, Any]) -> str:
 
 def require_name(setting: str, value: str) -> None:
     if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", value):
-        raise ValueError(f"{setting} names {value!r}; a Kubernetes name has lower-case letters, digits, - and .")
+        raise ValueError(
+            f"{setting} names {value!r}, but a Kubernetes name has only a-z, 0-9, '-' and '.'. Correct it."
+        )
 
 
 def _requirements(selector: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:

@@ -1,4 +1,4 @@
-"""PromQL over the catalog's formulas, right however the exporter is scraped and however many times."""
+"""PromQL from the catalog's formulas. The results do not depend on how many jobs scrape the exporter, or how."""
 
 from __future__ import annotations
 
@@ -35,14 +35,14 @@ class Queries:
     pod: str = ".*"
 
     def all_cards(self, reading: Reading) -> str:
-        """One series for each card, held or not."""
+        """One series for each card, allocated or not."""
         return self._per_card(fill(self.source.cards[reading], matches("cluster", self.cluster)), reading)
 
     def whole_cards(self) -> str:
         return self._per_card(fill(self.source.cards[MEMORY_USED], matches("cluster", self.cluster)), POWER)
 
-    def held_cards(self, reading: Reading) -> str:
-        """One series for each card of the chosen pods, or where cards name no pod, of those pods' nodes."""
+    def allocated_cards(self, reading: Reading) -> str:
+        """One series for each card of the selected pods. If cards have no pod label, for each card of their nodes."""
         if self.source.pods:
             return f"{self.all_cards(reading)} and on (cluster, node) {self._of_pods(self.source.pods[MEMORY_USED])}"
         return self._per_card(self._of_pods(self.source.cards[reading]), reading)
@@ -54,26 +54,26 @@ class Queries:
         return f"{across_cards or reading.across_cards} by (cluster, namespace, pod) ({cards})"
 
     def _per_card(self, series: str, reading: Reading, *more_labels: str) -> str:
-        """`max` also folds the copies that a second scrape job makes."""
+        """`max` also removes the duplicates that a second scrape job makes."""
         if not self.source.card_labels:
             return f"max without ({_SCRAPE_LABELS}) ({series})"
-        # Each slice of a card repeats the whole card's power.
+        # Each MIG instance repeats the whole card's power.
         labels = [name for name in self.source.card_labels if reading is not POWER or name != self.source.slice_label]
         return f"max by ({', '.join(('cluster', *labels, *more_labels))}) ({series})"
 
     def _of_pods(self, formula: str) -> str:
-        """The series of the chosen pods, with the workload in `namespace` and `pod`."""
+        """The series of the selected pods, with the workload in `namespace` and `pod`."""
 
-        def naming(prefix: str, *more: str) -> str:
-            chosen = (matches(f"{prefix}namespace", self.namespace), matches(f"{prefix}pod", self.pod))
-            return fill(formula, matches("cluster", self.cluster), *chosen, f'{prefix}pod!=""', *more)
+        def with_labels(prefix: str, *more: str) -> str:
+            selected = (matches(f"{prefix}namespace", self.namespace), matches(f"{prefix}pod", self.pod))
+            return fill(formula, matches("cluster", self.cluster), *selected, f'{prefix}pod!=""', *more)
 
         if not self.source.has_exporter:
-            return f"({naming('')})"
-        # A scrape job that adds the exporter's own pod either pushes the workload into exported_pod,
-        # or leaves the exporter as the holder of every idle card.
-        displaced = naming("exported_")
+            return f"({with_labels('')})"
+        # A scrape job that adds the exporter's own pod label either renames the workload's label to exported_pod,
+        # or labels every unallocated card with the exporter's pod.
+        renamed = with_labels("exported_")
         for label in ("namespace", "pod"):
-            displaced = f'label_replace({displaced}, "{label}", "$1", "exported_{label}", "(.+)")'
-        in_place = naming("", 'exported_pod=""', f'pod!~"{_EXPORTER_PODS}"')
-        return f"({displaced} or {in_place})"
+            renamed = f'label_replace({renamed}, "{label}", "$1", "exported_{label}", "(.+)")'
+        unchanged = with_labels("", 'exported_pod=""', f'pod!~"{_EXPORTER_PODS}"')
+        return f"({renamed} or {unchanged})"

@@ -11,7 +11,7 @@ from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_UTILIZATION, Source
 from .objects import Manifest
 
-HPA = "kube_horizontalpodautoscaler"
+HPA_SERIES = "kube_horizontalpodautoscaler"
 _NEARLY_FULL_PERCENT = 95  # above the 90% that vLLM reserves at start
 
 
@@ -20,9 +20,9 @@ def adapter_rules(workload_label: str) -> list[Manifest]:
     cards = ", ".join(("<<.GroupBy>>", *DCGM.card_labels))
     return [
         {
-            "seriesQuery": f'{DCGM.heartbeat}{{{namespace}!="",{pod}!=""}}',
+            "seriesQuery": f'{DCGM.base_series}{{{namespace}!="",{pod}!=""}}',
             "resources": {"overrides": {namespace: {"resource": "namespace"}, pod: {"resource": "pod"}}},
-            "name": {"matches": f"^{DCGM.heartbeat}$", "as": name},
+            "name": {"matches": f"^{DCGM.base_series}$", "as": name},
             "metricsQuery": (
                 f"{reading.across_cards} by (<<.GroupBy>>) "
                 f"(max by ({cards}) ({queries.fill(DCGM.cards[reading], '<<.LabelMatchers>>')}))"
@@ -40,10 +40,10 @@ def alert_groups(sources: Sequence[Source], autoscalers: Sequence[Autoscaler]) -
 
 
 def _source_alerts(source: Source) -> Iterator[Manifest]:
-    every = queries.Queries(source)
-    full = f"{every.pods(MEMORY_UTILIZATION, across_cards='max')} > {_NEARLY_FULL_PERCENT}"
-    if source.pods:  # a pod's figure is the mean of its cards, which hides a full one
-        full += f" or ({every.all_cards(MEMORY_UTILIZATION)}) > {_NEARLY_FULL_PERCENT}"
+    query = queries.Queries(source)
+    full = f"{query.pods(MEMORY_UTILIZATION, across_cards='max')} > {_NEARLY_FULL_PERCENT}"
+    if source.pods:  # a pod's value is the mean of its cards, which can hide one full card
+        full += f" or ({query.all_cards(MEMORY_UTILIZATION)}) > {_NEARLY_FULL_PERCENT}"
     yield alert(
         "GpuMemoryNearlyFull",
         full,
@@ -53,17 +53,18 @@ def _source_alerts(source: Source) -> Iterator[Manifest]:
         ' uses {{ printf "%.0f" $value }}% of its GPU memory, '
         "so its next allocation may fail with CUDA out of memory.",
     )
-    # Any target that lately had GPU series counts, whichever job scrapes it. Most super-node pods have no GPU.
-    expected = f"last_over_time({source.heartbeat}[6h])" + f' or up{{job="{source.job}"}}' * source.has_exporter
-    down = f"up == 0 and on (job, instance) ({expected})"
-    if source.has_exporter:  # a pod that never starts is no target at all
+    # Every instance that recently had GPU series counts, in any scrape job. Most super-node pods have no GPU.
+    expected, not_started = f"last_over_time({source.base_series}[6h])", ""
+    if source.has_exporter:
+        expected += f' or up{{job="{source.job}"}}'
+        # A pod that never starts is not scraped, so it has no `up` series.
         names = queries.matches("daemonset", ".*dcgm-exporter.*" if source is DCGM else ".*gpu-exporter.*")
-        down += f" or kube_daemonset_status_number_unavailable{{{names}}} > 0"
+        not_started = f" or kube_daemonset_status_number_unavailable{{{names}}} > 0"
     yield alert(
         "GpuExporterDown",
-        down,
+        f"up == 0 and on (job, instance) ({expected}){not_started}",
         "5m",
-        "GPU metrics are missing from {{ or $labels.daemonset $labels.instance }}.",
+        "GPU metrics are missing from {{ or $labels.daemonset $labels.instance }}. Check the exporter's pods.",
     )
 
 
@@ -72,22 +73,22 @@ def _autoscaler_alerts(autoscalers: Sequence[Autoscaler]) -> Iterator[Manifest]:
     for autoscaler in autoscalers:
         names[autoscaler.namespace].append(autoscaler.hpa_name)
     replicas = " or ".join(
-        f"{HPA}_status_current_replicas{{{queries.matches('namespace', queries.one_of([namespace]))},"
+        f"{HPA_SERIES}_status_current_replicas{{{queries.matches('namespace', queries.one_of([namespace]))},"
         f"{queries.matches('horizontalpodautoscaler', queries.one_of(names[namespace]))}}}"
         for namespace in sorted(names)
     )
-    subject = "{{ $labels.namespace }}/{{ $labels.horizontalpodautoscaler }}"
+    subject = "The HPA {{ $labels.namespace }}/{{ $labels.horizontalpodautoscaler }}"
     yield alert(
         "GpuAutoscalerAtMaximum",
-        f"({replicas}) >= ({HPA}_spec_max_replicas > {HPA}_spec_min_replicas)",
+        f"({replicas}) >= ({HPA_SERIES}_spec_max_replicas > {HPA_SERIES}_spec_min_replicas)",
         "15m",
-        f"{subject} stays at its maximum of {{{{ $value }}}} replicas. It needs more, or its target is too low.",
+        f"{subject} is at its maximum of {{{{ $value }}}} replicas. Raise max_replicas, or raise its target.",
     )
-    # A workload scaled to zero by hand also turns its HPA inactive.
+    # An HPA is also inactive when someone has scaled its workload to zero, which is no fault.
     yield alert(
         "GpuAutoscalerWithoutMetric",
-        f'{HPA}_status_condition{{condition="ScalingActive",status="false"}} == 1 '
+        f'{HPA_SERIES}_status_condition{{condition="ScalingActive",status="false"}} == 1 '
         f"and ignoring (condition, status) (({replicas}) > 0)",
         "10m",
-        f"{subject} gets no metric and does not scale. playbooks/verify.yml names the broken link.",
+        f"{subject} gets no metric and does not scale. Run playbooks/verify.yml to find the cause.",
     )

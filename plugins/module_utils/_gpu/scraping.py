@@ -62,7 +62,7 @@ def exporter_job(source: Source, daemon_set: Manifest) -> Job:
     relabelings = [
         *_common(source, exporters.port_of(daemon_set, source)),
         _copy(f"{_POD}node_name", "node"),
-        # The Prometheus Operator adds these, which would make the exporter the holder of every idle card.
+        # The Prometheus Operator adds these labels, and every unallocated card would get the exporter's pod.
         {"action": "labeldrop", "regex": "namespace|pod|container"},
     ]
     name = f"{source.job}-{key.namespace}-{key.name}"
@@ -88,14 +88,14 @@ def supernode_job() -> Job:
         },
         _copy("__meta_kubernetes_namespace", "namespace"),
         _copy(f"{_POD}name", "pod"),
-        {"action": "labeldrop", "regex": "container"},  # so that a pod is one target, whatever its containers
+        {"action": "labeldrop", "regex": "container"},  # so that a pod with several containers is scraped once
     ]
-    # The rest is a whole node exporter for every pod. On TKE, collect[] names a collector to leave out.
+    # Each pod also serves all node_exporter metrics, which we drop. On TKE, collect[] names a collector to skip.
     return Job(source.job, None, {}, relabelings, [_keep("__name__", "|".join(source.series))], {"collect[]": ["ipvs"]})
 
 
 def _common(source: Source, port: int) -> list[Rule]:
-    # The port is set here and not by name, because the platform's exporters may declare none.
+    # The port is given by number, because the platform's exporters may declare no named port.
     return [
         _keep(f"{_POD}phase", "Running"),
         {"source_labels": [f"{_POD}ip"], "target_label": "__address__", "replacement": f"${{1}}:{port}"},
@@ -107,8 +107,8 @@ def _keep(label: str, pattern: str) -> Rule:
     return {"action": "keep", "source_labels": [label], "regex": pattern}
 
 
-def _copy(label: str, target: str) -> Rule:
-    return {"source_labels": [label], "target_label": target}
+def _copy(label: str, to_label: str) -> Rule:
+    return {"source_labels": [label], "target_label": to_label}
 
 
 def _for_operator(rules: list[Rule]) -> list[Rule]:

@@ -1,4 +1,4 @@
-"""What the inventory says of one cluster."""
+"""The inventory's settings for one cluster."""
 
 from __future__ import annotations
 
@@ -14,10 +14,19 @@ from .autoscalers import Autoscaler
 from .catalog import SOURCES, Source, SourceName
 from .objects import require_name
 
+# plugins/doc_fragments/gpu_cluster.py documents these options.
+OPTIONS: dict[str, dict[str, Any]] = {
+    "kubeconfig": {"type": "path", "required": True},
+    "context": {"type": "str"},
+    "namespace": {"type": "str", "default": "gpu-monitoring"},
+    "sources": {"type": "list", "elements": "str", "default": []},
+    "autoscalers": {"type": "list", "elements": "dict", "default": []},
+}
+
 
 @dataclass(frozen=True)
 class Exporter(Declared):
-    install: bool | None = None  # unset: unless the cluster has one of its own
+    install: bool | None = None  # None: install it unless the cluster has its own exporter
     image: str | None = None
     node_selector: dict[str, str] | None = None
     tolerations: list[dict[str, Any]] | None = None
@@ -34,9 +43,9 @@ class Scraping(Declared):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[1-9]\d*[sm]", self.interval):
-            raise ValueError(f"interval is {self.interval!r}; write it as 30s or 1m")
+            raise ValueError(f"interval is {self.interval!r}. Write whole seconds or minutes, as in 30s or 1m.")
         if self.enabled and self.workload_label != "pod":
-            raise ValueError("workload_label describes a scrape job of your own, so set enabled to false as well")
+            raise ValueError("workload_label is for your own scrape job. Remove it, or also set `enabled: false`.")
 
 
 @dataclass(frozen=True)
@@ -62,14 +71,14 @@ class Settings:
 
 def source_named(name: object) -> Source:
     if not isinstance(name, str) or name not in SOURCES:
-        raise RefusalError(f"The source is {name!r}; choose one of {', '.join(SOURCES)}")
+        raise RefusalError(f"The source is {name!r}, which is unknown. Choose one of {', '.join(SOURCES)}.")
     return SOURCES[name]
 
 
 def sources_from(names: object) -> list[Source]:
     chosen = parse(list[SourceName], names, "gpu_monitoring_sources")
     if not chosen:
-        raise RefusalError(f"gpu_monitoring_sources is empty; name one or more of {', '.join(SOURCES)}")
+        raise RefusalError(f"gpu_monitoring_sources is empty. List one or more of {', '.join(SOURCES)}.")
     return [SOURCES[name] for name in dict.fromkeys(chosen)]
 
 
@@ -91,11 +100,11 @@ def from_options(options: Mapping[str, Any]) -> Settings:
     )
     for autoscaler in settings.autoscalers:
         if settings.source_of(autoscaler) not in settings.sources:
-            raise RefusalError(f"{autoscaler} has source {autoscaler.source}; add that to gpu_monitoring_sources")
-    for (namespace, name), count in Counter((a.namespace, a.hpa_name) for a in settings.autoscalers).items():
+            raise RefusalError(f"{autoscaler} uses the source {autoscaler.source}. Add it to gpu_monitoring_sources.")
+    for hpa, count in Counter(autoscaler.hpa_key for autoscaler in settings.autoscalers).items():
         if count > 1:
             raise RefusalError(
-                f"gpu_monitoring_autoscalers has {count} entries for the HPA {namespace}/{name}; "
-                "put one workload's targets in one entry, and give different workloads different names"
+                f"gpu_monitoring_autoscalers has {count} entries for the HPA {hpa.namespace}/{hpa.name}. "
+                "Put all targets of a workload in one entry. If the workloads differ, set another `name` in one entry."
             )
     return settings

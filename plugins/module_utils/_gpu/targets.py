@@ -1,4 +1,4 @@
-"""An autoscaler's targets, from how people write them to what Kubernetes takes."""
+"""Converts an HPA's target values from the inventory's notation to that of Kubernetes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from .catalog import SOURCES, Reading, Source, Unit
 
-_RAW_PREFIX = "pods/"
+_CUSTOM_PREFIX = "pods/"
 _NUMBER = r"(\d{1,15}(?:\.\d{1,9})?)"
 _SUFFIXES = {"Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "T": 10**12, "G": 10**9, "M": 10**6, "Ki": 2**10, "k": 10**3}
 
@@ -32,25 +32,25 @@ class Target:
 
 
 def parse(name: str, written: object, source: Source) -> Target:
-    """Raises ValueError with the mend."""
+    """Raises ValueError with a message for the user."""
     text = str(written).strip().replace("\N{FULLWIDTH PERCENT SIGN}", "%")
-    friendly = {reading.name: reading for reading in source.hpa_metrics}
+    readings = {reading.name: reading for reading in source.hpa_metrics}
     try:
         if name in ("cpu", "memory"):
             target = _resource(name, text)
-        elif name in friendly:
-            target = _of_reading(source.hpa_metrics[friendly[name]], friendly[name], text)
+        elif name in readings:
+            target = _of_reading(source.hpa_metrics[readings[name]], readings[name], text)
         else:
-            target = _raw(name, text, [*friendly, "cpu", "memory"])
+            target = _custom(name, text, [*readings, "cpu", "memory"])
         if target.amount < Decimal("0.001"):
-            raise ValueError("it must be above zero")
+            raise ValueError("Write a value above zero.")
     except ValueError as error:
-        raise ValueError(f"targets.{name} is {written!r}; {error}") from None
+        raise ValueError(f"targets.{name} is {written!r}. {error}") from None
     return target
 
 
 def unit_of(metric: str) -> Unit | None:
-    """As far as the name of a metric in the custom metrics API tells."""
+    """The unit of a metric in the custom metrics API, if its name shows it."""
     known = {name: reading.unit for source in SOURCES.values() for reading, name in source.hpa_metrics.items()}
     if metric.startswith("k8s_pod_rate_"):
         return Unit.PERCENT
@@ -58,7 +58,7 @@ def unit_of(metric: str) -> Unit | None:
 
 
 def quantity(amount: Decimal, unit: Unit | None) -> str:
-    """In a form that the API server keeps as it is."""
+    """In the canonical form, which the API server stores unchanged."""
     if amount != int(amount) and unit is not Unit.BYTES:
         return f"{int(amount * 1000)}m"
     for suffix, factor in _SUFFIXES.items():
@@ -67,7 +67,7 @@ def quantity(amount: Decimal, unit: Unit | None) -> str:
     return str(int(amount))
 
 
-def for_people(amount: Decimal, unit: Unit | None) -> str:
+def as_text(amount: Decimal, unit: Unit | None) -> str:
     if unit is not Unit.BYTES:
         return f"{round(float(amount), 3):g}{'%' if unit is Unit.PERCENT else ''}"
     suffix = next((suffix for suffix in ("Ti", "Gi", "Mi", "Ki") if amount >= _SUFFIXES[suffix]), "")
@@ -79,7 +79,7 @@ def _of_reading(metric: str, reading: Reading, text: str) -> Target:
         return Target(metric, _bytes(text), Unit.BYTES)
     percent = _percent(text)
     if percent is None or percent >= 100:
-        raise ValueError("write a percentage under 100 with its sign, as in 70%")
+        raise ValueError("Write a percentage under 100 with the % sign, as in 70%.")
     return Target(metric, percent, Unit.PERCENT)
 
 
@@ -87,32 +87,34 @@ def _resource(name: str, text: str) -> Target:
     percent = _percent(text)
     if percent is not None:
         if percent != int(percent):
-            raise ValueError("Kubernetes takes only whole percentages of a request")
+            raise ValueError("Write a whole percentage, as in 70%. Kubernetes accepts no fraction here.")
         return Target(name, percent, Unit.PERCENT, is_resource=True)
     if name == "memory":
         return Target(name, _bytes(text), Unit.BYTES, is_resource=True)
     match = re.fullmatch(rf"{_NUMBER} *(m|cores?)", text)
     if not match:
-        raise ValueError("give its unit: 70% of the request, 500m, or 2 cores")
+        raise ValueError("Write it with a unit, as in 70% (of the request), 500m or 2 cores.")
     return Target(name, Decimal(match[1]) / (1000 if match[2] == "m" else 1), is_resource=True)
 
 
-def _raw(name: str, text: str, friendly_names: list[str]) -> Target:
+def _custom(name: str, text: str, known_names: list[str]) -> Target:
     from kubernetes.utils import parse_quantity
 
-    metric = name.removeprefix(_RAW_PREFIX)
+    metric = name.removeprefix(_CUSTOM_PREFIX)
     unit = unit_of(metric)
-    nearest = difflib.get_close_matches(name.lower(), friendly_names, n=1, cutoff=0.8)
+    nearest = difflib.get_close_matches(name.lower(), known_names, n=1, cutoff=0.8)
     if nearest and unit is None and metric == name:
-        raise ValueError(f"did you mean {nearest[0]}? If it is a metric of that name, write {_RAW_PREFIX}{name}")
+        raise ValueError(f"Did you mean {nearest[0]}? For a custom metric of this name, write {_CUSTOM_PREFIX}{name}.")
     if not re.fullmatch(r"[\w:.-]+", metric, re.ASCII):
-        raise ValueError(f"that is no metric's name; the friendly ones are {', '.join(friendly_names)}")
+        raise ValueError(
+            f"The key is not a valid metric name. Use a custom metric, or one of {', '.join(known_names)}."
+        )
     if unit is Unit.BYTES:
         return Target(metric, _bytes(text), unit)
     if unit is Unit.PERCENT:
         text = text.rstrip("% ")
     if not re.fullmatch(rf"{_NUMBER}(m|[kMGT]|[KMGT]i)?", text):
-        raise ValueError("a raw metric's target is a number in that metric's own unit, such as 5, 0.8 or 2Gi")
+        raise ValueError("Write a custom metric's target as a number in the metric's own unit, as in 5, 0.8 or 2Gi.")
     return Target(metric, parse_quantity(text), unit)
 
 
@@ -123,13 +125,13 @@ def _percent(text: str) -> Decimal | None:
 
 def _bytes(text: str) -> Decimal:
     if re.fullmatch(_NUMBER, text):
-        as_bytes, as_mebibytes = (for_people(Decimal(text) * factor, Unit.BYTES) for factor in (1, 2**20))
+        as_bytes, as_mebibytes = (as_text(Decimal(text) * factor, Unit.BYTES) for factor in (1, 2**20))
         raise ValueError(
-            f"Kubernetes would read that as bytes ({as_bytes}) and TKE's console as MiB ({as_mebibytes}), "
-            f"so write the unit, as in {text}MiB"
+            f"Kubernetes would read that as bytes ({as_bytes}) and TKE's console as MiB ({as_mebibytes}). "
+            f"Write the unit, as in {text}MiB."
         )
     match = re.fullmatch(rf"{_NUMBER} *(?:([KMGT]i|[kMGT])|(?i:([kmgt]i?)?b))", text)
     if not match:
-        raise ValueError("write an amount of memory with its unit, as in 10GiB or 10240 MiB")
+        raise ValueError("Write an amount of memory with its unit, as in 10GiB or 10240 MiB.")
     factors = {suffix.lower(): factor for suffix, factor in _SUFFIXES.items()}
     return Decimal(int(Decimal(match[1]) * factors.get((match[2] or match[3] or "").lower(), 1)))

@@ -2,63 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
 
-from .._common.errors import RefusalError
+from .._common.errors import RefusalError, ServiceError
 from .._common.findings import Finding
-from . import exporters, metrics_api, objects, queries, targets
+from . import desired, exporters, metrics_api, objects, queries, targets
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_USED, Source, Unit
-from .cluster import read_workloads
-from .desired import SNIPPETS
-from .kube import Kube, KubeError
+from .kube import Kube
 from .objects import Key, Manifest
+from .prometheus import Prometheus
 from .queries import Queries
 from .settings import Settings
-from .workloads import scale_target
+from .workloads import Workloads, scaled_by
 
-_FAR_OFF = 1000
-_IDLE_BYTES = (2**20, 64 * 2**20)  # an empty card shows a few MiB; less than one is MiB taken for bytes
-
-
-class Prometheus:
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        import requests
-
-        self._url = options["url"].rstrip("/") + "/api/v1/query"
-        self._session = requests.Session()
-        self._verify = options.get("ca_file") or True
-        if options.get("token"):
-            self._session.headers["Authorization"] = f"Bearer {options['token'].strip()}"
-        elif options.get("username"):
-            self._session.auth = (options["username"], options.get("password") or "")
-
-    def labels_of(self, query: str) -> list[dict[str, str]]:
-        try:
-            response = self._session.post(self._url, {"query": query}, timeout=30, verify=self._verify)
-            if not response.ok:
-                raise RefusalError(f"it answers HTTP {response.status_code} {response.reason}")
-            return [series["metric"] for series in response.json()["data"]["result"]]
-        except (OSError, KeyError, TypeError) as error:
-            raise RefusalError(f"it gives no usable answer ({type(error).__name__}); check its url") from None
+_WRONG_UNIT_FACTOR = 1000
+_IDLE_BYTES = (2**20, 64 * 2**20)  # an unused card shows a few MiB. Less than 1 MiB means that MiB were read as bytes
 
 
-def findings(kube: Kube, settings: Settings, prometheus: Prometheus | None) -> list[Finding]:
-    return list(_Chain(kube, settings, prometheus).follow())
-
-
-class _Chain:
+class Verifier:
     def __init__(self, kube: Kube, settings: Settings, prometheus: Prometheus | None) -> None:
         self._kube = kube
         self._settings = settings
         self._prometheus = prometheus
-        self._workloads = read_workloads(kube, settings.autoscalers)
         self._exporter_nodes: set[str] = set()
         self._scraped_pods: set[tuple[str, str]] | None = None
 
-    def follow(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
+        live = Workloads.read(self._kube, self._settings.autoscalers).live
         daemon_sets = self._kube.find("DaemonSet")
         for source in self._settings.sources:
             if source.has_exporter:
@@ -66,21 +38,21 @@ class _Chain:
         if self._prometheus:
             yield from self._scraping(self._prometheus)
         for autoscaler in self._settings.autoscalers:
-            yield from self._autoscaler(autoscaler)
+            yield from self._autoscaler(autoscaler, live.get(autoscaler.workload_key), live.get(autoscaler.hpa_key))
 
     def _exporter(self, source: Source, daemon_sets: list[Manifest]) -> Finding:
         if not daemon_sets:
-            return Finding("exporter", False, f"the cluster has none for {source.name}; run site.yml")
+            return Finding("exporter", False, f"The cluster has no {source.name} exporter. Run site.yml to install it.")
         names = ", ".join(str(Key.of(item)) for item in daemon_sets)
-        pods = [pod for item in daemon_sets for pod in self._pods(item)]
-        self._exporter_nodes.update(pod["spec"].get("nodeName") for pod in pods if _is_ready(pod))
+        ready = [pod for item in daemon_sets for pod in self._ready_pods(item)]
+        self._exporter_nodes.update(pod["spec"].get("nodeName") for pod in ready)
         wanted = sum(item["status"].get("desiredNumberScheduled", 0) for item in daemon_sets)
         if not wanted:
-            keys = "node_selector or tolerations" if any(map(objects.is_ours, daemon_sets)) else "install: true"
-            mend = f"set {keys} in gpu_monitoring_exporters.{source.name}"
-            return Finding("exporter", False, f"{names} matches no node; if there are GPU nodes, {mend}")
-        ready = sum(map(_is_ready, pods))
-        return Finding("exporter", ready >= wanted, f"{names} is ready on {ready} of {wanted} nodes")
+            keys = "node_selector or tolerations" if any(map(objects.is_ours, daemon_sets)) else "`install: true`"
+            advice = f"If the cluster has GPU nodes, set {keys} in gpu_monitoring_exporters.{source.name}."
+            return Finding("exporter", False, f"{names} matches no node. {advice}")
+        advice = "" if len(ready) >= wanted else " Run `kubectl describe pod` on its other pods to see why."
+        return Finding("exporter", len(ready) >= wanted, f"{names} is ready on {len(ready)} of {wanted} nodes.{advice}")
 
     def _scraping(self, prometheus: Prometheus) -> Iterator[Finding]:
         scraped: set[tuple[str, str]] = set()
@@ -90,107 +62,119 @@ class _Chain:
                 pods = prometheus.labels_of(Queries(source).pods(MEMORY_USED))
                 scraped.update((labels.get("namespace", ""), labels["pod"]) for labels in pods)
                 if cards or not source.has_exporter:  # super nodes have series only while GPU pods run there
-                    yield Finding("prometheus", True, f"it has {cards} cards and {len(pods)} pods of {source.name}")
+                    detail = f"Prometheus has {source.name} metrics of {cards} cards and {len(pods)} pods."
+                    yield Finding("prometheus", True, detail)
                 else:
                     yield Finding("prometheus", False, self._why_not_scraped(prometheus, source))
-        except RefusalError as error:
-            yield Finding("prometheus", False, str(error))
-        else:
             self._scraped_pods = scraped
+        except ServiceError as error:
+            yield Finding("prometheus", False, str(error))
 
     def _why_not_scraped(self, prometheus: Prometheus, source: Source) -> str:
         if prometheus.labels_of(f"up{{{queries.matches('job', source.job)}}}"):
-            return f"job {source.job} has targets but no {source.heartbeat}; see its targets page"
+            return (
+                f"The scrape job {source.job} finds the exporter, but gets no {source.base_series} series from it. "
+                f"Look for scrape errors at {prometheus.url}/targets."
+            )
         return (
-            f"it does not scrape the {source.name} exporter; give gpu_monitoring_scraping.labels the labels that its "
-            f"podMonitorSelector wants, or load scrape-configs.yaml from ConfigMap {SNIPPETS}"
+            f"Prometheus does not scrape the {source.name} exporter. With the Prometheus Operator, set "
+            "gpu_monitoring_scraping.labels to the labels in its podMonitorSelector. Without it: "
+            + desired.how_to_load(desired.SCRAPE_CONFIGS, self._kube.kubectl, self._settings.namespace)
         )
 
-    def _autoscaler(self, autoscaler: Autoscaler) -> Iterator[Finding]:
-        workload, hpa = self._workloads.of(autoscaler), self._workloads.hpa_of(autoscaler)
+    def _autoscaler(self, autoscaler: Autoscaler, workload: Manifest | None, hpa: Manifest | None) -> Iterator[Finding]:
         if workload is None:
-            yield Finding("workload", False, f"{autoscaler} does not exist")
-            return
-        if workload["spec"].get("replicas") == 0:
-            yield Finding("workload", True, f"{autoscaler} is scaled to zero, which pauses its HPA")
-            return
-        pods = list(filter(_is_ready, self._pods(workload)))
-        if not pods:
-            yield Finding("workload", False, f"{autoscaler} has no ready pod to measure")
-            return
-        source = self._settings.source_of(autoscaler)
-        metrics = _pods_metrics(hpa or autoscaler.manifest(source))
-        if not metrics.keys().isdisjoint(source.hpa_metrics.values()):
-            yield from self._coverage(autoscaler, pods)
-        names = {pod["metadata"]["name"] for pod in pods}
-        for metric, target in metrics.items():
-            yield from self._metric(autoscaler, workload, names, metric, target)
-        yield _hpa(autoscaler, hpa)
+            advice = "Deploy it, or correct its name in gpu_monitoring_autoscalers."
+            yield Finding("workload", False, f"{autoscaler} does not exist. {advice}")
+        elif workload["spec"].get("replicas") == 0:
+            yield Finding("workload", True, f"{autoscaler} is scaled to zero, which pauses its HPA.")
+        elif not (pods := self._ready_pods(workload)):
+            advice = "Run `kubectl describe pod` on its pods to see why."
+            yield Finding("workload", False, f"{autoscaler} has no ready pod to measure. {advice}")
+        else:
+            source = self._settings.source_of(autoscaler)
+            metrics = _pods_metrics(hpa or autoscaler.manifest(source))
+            if not metrics.keys().isdisjoint(source.hpa_metrics.values()):
+                yield from self._coverage(autoscaler, pods)
+            for metric, target in metrics.items():
+                yield from self._metric(workload, {pod["metadata"]["name"] for pod in pods}, metric, target)
+            yield _hpa(autoscaler, hpa)
 
     def _coverage(self, autoscaler: Autoscaler, pods: list[Manifest]) -> Iterator[Finding]:
-        on_own_nodes = (pod for pod in pods if not _is_on_supernode(pod))
-        if bare := sorted({pod["spec"]["nodeName"] for pod in on_own_nodes} - self._exporter_nodes):
-            yield Finding("exporter", False, f"none is ready on {', '.join(bare)}, where {autoscaler} runs")
-        if self._scraped_pods is not None:
-            if any((autoscaler.namespace, pod["metadata"]["name"]) in self._scraped_pods for pod in pods):
-                yield Finding("prometheus", True, f"it has GPU series for the pods of {autoscaler}")
-            else:
-                mend = "they must ask for a GPU resource, and the exporter must map cards to pods"
-                yield Finding("prometheus", False, f"no GPU series names a pod of {autoscaler}; {mend}")
-
-    def _metric(
-        self, autoscaler: Autoscaler, workload: Manifest, pods: set[str], metric: str, target: Decimal
-    ) -> Iterator[Finding]:
-        values, fault = self._samples(workload, metric)
-        own = {name: value for name, value in values.items() if name in pods}
-        if not own:
-            others = f"its samples name other pods, such as {min(values, default='')}, so the HPA stands still"
-            yield Finding("metrics API", False, f"{metric} for {autoscaler}: {fault or others}")
+        nodes = {pod["spec"]["nodeName"] for pod in pods if not _is_on_supernode(pod)}
+        if missing := ", ".join(sorted(nodes - self._exporter_nodes)):
+            advice = "Check the exporter's pods, and its node_selector and tolerations in gpu_monitoring_exporters."
+            yield Finding("exporter", False, f"No exporter is ready on {missing}, where {autoscaler} runs. {advice}")
+        if self._scraped_pods is None:
             return
-        unit, live = targets.unit_of(metric), metrics_api.mean(own)
-        reading = f"{metric} for {autoscaler} is {targets.for_people(live, unit)}"
-        yield Finding("metrics API", True, f"{reading}, from {len(own)} of {len(pods)} pods")
-        # A value near zero is an idle pod, not a wrong unit.
-        idle = unit is Unit.PERCENT or live < 1 or (unit is Unit.BYTES and _IDLE_BYTES[0] <= live < _IDLE_BYTES[1])
-        if live >= target * _FAR_OFF or (target >= live * _FAR_OFF and not idle):
-            detail = f"{reading} and its target {targets.for_people(target, unit)}, a thousand times apart or more"
-            yield Finding("target", False, f"{detail}; check the unit")
+        if any((autoscaler.namespace, pod["metadata"]["name"]) in self._scraped_pods for pod in pods):
+            yield Finding("prometheus", True, f"Prometheus has GPU metrics for the pods of {autoscaler}.")
+        else:
+            advice = "Check that the pods request a GPU, and that the exporter adds a pod label to its metrics."
+            yield Finding("prometheus", False, f"Prometheus has no GPU metrics for the pods of {autoscaler}. {advice}")
 
-    def _samples(self, workload: Manifest, metric: str) -> tuple[dict[str, Decimal], str | None]:
+    def _metric(self, workload: Manifest, pods: set[str], metric: str, target: Decimal) -> Iterator[Finding]:
+        subject = f"{metric} for {Key.of(workload)}"
+        try:
+            values = self._samples(workload, pods, metric)
+        except RefusalError as error:
+            yield Finding("metrics API", False, f"The HPA cannot get {subject}. {error}")
+            return
+        unit, live = targets.unit_of(metric), metrics_api.mean(values)
+        reading = f"{subject} is {targets.as_text(live, unit)}"
+        yield Finding("metrics API", True, f"{reading}, measured on {len(values)} of {len(pods)} pods.")
+        # A value near zero means an idle pod, not a wrong unit.
+        idle = unit is Unit.PERCENT or live < 1 or (unit is Unit.BYTES and _IDLE_BYTES[0] <= live < _IDLE_BYTES[1])
+        if live >= target * _WRONG_UNIT_FACTOR or (target >= live * _WRONG_UNIT_FACTOR and not idle):
+            advice = f"They differ by a factor of {_WRONG_UNIT_FACTOR} or more, so check the target's unit."
+            yield Finding("target", False, f"{reading}, but the target is {targets.as_text(target, unit)}. {advice}")
+
+    def _samples(self, workload: Manifest, pods: set[str], metric: str) -> dict[str, Decimal]:
+        """The values of these pods. If there are none, raises RefusalError with the reason."""
         try:
             path = metrics_api.path(self._kube)
             if path is None:
-                return {}, "the cluster has no custom metrics API; without TKE's, install prometheus-adapter"
-            if values := metrics_api.samples(self._kube, path, workload, metric):
-                return values, None
+                raise RefusalError(
+                    "The cluster has no custom metrics API. Unless it is TKE, install prometheus-adapter."
+                )
+            values = metrics_api.samples(self._kube, path, workload, metric)
+            if own := {name: value for name, value in values.items() if name in pods}:
+                return own
             served = {item["name"] for item in (self._kube.get_path(path) or {}).get("resources") or ()}
-        except KubeError as error:
-            return {}, f"the API is registered but fails ({error})"
-        if f"pods/{metric}" in served:
-            return {}, "the API knows the metric, but has no sample for these pods"
-        mend = f"load adapter-rules.yaml from ConfigMap {SNIPPETS}" if metric in DCGM.hpa_metrics.values() else None
-        return {}, f"the API does not list the metric; {mend or 'check its name, and that this provider serves it'}"
+        except ServiceError as error:
+            raise RefusalError(f"The custom metrics API fails, so read the log of its provider. {error}") from None
+        if values or f"pods/{metric}" in served:
+            found = f"values only for other pods, such as {min(values)}" if values else "no values for these pods"
+            raise RefusalError(f"The custom metrics API has {found}. Check the pod label of the metric's series.")
+        advice = "Check the metric's name, and that the API's provider is configured to serve it."
+        if metric in DCGM.hpa_metrics.values():
+            advice = desired.how_to_load(desired.ADAPTER_RULES, self._kube.kubectl, self._settings.namespace)
+        raise RefusalError(f"The custom metrics API does not list the metric. {advice}")
 
-    def _pods(self, owner: Manifest) -> list[Manifest]:
-        return self._kube.find("Pod", owner["metadata"]["namespace"], objects.selector_text(owner["spec"]["selector"]))
+    def _ready_pods(self, owner: Manifest) -> list[Manifest]:
+        selector = objects.selector_text(owner["spec"]["selector"])
+        return list(filter(_is_ready, self._kube.find("Pod", owner["metadata"]["namespace"], selector)))
 
 
 def _hpa(autoscaler: Autoscaler, hpa: Manifest | None) -> Finding:
+    subject = f"The HPA {autoscaler.namespace}/{autoscaler.hpa_name}"
     if hpa is None:
-        return Finding("HPA", False, f"{autoscaler} has none named {autoscaler.hpa_name}; run site.yml")
-    if (target := scale_target(hpa)) != (autoscaler.kind, autoscaler.namespace, autoscaler.workload_name):
-        return Finding("HPA", False, f"{autoscaler.hpa_name} scales {target}, not {autoscaler}")
-    status = hpa.get("status", {})
-    conditions = {item["type"]: item for item in status.get("conditions", ())}
-    for name in ("AbleToScale", "ScalingActive"):
-        condition = conditions.get(name, {"status": "Unknown", "reason": "no verdict yet", "message": "try again"})
+        return Finding("HPA", False, f"{subject} does not exist. Run site.yml to create it.")
+    if scaled_by(hpa) != autoscaler.workload_key:
+        advice = "Set another `name` in that workload's entry of gpu_monitoring_autoscalers."
+        return Finding("HPA", False, f"{subject} scales {scaled_by(hpa)}, not {autoscaler}. {advice}")
+    conditions = {item["type"]: item for item in hpa.get("status", {}).get("conditions", ())}
+    for condition in (conditions.get("AbleToScale"), conditions.get("ScalingActive")):
+        if condition is None:
+            return Finding("HPA", False, f"{subject} has no status yet. Verify again in a minute.")
         if condition["status"] != "True":
-            return Finding("HPA", False, f"{autoscaler.hpa_name}: {condition['reason']}: {condition['message']}")
+            return Finding("HPA", False, f"{subject} cannot scale ({condition['reason']}): {condition['message']}")
     limits = f"{hpa['spec'].get('minReplicas', 1)} to {hpa['spec']['maxReplicas']}"
-    return Finding("HPA", True, f"{autoscaler.hpa_name} wants {status['desiredReplicas']} replicas, of {limits}")
+    return Finding("HPA", True, f"{subject} wants {hpa['status']['desiredReplicas']} replicas. Its range is {limits}.")
 
 
 def _pods_metrics(hpa: Manifest) -> dict[str, Decimal]:
+    """The target of each metric of the type Pods."""
     from kubernetes.utils import parse_quantity
 
     metrics = (metric["pods"] for metric in hpa["spec"]["metrics"] if metric["type"] == "Pods")

@@ -1,4 +1,4 @@
-"""Whether each autoscaler can work on its workload, given what else is in the namespace."""
+"""Checks that each autoscaler can work on its workload, given the other objects in the namespace."""
 
 from __future__ import annotations
 
@@ -9,52 +9,62 @@ from dataclasses import dataclass
 from . import objects
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_USED, MEMORY_UTILIZATION, Source, Unit
-from .objects import Key, Manifest
+from .kube import Kube
+from .objects import HPA, Key, Manifest
 
 SHARING_LABEL = "nvidia.com/gpu.sharing-strategy"
 _GPU_RESOURCES = ("nvidia.com/", "tke.cloud.tencent.com/qgpu")
 _SUPERNODE_GPU = "eks.tke.cloud.tencent.com/gpu-type"
+_IN_ENTRY = "in the workload's entry of gpu_monitoring_autoscalers"
 
 
 @dataclass(frozen=True)
 class Workloads:
-    """The Deployments, StatefulSets and HPAs of the autoscalers' namespaces."""
+    """The Deployments, StatefulSets and HPAs in the autoscalers' namespaces."""
 
     live: Mapping[Key, Manifest]
 
-    def of(self, autoscaler: Autoscaler) -> Manifest | None:
-        return self.live.get(_workload_key(autoscaler))
-
-    def hpa_of(self, autoscaler: Autoscaler) -> Manifest | None:
-        return self.live.get(Key("HorizontalPodAutoscaler", autoscaler.namespace, autoscaler.hpa_name))
+    @classmethod
+    def read(cls, kube: Kube, autoscalers: Sequence[Autoscaler]) -> Workloads:
+        kinds, namespaces = ("Deployment", "StatefulSet", HPA), {autoscaler.namespace for autoscaler in autoscalers}
+        return cls({Key.of(item): item for name in namespaces for kind in kinds for item in kube.find(kind, name)})
 
     def faults(self, autoscalers: Sequence[Autoscaler]) -> Iterator[str]:
-        declared = {(item.namespace, item.hpa_name): _workload_key(item) for item in autoscalers}
-        # An HPA of ours that is no longer declared is about to go, so it is no rival.
-        theirs = {
-            (key.namespace, key.name): scale_target(hpa)
-            for key, hpa in self.live.items()
-            if key.kind == "HorizontalPodAutoscaler" and not objects.is_ours(hpa)
+        declared = {autoscaler.hpa_key: autoscaler.workload_key for autoscaler in autoscalers}
+        # Our HPAs that are no longer declared will be deleted, so they cannot conflict.
+        foreign = {
+            key: scaled_by(hpa) for key, hpa in self.live.items() if key.kind == HPA and not objects.is_ours(hpa)
         }
         for autoscaler in autoscalers:
-            ours, identity = _workload_key(autoscaler), (autoscaler.namespace, autoscaler.hpa_name)
-            if ours not in self.live:
-                names = [key.name for key in self.live if key[:2] == ours[:2]]
-                nearest = difflib.get_close_matches(ours.name, names, n=1)
-                yield f"{autoscaler} does not exist; " + (
-                    f"did you mean {nearest[0]}?" if nearest else "deploy it first"
+            workload, hpa = autoscaler.workload_key, autoscaler.hpa_key
+            if workload not in self.live:
+                names = [key.name for key in self.live if key[:2] == workload[:2]]
+                nearest = difflib.get_close_matches(workload.name, names, n=1)
+                advice = f"Did you mean {nearest[0]}?" if nearest else "Deploy it first."
+                yield f"gpu_monitoring_autoscalers names {workload}, which does not exist. {advice}"
+            elif hpa in foreign and foreign[hpa] != workload:
+                yield f"The HPA {hpa.name} scales {foreign[hpa]}, not {workload}. Set another `name` {_IN_ENTRY}."
+            elif hpa in foreign and (owner := _controller_of(self.live[hpa])):
+                yield (
+                    f"The HPA {hpa.name} belongs to {owner}, which would undo any change. "
+                    f"Configure the scaling there, and remove {workload} from gpu_monitoring_autoscalers."
                 )
-            elif identity in theirs and theirs[identity] != ours:
-                yield f"The HPA {'/'.join(identity)} scales {theirs[identity]}; give {autoscaler}'s entry another name"
-            elif identity in theirs and (owner := _controller_of(self.hpa_of(autoscaler))):
-                yield f"The HPA {identity[1]} belongs to {owner}, which would undo any change; scale {autoscaler} there"
-            elif identity in theirs and not autoscaler.adopt:
-                yield f"{autoscaler} has the hand-made HPA {identity[1]}; to take it over, add adopt: true to its entry"
-            for rival, target in {**theirs, **declared}.items():
-                if rival != identity and self._share_pods(ours, target):
-                    adopt = f"add name: {rival[1]} and adopt: true to the entry" if target == ours else None
-                    mend = adopt if adopt and rival not in declared else "keep one, or make the selectors differ"
-                    yield f"The HPA {rival[1]} also covers the pods of {autoscaler}, and two would both stop; {mend}"
+            elif hpa in foreign and not autoscaler.adopt:
+                yield (
+                    f"{workload} has the HPA {hpa.name}, which this role did not create. "
+                    f"To let the role manage it, set `adopt: true` {_IN_ENTRY}."
+                )
+            for other_hpa, other_workload in {**foreign, **declared}.items():
+                if other_hpa != hpa and self._share_pods(workload, other_workload):
+                    advice = "Keep only one HPA, or give the two workloads selectors that do not overlap."
+                    if other_workload == workload and other_hpa not in declared:
+                        advice = (
+                            f"To let the role manage it, set `name: {other_hpa.name}` and `adopt: true` {_IN_ENTRY}."
+                        )
+                    yield (
+                        f"The HPA {other_hpa.name} also covers the pods of {workload}, "
+                        f"and Kubernetes stops scaling when two HPAs cover the same pods. {advice}"
+                    )
 
     def _share_pods(self, first: Key, second: Key) -> bool:
         if first.namespace != second.namespace or first not in self.live or second not in self.live:
@@ -69,38 +79,37 @@ class Workloads:
 def warnings(autoscaler: Autoscaler, source: Source, workload: Manifest, nodes: Sequence[Manifest]) -> Iterator[str]:
     template, targets = workload["spec"]["template"], autoscaler.parsed_targets(source)
     resources = [container.get("resources", {}) for container in template["spec"]["containers"]]
-    asked = [{*item.get("limits", {}), *item.get("requests", {})} for item in resources]
-    gpus = {name for names in asked for name in names if name.startswith(_GPU_RESOURCES)}
+    requested = [{*item.get("limits", {}), *item.get("requests", {})} for item in resources]
+    gpus = {name for names in requested for name in names if name.startswith(_GPU_RESOURCES)}
     metrics = {target.metric for target in targets}
 
     if not metrics.isdisjoint(source.hpa_metrics.values()):
         if not gpus and _SUPERNODE_GPU not in template["metadata"].get("annotations", {}):
-            yield f"{autoscaler} asks for no GPU resource, so no GPU metric will name its pods"
-        if source is DCGM and (any(name.endswith(".shared") for name in gpus) or any(map(_shares_cards, nodes))):
-            yield f"Cards in this cluster are shared, so the HPA of {autoscaler} may react to its neighbours' load"
+            yield f"{autoscaler} requests no GPU, so its HPA will get no GPU metric. Add a GPU to its resources.limits."
+        shared = any(node["metadata"].get("labels", {}).get(SHARING_LABEL, "none") != "none" for node in nodes)
+        if source is DCGM and (shared or any(name.endswith(".shared") for name in gpus)):
+            yield (
+                f"Pods in this cluster share GPUs, so the HPA of {autoscaler} may react to the load of other pods. "
+                "To avoid that, scale on a metric of the workload itself, such as its queue length."
+            )
     if not metrics.isdisjoint((source.hpa_metrics[MEMORY_USED], source.hpa_metrics[MEMORY_UTILIZATION])):
         yield (
-            f"{autoscaler} scales on GPU memory, which PyTorch caches and vLLM reserves at start, so more replicas "
-            "may never lower it. gpu_utilization or a queue length follows load better"
+            f"{autoscaler} scales on GPU memory. PyTorch caches that memory and vLLM reserves it at start, "
+            "so more replicas may never lower it. Scale on gpu_utilization or on a queue length instead."
         )
     for target in targets:
-        if target.is_resource and target.unit is Unit.PERCENT and not all(target.metric in names for names in asked):
-            yield f"A container of {autoscaler} requests no {target.metric}, so a percentage of it cannot be known"
+        if target.is_resource and target.unit is Unit.PERCENT and any(target.metric not in item for item in requested):
+            yield (
+                f"A container of {autoscaler} requests no {target.metric}, so the HPA cannot compute a percentage. "
+                f"Set resources.requests.{target.metric} in every container."
+            )
 
 
-def _shares_cards(node: Manifest) -> bool:
-    return bool(node["metadata"].get("labels", {}).get(SHARING_LABEL, "none") != "none")
-
-
-def _controller_of(hpa: Manifest | None) -> str | None:
-    owners = hpa["metadata"].get("ownerReferences", ()) if hpa else ()
+def _controller_of(hpa: Manifest) -> str | None:
+    owners = hpa["metadata"].get("ownerReferences", ())
     return next((f"{owner['kind']} {owner['name']}" for owner in owners if owner.get("controller")), None)
 
 
-def _workload_key(autoscaler: Autoscaler) -> Key:
-    return Key(autoscaler.kind, autoscaler.namespace, autoscaler.workload_name)
-
-
-def scale_target(hpa: Manifest) -> Key:
-    target = hpa["spec"]["scaleTargetRef"]
-    return Key(target["kind"], hpa["metadata"]["namespace"], target["name"])
+def scaled_by(hpa: Manifest) -> Key:
+    reference = hpa["spec"]["scaleTargetRef"]
+    return Key(reference["kind"], hpa["metadata"]["namespace"], reference["name"])

@@ -1,4 +1,4 @@
-"""Lays a dashboard out with Grafana's foundation SDK."""
+"""Builds a dashboard with Grafana's foundation SDK."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Panel:
 
 @dataclass(frozen=True)
 class Selector:
-    """A variable over one label's values. "All" also matches series that lack the label."""
+    """A drop-down list of one label's values. "All" also matches series that lack the label."""
 
     label: str
     series: str
@@ -82,10 +82,10 @@ def _builder(panel: Panel) -> Any:
     return builder
 
 
-def with_named_datasources(node: Any) -> Any:
-    """As Grafana took them before 8.3."""
-    if isinstance(node, list):
-        return [with_named_datasources(item) for item in node]
-    if not isinstance(node, dict):
-        return node
-    return {key: _DATASOURCE if key == "datasource" else with_named_datasources(value) for key, value in node.items()}
+def for_grafana_8_2(dashboard: dict[str, Any]) -> dict[str, Any]:
+    """Before 8.3, a data source is given by its name and not as an object."""
+
+    def with_name(node: dict[str, Any]) -> dict[str, Any]:
+        return {**node, "datasource": _DATASOURCE} if "datasource" in node else node
+
+    return {**json.loads(json.dumps(dashboard), object_hook=with_name), "schemaVersion": 32}

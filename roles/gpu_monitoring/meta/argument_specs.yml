@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Give a cluster its GPU exporter, autoscalers, alerts and dashboards
+    short_description: Manage a cluster's GPU exporter, HPAs, alerts and dashboards
     options: &options
       gpu_monitoring_state:
         description: "`absent` deletes the role's objects, but not their namespace."
@@ -9,15 +9,15 @@ argument_specs:
         choices: [present, absent]
         default: present
       gpu_monitoring_kubeconfig:
-        description: The cluster's kubeconfig, on the controller.
+        description: The path of the cluster's kubeconfig on the Ansible controller.
         type: str
         required: true
       gpu_monitoring_context:
-        description: The context in that file, if not its current one.
+        description: The kubeconfig context to use. The default is the file's current context.
         type: str
         default: ""
       gpu_monitoring_sources:
-        description: Where GPU metrics come from. The first also names the autoscalers' metrics.
+        description: Where GPU metrics come from. HPAs use the metrics of the first source by default.
         type: list
         elements: str
         choices: [tke, tke_supernode, dcgm]
@@ -36,11 +36,11 @@ argument_specs:
         type: dict
         default: {}
       gpu_monitoring_scraping:
-        description: How Prometheus is to scrape.
+        description: How Prometheus scrapes the exporters.
         type: dict
         default: {}
       gpu_monitoring_alert_groups:
-        description: Further Prometheus rule groups, delivered with the GPU alerts.
+        description: More Prometheus rule groups, which are installed with the GPU alerts.
         type: list
         elements: dict
         default: []
@@ -49,26 +49,26 @@ argument_specs:
         type: dict
         default: {}
         options:
-          url: {description: Its address., type: str}
+          url: {description: The server's URL., type: str}
           token: {description: A service account token with the Editor role., type: str, no_log: true}
           folder: {description: The title of a top-level folder., type: str}
-          ca_file: {description: The authorities to trust instead of the public ones., type: str}
-          remove_dashboards: {description: Lets `absent` delete dashboards that others may share., type: bool}
+          ca_file: {description: A file of CA certificates to trust instead of the public CAs., type: str}
+          remove_dashboards: {description: Lets `absent` delete dashboards that other clusters may share., type: bool}
         required_together: [[url, token]]
       gpu_monitoring_sidecar:
-        description: Instead, where to put the dashboards as a ConfigMap for Grafana's sidecar.
+        description: Where to put the dashboards as a ConfigMap, if Grafana's sidecar loads them.
         type: dict
         default: {}
       gpu_monitoring_prometheus:
-        description: Where `verify` asks Prometheus.
+        description: How `verify` connects to Prometheus.
         type: dict
         default: {}
         options:
-          url: {description: Its address., type: str}
+          url: {description: The server's URL., type: str}
           token: {description: A bearer token., type: str, no_log: true}
           username: {description: A user for basic authentication., type: str}
           password: {description: That user's password., type: str, no_log: true}
-          ca_file: {description: The authorities to trust instead of the public ones., type: str}
+          ca_file: {description: A file of CA certificates to trust instead of the public CAs., type: str}
 
   verify:
     short_description: Check that GPU metrics reach the autoscalers, and change nothing

@@ -1,9 +1,9 @@
 ---
-- name: Validate
+- name: Validate the variables
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
-- name: Apply the exporters, scraping, alerts and autoscalers
+- name: Apply the GPU exporters, scrape jobs, alerts and HPAs to the cluster
   mlfleet.ops.gpu_cluster:
     state: "{{ gpu_monitoring_state }}"
     kubeconfig: "{{ gpu_monitoring_kubeconfig }}"
@@ -16,7 +16,7 @@
     alert_groups: "{{ gpu_monitoring_alert_groups }}"
     sidecar: "{{ gpu_monitoring_sidecar }}"
 
-- name: Publish the dashboards
+- name: Publish the GPU dashboards to Grafana
   when: gpu_monitoring_grafana | length > 0
   mlfleet.ops.gpu_dashboards:
     state: "{{ gpu_monitoring_state }}"

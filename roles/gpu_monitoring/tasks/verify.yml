@@ -1,8 +1,8 @@
 ---
-- name: Validate
+- name: Validate the variables
   ansible.builtin.import_tasks: validate.yml
 
-- name: Follow the metrics from the exporter to each HPA
+- name: Check that GPU metrics reach Prometheus and each HPA
   when: gpu_monitoring_state != 'absent'
   mlfleet.ops.gpu_verify:
     kubeconfig: "{{ gpu_monitoring_kubeconfig }}"

@@ -52,7 +52,7 @@ def test_cpu_and_memory_are_resource_metrics():
     ]
 
 
-def test_behavior_is_laid_over_the_defaults():
+def test_behavior_overrides_the_defaults_key_by_key():
     manifest = gpu_hpa({**ENTRY, "labels": {"a": "b"}, "behavior": {"scaleDown": {"selectPolicy": "Disabled"}}}, "tke")
     down = manifest["spec"]["behavior"]["scaleDown"]
     assert (down["selectPolicy"], down["stabilizationWindowSeconds"]) == ("Disabled", 600)
@@ -65,18 +65,18 @@ def test_behavior_is_laid_over_the_defaults():
         ({"targets": {"gpu_memory_used": 10240}}, "as bytes (10 KiB) and TKE's console as MiB (10 GiB)"),
         ({"targets": {"k8s_pod_gpu_memory_used_bytes": "10240"}}, "as in 10240MiB"),
         ({"targets": {"gpu_memory_used": "10m"}}, "with its unit"),
-        ({"targets": {"gpu_utilization": 0.7}}, "targets.gpu_utilization is 0.7; write a percentage"),
+        ({"targets": {"gpu_utilization": 0.7}}, "targets.gpu_utilization is 0.7. Write a percentage"),
         ({"targets": {"gpu_utilization": "100%"}}, "under 100"),
         ({"targets": {"gpu_utilization": "0%"}}, "above zero"),
-        ({"targets": {"gpu_memory_usd": "1Gi"}}, "did you mean gpu_memory_used?"),
-        ({"targets": {"cpu": 70}}, "give its unit"),
-        ({"targets": {"nvidia.com/gpu": "70%"}}, "no metric's name"),
+        ({"targets": {"gpu_memory_usd": "1Gi"}}, "Did you mean gpu_memory_used?"),
+        ({"targets": {"cpu": 70}}, "Write it with a unit"),
+        ({"targets": {"nvidia.com/gpu": "70%"}}, "not a valid metric name"),
         ({"targets": {}}, "targets is empty"),
-        ({"workload": "ranker"}, "write Deployment/NAME"),
+        ({"workload": "ranker"}, "Write it as Deployment/NAME"),
         ({"namespace": "../secrets"}, "a Kubernetes name"),
         ({"min_replicas": 0}, "at least 1"),
-        ({"max_replica": 3}, "did you mean max_replicas?"),
-        ({"behavior": {"scale_up": {}}}, "did you mean scaleUp?"),
+        ({"max_replica": 3}, "mean max_replicas?"),
+        ({"behavior": {"scale_up": {}}}, "mean scaleUp?"),
     ],
 )
 def test_refusals(change, words):
@@ -90,12 +90,12 @@ def test_refusals(change, words):
     [
         ({"sources": []}, "gpu_monitoring_sources is empty"),
         ({"autoscalers": [ENTRY, ENTRY]}, "2 entries for the HPA default/ranker"),
-        ({"autoscalers": [{**ENTRY, "source": "dcgm"}]}, "add that to gpu_monitoring_sources"),
-        ({"exporters": {"tke": {"nodeSelector": {}}}}, "did you mean node_selector?"),
-        ({"scraping": {"workload_label": "exported_pod"}}, "set enabled to false"),
+        ({"autoscalers": [{**ENTRY, "source": "dcgm"}]}, "Add it to gpu_monitoring_sources"),
+        ({"exporters": {"tke": {"nodeSelector": {}}}}, "mean node_selector?"),
+        ({"scraping": {"workload_label": "exported_pod"}}, "set `enabled: false`"),
     ],
 )
-def test_refusals_of_the_whole(options, words):
+def test_refusals_of_the_other_variables(options, words):
     with pytest.raises(RefusalError) as caught:
         settings.from_options({"namespace": "n", "sources": ["tke"], "autoscalers": [], **options})
     assert words in str(caught.value)
@@ -124,8 +124,8 @@ def test_any_text_is_a_valid_target_or_a_refusal(name, text):
 
 
 def test_milli_quantities_are_shown_in_ordinary_units():
-    assert targets.for_people(parse_quantity("716769m"), None) == "716.769"
-    assert targets.for_people(parse_quantity("524288000000m"), Unit.BYTES) == "500 MiB"
+    assert targets.as_text(parse_quantity("716769m"), None) == "716.769"
+    assert targets.as_text(parse_quantity("524288000000m"), Unit.BYTES) == "500 MiB"
 
 
 @pytest.mark.parametrize(
@@ -158,8 +158,8 @@ def test_two_workloads_whose_selectors_overlap_cannot_both_be_scaled():
     ("chosen", "resources", "node_labels", "words"),
     [
         (ENTRY["targets"], GPU, {"nvidia.com/gpu.sharing-strategy": "none"}, None),
-        (ENTRY["targets"], {}, {}, "asks for no GPU resource"),
-        (ENTRY["targets"], GPU, {"nvidia.com/gpu.sharing-strategy": "time-slicing"}, "neighbours' load"),
+        (ENTRY["targets"], {}, {}, "requests no GPU"),
+        (ENTRY["targets"], GPU, {"nvidia.com/gpu.sharing-strategy": "time-slicing"}, "the load of other pods"),
         ({"gpu_memory_used": "1Gi"}, GPU, {}, "vLLM reserves"),
         ({"cpu": "70%"}, GPU, {}, "requests no cpu"),
     ],
