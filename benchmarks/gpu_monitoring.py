@@ -12,7 +12,7 @@ from lab.workspace import Workspace, run, say, tool
 
 _MANY = 50
 _REPEATS = 5
-_TARGET = 1.5
+_MAX_RATIO = 1.5
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     finally:
         down(workspace)
     say(f"No-change run: {seconds[1]:.1f} s with 1 autoscaler, {seconds[_MANY]:.1f} s with {_MANY}")
-    say(f"Ratio {seconds[_MANY] / seconds[1]:.2f}; the target is at most {_TARGET}")
+    say(f"Ratio {seconds[_MANY] / seconds[1]:.2f}; the goal is at most {_MAX_RATIO}")
 
 
 def _median_seconds(workspace: Workspace, count: int) -> float:

@@ -23,7 +23,7 @@ def start(workspace: Workspace, config: Mapping[str, Any]) -> None:
         f"--storage.tsdb.path={workspace.path}/prometheus",
         f"--web.listen-address={address}",
         "--web.enable-lifecycle",
-        "--query.lookback-delta=6s",  # the series of a job that is taken out would linger for five minutes
+        "--query.lookback-delta=12s",  # by default, the series of a removed job stay for five minutes
     ]
     workspace.start_process("prometheus", command)
     workspace.record(prometheus=f"http://{address}")

@@ -7,8 +7,8 @@ import secrets
 import sys
 from pathlib import Path
 
+import requests
 import trustme
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from lab import conda, prometheus
 from lab.workspace import Workspace, free_ports, say, wait_for
 
-from .site import NODES, GpuSite
+from .site import NODES, RANKER_LOAD, GpuSite
 
 _PROGRAMS = ("kubernetes-server 1.34.*", "etcd 3.4.*")
 _CONTROLLERS = "deployment,replicaset,statefulset,daemonset,horizontalpodautoscaling,serviceaccount,garbagecollector"
@@ -29,10 +29,8 @@ def up(workspace: Workspace) -> None:
     _write_credentials(workspace.path, f"https://{api}")
     workspace.start_process("etcd", [programs / "etcd", *_etcd_flags(workspace.path, etcd, peer)])
     workspace.start_process("apiserver", [programs / "kube-apiserver", *_apiserver_flags(workspace.path, etcd, api)])
-    prometheus.start(workspace, {})
-
-    site = GpuSite(workspace)
-    wait_for(f"kube-apiserver (see {workspace.path}/apiserver.log)", lambda: _is_ready(site))
+    # kube-controller-manager exits if the API server is not healthy within ten seconds.
+    wait_for(f"kube-apiserver (see {workspace.path}/apiserver.log)", lambda: _is_ready(workspace.path, api), 300)
     workspace.start_process(
         "controller-manager",
         [
@@ -42,20 +40,24 @@ def up(workspace: Workspace) -> None:
             "--horizontal-pod-autoscaler-sync-period=2s",
         ],
     )
+    prometheus.start(workspace, {})
+    site = GpuSite(workspace)
     for name, labels in NODES.values():
         site.kube.apply(objects.make("Node", name, labels=labels))
         # In place of the not-ready taint that a new node gets.
         site.patch(f"/api/v1/nodes/{name}", {"spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}})
     workspace.start_process("gpu-stand-ins", [sys.executable, "-m", "lab.gpu.stand_ins"])
     wait_for(f"the stand-ins (see {workspace.path}/gpu-stand-ins.log)", lambda: workspace.facts.get("gpu_console"))
-    site.deploy("ranker", "dcgm", cards=[(40, 4096, 100)])
+    site.deploy("ranker", "dcgm", cards=RANKER_LOAD)
 
 
-def _is_ready(site: GpuSite) -> bool:
-    try:
-        return site.kube.get(objects.Key("Namespace", "", "default")) is not None
-    except RefusalError:
-        return False
+def _is_ready(folder: Path, address: str) -> bool:
+    with requests.Session() as session:
+        session.trust_env = False
+        try:
+            return session.get(f"https://{address}/readyz", verify=str(folder / "kube-ca.pem"), timeout=60).ok
+        except requests.RequestException:
+            return False
 
 
 def _write_credentials(folder: Path, server: str) -> None:
@@ -90,7 +92,7 @@ def _etcd_flags(folder: Path, clients: str, peer: str) -> list[str]:
 
 def _apiserver_flags(folder: Path, etcd: str, address: str) -> list[str]:
     return [
-        f"--etcd-servers=http://{etcd}",
+        *(f"--etcd-servers=http://{etcd}", "--etcd-healthcheck-timeout=30s", "--etcd-readycheck-timeout=30s"),
         *("--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", f"--secure-port={address.partition(':')[2]}"),
         *(f"--tls-{part}-file={folder}/kube-server.pem" for part in ("cert", "private-key")),
         *(f"--service-account-{part}-file={folder}/service-accounts.pem" for part in ("key", "signing-key")),

@@ -1,6 +1,6 @@
-"""The cards that the lab pretends to have, and what each kind of exporter would say of them.
+"""The cards that the lab pretends to have, and the metrics that each kind of exporter would serve for them.
 
-The names are spelt out here, not taken from the product's catalog, so that a slip in either shows.
+The names are spelt out here, not taken from the product's catalog, so that a typo in either shows.
 """
 
 from __future__ import annotations
@@ -29,12 +29,12 @@ class Card:
     mig_slice: str = ""
 
     @property
-    def holder(self) -> dict[str, str]:
+    def pod_labels(self) -> dict[str, str]:
         return {"namespace": self.namespace, "pod": self.pod} if self.pod else {}
 
 
 def cards(pods: Sequence[Any], loads: Mapping[str, Sequence[Sequence[float]]], nodes: Iterable[str]) -> list[Card]:
-    """Each node has one idle card, and as many more as its pods hold. An app named mig-... holds slices of one."""
+    """Each node has one idle card, and the cards of its pods. An app named mig-... gets MIG instances of one card."""
     found = [Card(node, 0) for node in nodes]
     loaded = [(pod, app) for pod in pods if (app := pod["metadata"].get("labels", {}).get("app")) in loads]
     sharing = Counter(app for _pod, app in loaded)
@@ -55,7 +55,7 @@ def by_pod(all_cards: Iterable[Card]) -> dict[tuple[str, str], list[Card]]:
     return held
 
 
-def pod_figures(held: Sequence[Card]) -> tuple[float, float, float]:
+def pod_values(held: Sequence[Card]) -> tuple[float, float, float]:
     """Compute percent, MiB and memory percent."""
     mebibytes = sum(card.mebibytes for card in held)
     return sum(card.compute for card in held) / len(held), mebibytes, 100 * mebibytes / (CARD_MIB * len(held))
@@ -63,13 +63,18 @@ def pod_figures(held: Sequence[Card]) -> tuple[float, float, float]:
 
 def dcgm(on_node: Sequence[Card]) -> Iterator[Sample]:
     for card in on_node:
-        labels = {"gpu": str(card.index), "UUID": f"GPU-{card.node}-{card.index}", "Hostname": card.node, **card.holder}
+        labels = {
+            "gpu": str(card.index),
+            "UUID": f"GPU-{card.node}-{card.index}",
+            "Hostname": card.node,
+            **card.pod_labels,
+        }
         if card.mig_slice:
             labels.update(GPU_I_ID=card.mig_slice, GPU_I_PROFILE="3g.20gb")
         yield "DCGM_FI_DEV_GPU_UTIL", labels, 0 if card.mig_slice else card.compute
         yield "DCGM_FI_DEV_FB_USED", labels, card.mebibytes
         yield "DCGM_FI_DEV_POWER_USAGE", labels, card.watts
-        reserved = RESERVED_MIB * (card.index % 2)  # only some exporters report it
+        reserved = RESERVED_MIB if card.index % 2 else 0  # only some exporters report it
         yield "DCGM_FI_DEV_FB_FREE", labels, CARD_MIB - reserved - card.mebibytes
         if reserved:
             yield "DCGM_FI_DEV_FB_RESERVED", labels, reserved
@@ -86,8 +91,8 @@ def tke(on_node: Sequence[Card]) -> Iterator[Sample]:
         yield "gpu_power_usage", labels, card.watts
     for held in by_pod(on_node).values():
         names = ("pod_core_utilization_percentage", "pod_mem_usage", "pod_mem_utilization_percentage")
-        for name, value in zip(names, pod_figures(held)):
-            yield name, {**held[0].holder, "node": held[0].node}, value
+        for name, value in zip(names, pod_values(held)):
+            yield name, {**held[0].pod_labels, "node": held[0].node}, value
 
 
 def supernode(held: Sequence[Card]) -> Iterator[Sample]:

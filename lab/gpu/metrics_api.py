@@ -6,6 +6,7 @@ import math
 import re
 import time
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -17,7 +18,7 @@ from .site import GpuSite
 
 GROUP_VERSION = "custom.metrics.k8s.io/v1beta1"
 
-# Which of a pod's figures each is, and its factor.
+# For each metric: its position in hardware.pod_values, and the factor to its unit.
 _TKE = {
     "k8s_pod_rate_gpu_used_request": (0, 1),
     "k8s_pod_gpu_memory_used_bytes": (1, 2**20),
@@ -25,18 +26,24 @@ _TKE = {
 }
 
 
+class Fault(Enum):
+    DOWN = auto()
+    NO_RULES = auto()
+    OTHER_PODS = auto()
+
+
 class MetricsApi:
     def __init__(self, site: GpuSite, nodes: Nodes) -> None:
         self.rules: Sequence[Any] = ()
-        self.fault = ""  # "down", "no rules" or "other pods"
+        self.fault: Fault | None = None
         self._site = site
         self._nodes = nodes
 
     def handle(self, request: web.Request) -> web.Response:
         url = urlsplit(request.target)
         path = unquote(url.path).removeprefix(f"/apis/{GROUP_VERSION}")
+        rules = self._discovered()
         if not path:
-            names = [*_TKE, *self._discovered()]
             resources = [
                 {
                     "name": f"pods/{name}",
@@ -45,20 +52,22 @@ class MetricsApi:
                     "kind": "MetricValueList",
                     "verbs": ["get"],
                 }
-                for name in names
+                for name in (*_TKE, *rules)
             ]
             listing = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": GROUP_VERSION}
             return web.Response.json({**listing, "resources": resources})
         match = re.fullmatch(r"/namespaces/([^/]+)/pods/\*/([^/]+)", path)
-        if not match or match[2] not in (*_TKE, *self._discovered()):
+        if not match or match[2] not in (*_TKE, *rules):
             return _failure(404, "NotFound", "the server could not find the metric")
-        if self.fault == "down":
+        if self.fault is Fault.DOWN:
             return _failure(500, "InternalError", "unable to fetch metrics")
 
         namespace, metric = match.groups()
         selector = parse_qs(url.query).get("labelSelector", [""])[0]
         pods = [pod["metadata"]["name"] for pod in self._site.kube.find("Pod", namespace, selector)]
-        values = self._from_cards(metric, namespace) if metric in _TKE else self._from_rule(metric, namespace, pods)
+        values = (
+            self._from_cards(metric, namespace) if metric in _TKE else self._from_rule(rules[metric], namespace, pods)
+        )
         items = [
             {
                 "describedObject": {"kind": "Pod", "namespace": namespace, "name": self._name_for(pod)},
@@ -74,17 +83,18 @@ class MetricsApi:
         )
 
     def _name_for(self, pod: str) -> str:
-        return f"not-{pod}" if self.fault == "other pods" else pod
+        return f"not-{pod}" if self.fault is Fault.OTHER_PODS else pod
 
     def _discovered(self) -> dict[str, Any]:
+        rules = () if self.fault is Fault.NO_RULES else self.rules
+        series = {query: self._site.query(query) for query in {rule["seriesQuery"] for rule in rules}}
         return {
             re.sub(rule["name"]["matches"], rule["name"]["as"], labels["__name__"]): rule
-            for rule in (() if self.fault == "no rules" else self.rules)
-            for labels, _value in self._site.query(rule["seriesQuery"])[:1]
+            for rule in rules
+            for labels, _value in series[rule["seriesQuery"]][:1]
         }
 
-    def _from_rule(self, metric: str, namespace: str, pods: Sequence[str]) -> dict[str, float]:
-        rule = self._discovered()[metric]
+    def _from_rule(self, rule: Any, namespace: str, pods: Sequence[str]) -> dict[str, float]:
         label = {item["resource"]: name for name, item in rule["resources"]["overrides"].items()}
         matchers = f'{label["namespace"]}="{namespace}",{label["pod"]}=~"{"|".join(pods)}"'
         query = rule["metricsQuery"].replace("<<.LabelMatchers>>", matchers).replace("<<.GroupBy>>", label["pod"])
@@ -93,7 +103,7 @@ class MetricsApi:
     def _from_cards(self, metric: str, namespace: str) -> dict[str, float]:
         position, factor = _TKE[metric]
         held = hardware.by_pod(card for card in self._nodes.cards() if card.namespace == namespace)
-        return {pod: hardware.pod_figures(cards)[position] * factor for (_namespace, pod), cards in held.items()}
+        return {pod: hardware.pod_values(cards)[position] * factor for (_namespace, pod), cards in held.items()}
 
 
 def _failure(code: int, reason: str, message: str) -> web.Response:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from urllib.parse import urlsplit
 
-from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.kube import KubeError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import ServiceError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key, Manifest
 from kubernetes.utils import parse_quantity
 
@@ -27,24 +27,25 @@ class Nodes:
         self._site = site
         self._servers: dict[str, ExitStack] = {}
         # Each pod has a loopback address of its own, so the exporters can have their real ports.
-        subnet = f"127.{random.randint(64, 254)}"
-        self._addresses = (f"{subnet}.{number // 250}.{number % 250 + 1}" for number in itertools.count())
+        # The subnet is made from Prometheus's port, which no other running lab has.
+        high, low = divmod(urlsplit(site.workspace.facts["prometheus"]).port, 256)
+        self._addresses = itertools.cycle(f"127.{high}.{low}.{number}" for number in range(1, 255))
 
     def cards(self) -> list[Card]:
         return hardware.cards(self.running, self.loads, (name for name, _labels in NODES.values()))
 
-    def tend(self) -> None:
+    def sync(self) -> None:
         pods = self._site.kube.find("Pod")
         for pod in pods:
-            with suppress(KubeError):  # it has changed meanwhile
-                self._tend(pod)
+            with suppress(ServiceError):  # the pod has changed since it was listed
+                self._sync_pod(pod)
         self.running = [
             p for p in pods if p["status"]["phase"] == "Running" and "deletionTimestamp" not in p["metadata"]
         ]
         for uid in self._servers.keys() - {pod["metadata"]["uid"] for pod in pods}:
             self._servers.pop(uid).close()
 
-    def _tend(self, pod: Manifest) -> None:
+    def _sync_pod(self, pod: Manifest) -> None:
         path = Key.of(pod).path
         if "deletionTimestamp" in pod["metadata"]:
             self._site.kube.request("DELETE", path, {"gracePeriodSeconds": 0})
@@ -54,7 +55,9 @@ class Nodes:
             binding = {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": node}}
             self._site.kube.request("POST", f"{path}/binding", binding)
         elif pod["status"]["phase"] == "Pending" and "never-starts" not in pod["spec"]["containers"][0]["image"]:
-            address, now = next(self._addresses), time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            in_use = {other["status"]["podIP"] for other in self.running}
+            address = next(address for address in self._addresses if address not in in_use)
+            now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
             self._serve(pod, address)
             ready = [{"type": "Ready", "status": "True", "lastTransitionTime": now}]
             status = {"phase": "Running", "podIP": address, "startTime": now, "conditions": ready}

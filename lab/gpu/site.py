@@ -19,6 +19,7 @@ NODES = {
     "dcgm": ("gpu-1", {"nvidia.com/gpu.present": "true"}),
 }
 SUPERNODE_POD = {"tke.cloud.tencent.com/pod-type": "eklet"}
+RANKER_LOAD = [(35, 2048, 60)]
 
 
 class GpuSite:
@@ -45,7 +46,7 @@ class GpuSite:
         self.console(loads={name: cards})
 
     def create(self, manifest: Manifest) -> Manifest:
-        """As someone other than the role."""
+        """Creates the object as a user would, so that it does not belong to the role."""
         key = Key.of(manifest)
         return self.kube.request("POST", key._replace(name="").path, manifest, field_manager="kubectl")
 

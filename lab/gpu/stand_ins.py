@@ -1,4 +1,4 @@
-"""The GPU lab's stand-ins, as one process. It also loads the role's snippets, as a user would by hand."""
+"""The GPU lab's stand-ins, as one process. It also loads the files in the role's ConfigMap, as a user would by hand."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import time
 from typing import Any
 
 import yaml
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import ServiceError
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 
 from lab import grafana, web
-from lab.workspace import Workspace
+from lab.workspace import Workspace, say
 
 from . import hardware
-from .metrics_api import MetricsApi
+from .metrics_api import Fault, MetricsApi
 from .nodes import Nodes, kube_state
 from .site import GpuSite
 
@@ -34,7 +35,8 @@ class StandIns:
         change = json.loads(request.body)
         self.nodes.loads = {**self.nodes.loads, **change.get("loads", {})}
         self.nodes.exporters_answer = change.get("exporters_answer", self.nodes.exporters_answer)
-        self.metrics_api.fault = change.get("metrics_api_fault", self.metrics_api.fault)
+        if "metrics_api_fault" in change:
+            self.metrics_api.fault = Fault[name] if (name := change["metrics_api_fault"]) else None
         self._other_jobs = change.get("other_scrape_jobs", self._other_jobs)
         return web.Response.json({"grafana_writes": self.grafana.writes, "dashboards": self.grafana.dashboards})
 
@@ -60,20 +62,20 @@ class StandIns:
         }
         self.site.create(objects.make("APIService", "v1beta1.custom.metrics.k8s.io", spec=spec))
 
-    def load_snippets(self, kube_state_port: int) -> None:
+    def load_files(self, kube_state_port: int) -> None:
         config_map = self.site.kube.get(objects.Key("ConfigMap", "gpu-monitoring", "gpu-monitoring")) or {"data": {}}
-        snippets = config_map["data"]
-        if (snippets, self._other_jobs) == self._loaded:
+        files = config_map["data"]
+        if (files, self._other_jobs) == self._loaded:
             return
-        self._loaded = (snippets, self._other_jobs)
-        self.metrics_api.rules = yaml.safe_load(snippets.get("adapter-rules.yaml", "rules: []"))["rules"]
-        jobs = yaml.safe_load(snippets.get("scrape-configs.yaml", "scrape_configs: []"))["scrape_configs"]
+        self._loaded = (files, self._other_jobs)
+        self.metrics_api.rules = yaml.safe_load(files.get("adapter-rules.yaml", "rules: []"))["rules"]
+        jobs = yaml.safe_load(files.get("scrape-configs.yaml", "scrape_configs: []"))["scrape_configs"]
         for job in jobs:  # this Prometheus runs outside the cluster
             job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(self._folder / "kubeconfig")
         jobs.append({"job_name": "kube-state", "static_configs": [{"targets": [f"127.0.0.1:{kube_state_port}"]}]})
-        (self._folder / "alerts.yml").write_text(snippets.get("alert-rules.yaml", ""))
+        (self._folder / "alerts.yml").write_text(files.get("alert-rules.yaml", ""))
         config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "2s"},
+            "global": {"scrape_interval": "3s", "evaluation_interval": "5s"},
             "rule_files": ["alerts.yml"],
             "scrape_configs": jobs + self._other_jobs,
         }
@@ -97,9 +99,12 @@ def main() -> None:
             grafana=f"http://127.0.0.1:{grafana_port}{grafana.SUB_PATH}", gpu_console=f"http://127.0.0.1:{console_port}"
         )
         while True:
-            stand_ins.nodes.tend()
-            stand_ins.load_snippets(kube_state_port)
-            time.sleep(0.5)
+            try:
+                stand_ins.nodes.sync()
+                stand_ins.load_files(kube_state_port)
+            except ServiceError as error:  # like a kubelet, it keeps running when the API server is overloaded
+                say(str(error))
+            time.sleep(1)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def tell(workspace: Workspace) -> None:
         return count == replicas and readings == [load / replicas]
 
     for load, replicas in ((40, 1), (180, 3), (30, 1)):
-        say(f"The requests now take {load / 100:g} cards' worth of compute.")
+        say(f"The requests now need {load}% of one GPU.")
         site.load("ranker", [(load, 4096, 100)])
         wait_for(f"{replicas} replicas", partial(shows, replicas, load))
     say(f"Grafana has the dashboards {', '.join(site.console()['dashboards'])}.")

@@ -1,12 +1,12 @@
 ---
-- name: Check mode has left the cluster and Grafana untouched, though the namespace does not exist
+- name: Check that the run in check mode changed neither the cluster nor Grafana
   hosts: gpu_clusters
   connection: local
   gather_facts: false
   vars:
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
   tasks:
-    - name: Look for anything of the role's
+    - name: Fail if the role has created an object or a folder
       ansible.builtin.uri:
         url: "{{ item.url }}"
         headers: {Authorization: "Bearer {{ item.token }}"}

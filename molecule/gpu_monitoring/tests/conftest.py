@@ -1,39 +1,8 @@
-from dataclasses import dataclass
-
 import pytest
-import yaml
-from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import cluster, settings, verify
 
 from lab.gpu.site import GpuSite
-from lab.workspace import ROOT, Workspace, wait_for
-
-INVENTORY = yaml.safe_load((ROOT / "inventories/lab/group_vars/gpu_clusters.yml").read_text())
-
-
-@dataclass
-class Role:
-    """The modules' logic with the lab's inventory, without the seconds that a playbook takes to start."""
-
-    site: GpuSite
-
-    def settings(self, *more_autoscalers, **changes):
-        options = {name.removeprefix("gpu_monitoring_"): value for name, value in INVENTORY.items()}
-        autoscalers = [*options["autoscalers"], *more_autoscalers]
-        return settings.from_options({**options, "namespace": "gpu-monitoring", "autoscalers": autoscalers, **changes})
-
-    def converge(self, *more_autoscalers, check=False, **changes):
-        return cluster.converge(self.site.kube, self.settings(*more_autoscalers, **changes), check)
-
-    def broken(self, *more_autoscalers, prometheus=None, **changes):
-        prometheus = verify.Prometheus({"url": prometheus or self.site.workspace.facts["prometheus"]})
-        found = verify.findings(self.site.kube, self.settings(*more_autoscalers, **changes), prometheus)
-        return [f"{finding.link}: {finding.detail}" for finding in found if not finding.ok]
-
-    def wait_for_broken(self, words, *more_autoscalers, **changes):
-        wait_for(words, lambda: any(words in line for line in self.broken(*more_autoscalers, **changes)), 60)
-
-    def wait_until_whole(self, *more_autoscalers, **changes):
-        wait_for("verify to pass", lambda: not self.broken(*more_autoscalers, **changes), 60)
+from lab.workspace import Workspace
+from tests.gpu_lab import Role, restoring, wait_until
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +12,27 @@ def site():
 
 @pytest.fixture
 def role(site):
-    yield Role(site)
-    site.console(exporters_answer=True, metrics_api_fault="")
-    Role(site).converge()
+    """Each test that changes the lab takes this fixture, which undoes the changes."""
+    with restoring(site):
+        yield Role(site)
+
+
+@pytest.fixture
+def operator_crds(site, role):
+    """The Prometheus Operator's kinds, without the Operator. They are deleted before `role` restores the lab."""
+    path, kinds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", ("PodMonitor", "PrometheusRule")
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    names = {kind: f"{kind.lower()}s.monitoring.coreos.com" for kind in kinds}
+    for kind, name in names.items():
+        spec = {
+            "group": "monitoring.coreos.com",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
+            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
+        }
+        site.kube.request("POST", path, {"metadata": {"name": name}, "spec": spec})
+    wait_until(lambda: all(map(site.kube.serves, kinds)), True)
+    yield
+    for name in names.values():
+        site.kube.request("DELETE", f"{path}/{name}")
+    wait_until(lambda: site.kube.request("GET", path)["items"] or any(map(site.kube.serves, kinds)), False)

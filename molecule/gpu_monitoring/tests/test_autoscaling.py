@@ -4,7 +4,7 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
 
 from lab.grafana import TOKEN
-from lab.workspace import wait_for
+from tests.gpu_lab import entry, wait_until
 from tests.playbooks import play
 
 AT_ONCE = {"scaleUp": {"stabilizationWindowSeconds": 0}}
@@ -12,10 +12,6 @@ AT_ONCE = {"scaleUp": {"stabilizationWindowSeconds": 0}}
 
 def hpa(name):
     return Key("HorizontalPodAutoscaler", "default", name)
-
-
-def entry(name, **fields):
-    return {"workload": f"Deployment/{name}", "max_replicas": 4, "targets": {"gpu_utilization": "70%"}, **fields}
 
 
 def hand_made_hpa(name, workload, target="10240"):
@@ -32,27 +28,28 @@ def hand_made_hpa(name, workload, target="10240"):
 
 
 def test_replicas_follow_gpu_use_up_and_down(site, role):
-    role.wait_until_whole()
+    role.wait_until_verified()
     assert site.replicas("ranker") == 1
     site.load("ranker", [(180, 4096, 100)])
-    wait_for("three replicas", lambda: site.replicas("ranker") >= 3)
+    wait_until(lambda: site.replicas("ranker") >= 3, True)
     role.converge()
     managers = {
         item["manager"] for item in site.kube.get(Key("Deployment", "default", "ranker"))["metadata"]["managedFields"]
     }
     assert (site.replicas("ranker") >= 3, objects.FIELD_MANAGER in managers) == (True, False)
     site.load("ranker", [(30, 4096, 100)])
-    wait_for("one replica", lambda: site.replicas("ranker") == 1)
+    wait_until(lambda: site.replicas("ranker"), 1)
 
 
-def test_a_hand_edit_shows_in_the_diff_and_is_repaired(site):
+def test_a_hand_edit_shows_in_the_diff_and_is_repaired(site, role):
     site.patch(hpa("ranker").path, {"spec": {"maxReplicas": 9}})
     writes = site.console()["grafana_writes"]
-    run = play("site.yml", "--limit=gpu_clusters", "--check", "--diff", "-vvv")
+    run = play("playbooks/gpu_monitoring.yml", "--check", "--diff", "-vvv")
     assert run.says("- maxReplicas: 9 + maxReplicas: 4")
+    assert run.says("- update HorizontalPodAutoscaler default/ranker")
     assert TOKEN not in run.output
     assert site.kube.get(hpa("ranker"))["spec"]["maxReplicas"] == 9
-    assert play("site.yml", "--limit=gpu_clusters").changed
+    assert role.converge().changes == ["update HorizontalPodAutoscaler default/ranker"]
     assert (site.kube.get(hpa("ranker"))["spec"]["maxReplicas"], site.console()["grafana_writes"]) == (4, writes)
 
 
@@ -61,7 +58,7 @@ def test_a_statefulset_scales_on_tkes_metric_and_its_hpa_goes_with_its_entry(sit
     targets = {"gpu_utilization": "70%", "gpu_memory_used": "10240 MiB", "cpu": "0.5 cores", "queue_length": 0.8}
     llm = entry("llm", workload="StatefulSet/llm", source="tke", targets=targets, behavior=AT_ONCE)
     assert role.converge(llm).changes[-1] == "create HorizontalPodAutoscaler default/llm"
-    wait_for("two replicas", lambda: site.replicas("llm", "StatefulSet") == 2)
+    wait_until(lambda: site.replicas("llm", "StatefulSet"), 2)
     assert role.converge({**llm, "targets": dict(reversed(targets.items()))}).changes == []
 
     copy = hand_made_hpa("copied", "elsewhere")
@@ -69,19 +66,19 @@ def test_a_statefulset_scales_on_tkes_metric_and_its_hpa_goes_with_its_entry(sit
     site.create(copy)
     assert role.converge().changes[0] == "delete HorizontalPodAutoscaler default/llm"
     assert (site.kube.get(hpa("llm")), site.replicas("llm", "StatefulSet")) == (None, 2)
-    site.kube.delete(site.kube.get(hpa("copied")))
+    assert site.kube.get(hpa("copied"))
 
 
-def test_the_articles_hpa_is_diagnosed_and_adopted_in_place(site, role):
+def test_an_hpa_with_the_wrong_unit_is_diagnosed_and_adopted_in_place(site, role):
     site.deploy("nginx", "tke", [(10, 1024, 100)])
     original = site.create(hand_made_hpa("example", "nginx"))
-    wait_for("the maximum", lambda: site.replicas("nginx") == 4)
+    wait_until(lambda: site.replicas("nginx"), 4)
     nginx = entry("nginx", source="tke", targets={"gpu_memory_used": "10GiB"})
-    role.wait_for_broken("is 1 GiB and its target 10 KiB, a thousand times apart", {**nginx, "name": "example"})
+    role.wait_for_faults(["is 1 GiB, but the target is 10 KiB"], {**nginx, "name": "example"})
 
-    with pytest.raises(RefusalError, match="add name: example and adopt: true"):
+    with pytest.raises(RefusalError, match="set `name: example` and `adopt: true`"):
         role.converge(nginx)
-    with pytest.raises(RefusalError, match="add adopt: true"):
+    with pytest.raises(RefusalError, match="set `adopt: true`"):
         role.converge({**nginx, "name": "example"})
     adopting = {**nginx, "name": "example", "adopt": True}
     assert any("would go from 4 to 1 replicas" in line for line in role.converge(adopting, check=True).warnings)
@@ -104,6 +101,28 @@ def test_one_object_that_the_server_refuses_stops_every_write(site, role):
     bad = entry("second", behavior={"scaleUp": {"stabilizationWindowSeconds": 99999}})
     with pytest.raises(RefusalError, match=r"nothing was changed.*must be less than or equal to 3600"):
         role.converge(entry("first"), bad)
-    with pytest.raises(RefusalError, match="Deployment default/frist does not exist; did you mean first"):
+    with pytest.raises(RefusalError, match=r"Deployment default/frist, which does not exist\. Did you mean first"):
         role.converge(entry("frist"))
     assert site.kube.get(hpa("first")) is None
+
+
+def test_a_run_that_fails_half_way_lists_what_it_has_changed(site, role, monkeypatch):
+    for name in ("old", "first", "second"):
+        site.deploy(name, "dcgm")
+    role.converge(entry("old"))
+    apply = site.kube.apply
+
+    def apply_with_a_fault_after_the_dry_run(manifest, dry_run=False):
+        if Key.of(manifest) == hpa("second") and not dry_run:
+            manifest = {**manifest, "spec": {**manifest["spec"], "maxReplicas": 0}}
+        return apply(manifest, dry_run)
+
+    monkeypatch.setattr(site.kube, "apply", apply_with_a_fault_after_the_dry_run)
+    with pytest.raises(RefusalError, match=r"(?s)second.* is invalid.*> alert-rules\.yaml") as caught:
+        role.converge(entry("first"), entry("second"))
+    assert caught.value.details["changes"] == [
+        "delete HorizontalPodAutoscaler default/old",
+        "update ConfigMap gpu-monitoring/gpu-monitoring",
+        "create HorizontalPodAutoscaler default/first",
+    ]
+    assert [bool(site.kube.get(hpa(name))) for name in ("old", "first", "second")] == [False, True, False]

@@ -1,7 +1,8 @@
-"""Beside what a cluster has already. The last test removes the role."""
+"""The role in a cluster that has its own exporters, or the Prometheus Operator."""
 
 import json
 
+import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import objects
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
 
@@ -26,18 +27,18 @@ def names(site, kind):
 
 
 def test_the_platforms_exporters_replace_ours_and_are_scraped(site, role):
-    dormant = platform_exporter("old-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm")
-    dormant["spec"]["template"]["spec"]["nodeSelector"] = {"no": "such"}
-    dormant = site.create(dormant)
+    unscheduled = platform_exporter("old-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm")
+    unscheduled["spec"]["template"]["spec"]["nodeSelector"] = {"no": "such"}
+    unscheduled = site.create(unscheduled)
     role.converge()
     assert "dcgm-exporter" in names(site, "DaemonSet")
-    site.kube.delete(dormant)
+    site.kube.delete(unscheduled)
 
-    theirs = [
+    foreign = [
         site.create(platform_exporter("nvidia-gpu-exporter", "kube-system", "tke/gpu-exporter", "tke")),
         site.create(platform_exporter("nvidia-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm")),
     ]
-    wait_for("their pods", lambda: all(site.kube.get(Key.of(item))["status"]["numberReady"] for item in theirs))
+    wait_for("their pods", lambda: all(site.kube.get(Key.of(item))["status"]["numberReady"] for item in foreign))
     role.converge()
     assert names(site, "DaemonSet") == names(site, "ClusterRole") == set()
     wait_for("ours to go", lambda: not site.kube.find("Pod", "gpu-monitoring"))
@@ -47,23 +48,12 @@ def test_the_platforms_exporters_replace_ours_and_are_scraped(site, role):
         return {labels["instance"].split(":")[0] for labels, _value in site.query("gpu_mem_usage")} == addresses
 
     wait_for("their series", scraped)
-    role.wait_until_whole()
-    assert [site.kube.get(Key.of(item))["metadata"]["generation"] for item in theirs] == [1, 1]
+    role.wait_until_verified()
+    assert [site.kube.get(Key.of(item))["metadata"]["generation"] for item in foreign] == [1, 1]
 
 
+@pytest.mark.usefixtures("operator_crds")
 def test_the_prometheus_operators_objects_are_used_where_it_is_installed(site, role):
-    for kind in ("PodMonitor", "PrometheusRule"):
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        spec = {
-            "group": "monitoring.coreos.com",
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-            "versions": [{"name": "v1", "served": True, "storage": True, "schema": schema}],
-        }
-        definition = {"metadata": {"name": f"{kind.lower()}s.monitoring.coreos.com"}, "spec": spec}
-        site.kube.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
-        wait_for(kind, lambda kind=kind: site.kube.serves(kind))
-
     settings = {"scraping": {"labels": {"release": "prometheus"}}, "sidecar": {"namespace": "default"}}
     role.converge(**settings)
     assert role.converge(**settings).changes == []
@@ -74,9 +64,16 @@ def test_the_prometheus_operators_objects_are_used_where_it_is_installed(site, r
     assert [json.loads(text)["uid"] + ".json" for text in sidecar["data"].values()] == list(sidecar["data"])
 
 
-def test_absent_removes_ours_only(site):
-    assert play("site.yml", "--limit=gpu_clusters", gpu_monitoring_state="absent").changed
+@pytest.mark.usefixtures("operator_crds")
+def test_absent_removes_ours_only_and_lists_each_object(site, role):
+    role.converge(sidecar={"namespace": "default"})
+    foreign = site.create(platform_exporter("nvidia-dcgm-exporter", "default", "nvidia/dcgm-exporter", "dcgm"))
     kinds = ("HorizontalPodAutoscaler", "DaemonSet", "ConfigMap", "PodMonitor", "PrometheusRule", "ServiceAccount")
+    ours = [Key.of(item) for kind in kinds for item in site.kube.find(kind, labels="mlfleet.ops/role")]
+    assert {key.kind for key in ours} == set(kinds)
+
+    run = play("playbooks/gpu_monitoring.yml", gpu_monitoring_state="absent")
+    assert [key for key in ours if not run.says(f"- delete {key.kind} {key.namespace}/{key.name}")] == []
     assert [kind for kind in kinds if names(site, kind)] == []
-    assert len(site.kube.find("DaemonSet")) == 2
+    assert list(map(Key.of, site.kube.find("DaemonSet"))) == [Key.of(foreign)]
     assert len(site.console()["dashboards"]) == 3

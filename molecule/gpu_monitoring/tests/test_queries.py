@@ -9,7 +9,9 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.autoscalers impor
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.catalog import SOURCES
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
 
+from lab.gpu.site import RANKER_LOAD
 from lab.workspace import wait_for
+from tests.gpu_lab import restoring, wait_until
 
 GIB = 2**30
 TWO_CARDS = [(90, 4096, 200), (70, 8192, 150)]
@@ -17,7 +19,7 @@ IDLE_AND_FULL = [(1, 15872, 40)]
 # An exporter's node also has a card that no pod holds.
 SPARE = {"tke": 1, "dcgm": 1, "tke_supernode": 0}
 # The usual ways to scrape an exporter, beside ours. Each is given a cluster label of its name.
-LAYOUTS = {"displaced": [False], "honoured": [True], "twice": [False, True]}
+LAYOUTS = {"renamed": [False], "honoured": [True], "twice": [False, True]}
 
 
 def app(name, source):
@@ -25,8 +27,8 @@ def app(name, source):
 
 
 def other_jobs(site):
-    snippets = site.kube.get(Key("ConfigMap", "gpu-monitoring", "gpu-monitoring"))["data"]
-    for job in yaml.safe_load(snippets["scrape-configs.yaml"])["scrape_configs"][:2]:
+    files = site.kube.get(Key("ConfigMap", "gpu-monitoring", "gpu-monitoring"))["data"]
+    for job in yaml.safe_load(files["scrape-configs.yaml"])["scrape_configs"][:2]:
         job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(site.workspace.path / "kubeconfig")
         for layout, settings in LAYOUTS.items():
             for honor in settings:
@@ -46,22 +48,13 @@ def other_jobs(site):
 
 @pytest.fixture(scope="module", autouse=True)
 def _fleet(site):
-    for kind in ("Deployment", "StatefulSet"):
-        for workload in site.kube.find(kind, "default"):
-            if workload["metadata"]["name"] != "ranker":
-                site.kube.delete(workload)
-    site.load("ranker", [(35, 2048, 60)])
-    for source in SOURCES:
-        site.deploy(app("two", source), source, TWO_CARDS)
-        site.deploy(app("idle", source), source, IDLE_AND_FULL)
-    site.console(other_scrape_jobs=list(other_jobs(site)))
-    for source, layout in CASES:
-        wait_for(
-            f"{source} {layout}", lambda s=source, c=layout: panel(site, s, "Held but idle", c, "idle-.*")[1] == [1]
-        )
-    wait_for("the ranker's HPA", lambda: panel(site, "dcgm", "Metric against target")[1] == [50])
-    yield
-    site.console(other_scrape_jobs=[])
+    with restoring(site):
+        for source in SOURCES:
+            site.deploy(app("two", source), source, TWO_CARDS)
+            site.deploy(app("idle", source), source, IDLE_AND_FULL)
+        site.console(other_scrape_jobs=list(other_jobs(site)))
+        yield
+        site.console(other_scrape_jobs=[])
 
 
 def expand(expression, cluster="", namespace=".*", pod=".*"):
@@ -80,21 +73,21 @@ def panel(site, source, title, cluster="", pod=".*"):
 
 
 def expected_panels(source):
-    held = [*TWO_CARDS, *IDLE_AND_FULL, *([(35, 2048, 60)] if source == "dcgm" else [])]
+    held = [*TWO_CARDS, *IDLE_AND_FULL, *(RANKER_LOAD if source == "dcgm" else [])]
     fleet = held + [(0, 0, 30)] * SPARE[source]
     shown = fleet if source == "tke" else TWO_CARDS  # TKE's cards name no pod, so the whole node shows
     return {
         "Cards": ("none", [len(fleet)]),
         "Pods with a GPU": ("none", [len(held) - 1]),
-        "Mean compute": ("percent", [round(sum(card[0] for card in fleet) / len(fleet), 3)]),
+        "Mean compute utilization": ("percent", [round(sum(card[0] for card in fleet) / len(fleet), 3)]),
         "Memory used": ("bytes", [sum(card[1] for card in fleet) * 2**20]),
         "Power": ("watt", [sum(card[2] for card in fleet)]),
-        "Compute": ("percent", [80]),
-        "Memory fullness": ("percent", [37.5]),
-        "Held but idle": ("percent", []),
-        "Compute per card": ("percent", sorted(card[0] for card in shown)),
+        "Compute utilization": ("percent", [80]),
+        "Memory utilization": ("percent", [37.5]),
+        "Idle GPU pods": ("percent", []),
+        "Compute utilization per card": ("percent", sorted(card[0] for card in shown)),
         "Memory used per card": ("bytes", sorted(card[1] * 2**20 for card in shown)),
-        "Memory fullness per card": ("percent", sorted(round(card[1] / 163.84, 3) for card in shown)),
+        "Memory utilization per card": ("percent", sorted(round(card[1] / 163.84, 3) for card in shown)),
         "Power per card": ("watt", sorted(card[2] for card in shown)),
     }
 
@@ -105,12 +98,12 @@ CASES = [(source, layout) for source in SOURCES for layout in ("", *(LAYOUTS if 
 @pytest.mark.parametrize(("source", "layout"), CASES)
 def test_every_panel_shows_what_was_fed_in(site, source, layout):
     expected = expected_panels(source)
-    assert {title: panel(site, source, title, layout, "two-.*") for title in expected} == expected
-    assert panel(site, source, "Held but idle", layout) == ("percent", [1])
-    assert panel(site, source, "Replicas") == ("none", [1, 1, 4])
-    assert panel(site, source, "Metric against target") == ("percent", [50])
+    wait_until(lambda: panel(site, source, "Idle GPU pods", layout), ("percent", [1]))
+    wait_until(lambda: {title: panel(site, source, title, layout, "two-.*") for title in expected}, expected)
+    wait_until(lambda: panel(site, source, "Replicas"), ("none", [1, 1, 4]))
+    wait_until(lambda: panel(site, source, "Metric / target"), ("percent", [50]))
     titles = {item["title"] for item in dashboard.for_source(SOURCES[source])["panels"] if "targets" in item}
-    assert titles == {*expected, "Replicas", "Metric against target"}
+    assert titles == {*expected, "Replicas", "Metric / target"}
 
 
 @pytest.mark.parametrize(("source", "layout"), CASES)
@@ -121,30 +114,25 @@ def test_the_selectors_offer_workloads_and_not_the_exporter(site, source, layout
             labels.get(variable["name"], "").rsplit("-", 2)[0] for labels, _value in site.query(expand(inner, layout))
         }
 
-    clusters, namespaces, pods = map(offered, dashboard.for_source(SOURCES[source])["templating"]["list"][1:])
-    assert (layout in clusters, namespaces) == (True, {"default"})
-    assert pods - {"ranker"} == {app("two", source), app("idle", source)}
+    clusters, namespaces, pods = dashboard.for_source(SOURCES[source])["templating"]["list"][1:]
+    wait_until(lambda: offered(pods) - {"ranker"}, {app("two", source), app("idle", source)})
+    wait_until(lambda: (layout in offered(clusters), offered(namespaces)), (True, {"default"}))
 
 
 def test_all_clusters_includes_the_one_without_a_label(site):
-    assert panel(site, "tke_supernode", "Compute", ".*", "two-.*") == ("percent", [80])
+    wait_until(lambda: panel(site, "tke_supernode", "Compute utilization", ".*", "two-.*"), ("percent", [80]))
 
 
 def test_the_adapters_rules_average_percentages_and_add_memory(site):
     workload = site.kube.get(Key("Deployment", "default", "two-dcgm"))
-    api = metrics_api.path(site.kube)
-    values = [
-        list(metrics_api.samples(site.kube, api, workload, name).values())
-        for name in SOURCES["dcgm"].hpa_metrics.values()
-    ]
-    assert values == [[80], [12 * GIB], [37.5]]
-    [rule, *_others] = rules.adapter_rules("exported_pod")
-    query = (
-        rule["metricsQuery"]
-        .replace("<<.GroupBy>>", "exported_pod")
-        .replace("<<.LabelMatchers>>", 'exported_pod=~"two-.*"')
+    api, names = wait_for("the custom metrics API", lambda: metrics_api.path(site.kube)), SOURCES["dcgm"].hpa_metrics
+    wait_until(
+        lambda: [list(metrics_api.samples(site.kube, api, workload, name).values()) for name in names.values()],
+        [[80], [12 * GIB], [37.5]],
     )
-    assert [value for _labels, value in site.query(query)] == [80]
+    query = rules.adapter_rules("exported_pod")[0]["metricsQuery"]
+    query = query.replace("<<.GroupBy>>", "exported_pod").replace("<<.LabelMatchers>>", 'exported_pod=~"two-.*"')
+    wait_until(lambda: [value for _labels, value in site.query(query)], [80])
 
 
 def alerts(site, name, sources=(), autoscalers=()):
@@ -155,42 +143,50 @@ def alerts(site, name, sources=(), autoscalers=()):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_the_memory_alert_names_the_full_pod(site, source):
-    firing = alerts(site, "GpuMemoryNearlyFull", [source])
-    named = {(labels.get("pod", "a card").rsplit("-", 2)[0], value) for labels, value in firing}
-    assert named == {(name, 96.875) for name in (app("idle", source), *["a card"] * (source == "tke"))}
+    def named():
+        firing = alerts(site, "GpuMemoryNearlyFull", [source])
+        return {(labels.get("pod", "a card").rsplit("-", 2)[0], value) for labels, value in firing}
+
+    expected = {(app("idle", source), 96.875)}
+    if source == "tke":
+        expected.add(("a card", 96.875))
+    wait_until(named, expected)
 
 
-@pytest.mark.parametrize("source", SOURCES)
-def test_one_full_card_of_two_raises_the_memory_alert(site, source):
-    site.load(app("two", source), [(90, 16000, 200), (70, 100, 150)])
-    wait_for(
-        "the alert", lambda: 97.656 in [round(v, 3) for _l, v in alerts(site, "GpuMemoryNearlyFull", [source])], 20
-    )
-    site.load(app("two", source), TWO_CARDS)
+def test_one_full_card_of_two_raises_the_memory_alert(site):
+    def fires(source):
+        return 97.656 in [round(value, 3) for _labels, value in alerts(site, "GpuMemoryNearlyFull", [source])]
+
+    site.console(loads={app("two", source): [(90, 16000, 200), (70, 100, 150)] for source in SOURCES})
+    try:
+        wait_until(lambda: list(filter(fires, SOURCES)), list(SOURCES))
+    finally:
+        site.console(loads={app("two", source): TWO_CARDS for source in SOURCES})
 
 
+@pytest.mark.usefixtures("role")
 def test_mig_slices_are_measured_and_their_card_counted_once(site):
     site.deploy("mig-job", "dcgm", [(60, 1024, 250), (20, 1024, 250)])
-    wait_for("its series", lambda: panel(site, "dcgm", "Compute", pod="mig-.*")[1] == [40])
-    assert panel(site, "dcgm", "Compute per card", pod="mig-.*")[1] == [20, 60]
-    assert panel(site, "dcgm", "Power per card", pod="mig-.*")[1] == [250]
+    expected = {"Compute utilization": [40], "Compute utilization per card": [20, 60], "Power per card": [250]}
+    wait_until(lambda: {title: panel(site, "dcgm", title, pod="mig-.*")[1] for title in expected}, expected)
 
 
-def test_the_other_alerts_fire_on_their_faults_only(site, role):
+@pytest.mark.usefixtures("role")
+def test_the_other_alerts_fire_on_their_faults_only(site):
     ranker = [Autoscaler("Deployment/ranker", 4, {"gpu_utilization": "70%"})]
 
     def firing():
-        down = [bool(alerts(site, "GpuExporterDown", [source])) for source in SOURCES]
-        return down + [
-            bool(alerts(site, f"GpuAutoscaler{name}", [], ranker)) for name in ("WithoutMetric", "AtMaximum")
-        ]
+        down = {source for source in SOURCES if alerts(site, "GpuExporterDown", [source])}
+        return down | {
+            name for name in ("WithoutMetric", "AtMaximum") if alerts(site, f"GpuAutoscaler{name}", [], ranker)
+        }
 
-    assert firing() == [False] * 5
+    # Prometheus has loaded the rules with their templates, and has seen every source's cards.
+    wait_until(lambda: bool(site.query('ALERTS{alertname="GpuMemoryNearlyFull"}')), True)
+    wait_until(lambda: all(alerts(site, "GpuMemoryNearlyFull", [source]) for source in SOURCES), True)
+    wait_until(firing, set())
     site.console(exporters_answer=False)
-    wait_for("the alerts for a dead exporter", lambda: firing() == [True, True, True, True, False])
+    wait_until(firing, {*SOURCES, "WithoutMetric"})
     site.console(exporters_answer=True, loads={"ranker": [(400, 2048, 60)]})
-    wait_for("the alert for the maximum", lambda: firing() == [False, False, False, False, True])
-    assert [value for _labels, value in alerts(site, "GpuAutoscalerAtMaximum", [], ranker)] == [4]
-    site.load("ranker", [(35, 2048, 60)])
-    # Prometheus has also loaded the rules, with their templates.
-    assert site.query('ALERTS{alertname="GpuMemoryNearlyFull"}')
+    wait_until(firing, {"AtMaximum"})
+    wait_until(lambda: [value for _labels, value in alerts(site, "GpuAutoscalerAtMaximum", [], ranker)], [4])

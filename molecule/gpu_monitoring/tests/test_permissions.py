@@ -3,9 +3,11 @@
 import json
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import cluster, objects, verify
-from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.kube import Kube, KubeError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import ServiceError
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import cluster, objects
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.kube import Kube
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import Key
+from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.verify import Verifier
 
 from lab.workspace import wait_for
 from tests.unit.docs.pages import permissions
@@ -34,12 +36,13 @@ def limited(site, tmp_path):
 def may_list(kube, path):
     try:
         return kube.get_path(path) is not None
-    except KubeError as error:
+    except ServiceError as error:
         if error.status != 403:
             raise
         return False
 
 
+@pytest.mark.usefixtures("operator_crds")
 def test_the_manuals_cluster_role_is_enough_to_install_verify_and_remove(site, role, limited):
     wait_for("the binding to apply", lambda: may_list(limited, "/api/v1/nodes"))
     assert not may_list(limited, "/api/v1/secrets")
@@ -48,8 +51,8 @@ def test_the_manuals_cluster_role_is_enough_to_install_verify_and_remove(site, r
     settings = role.settings(exporters={"tke": {"install": True}}, sidecar={"namespace": "default"})
     assert "create ClusterRoleBinding" in " ".join(cluster.converge(limited, settings, check_mode=False).changes)
     assert cluster.converge(limited, settings, check_mode=False).changes == []
-    # The lab's Prometheus reads no PodMonitor, so there may be no samples by now. But every question is allowed.
-    findings = verify.findings(limited, settings, None)
+    # The new exporters may not be scraped yet, so a check may fail. But no request is forbidden.
+    findings = list(Verifier(limited, settings, None).findings())
     assert "metrics API" in {finding.link for finding in findings}
     assert [finding.detail for finding in findings if "forbidden" in finding.detail] == []
     assert "delete ClusterRoleBinding" in " ".join(cluster.remove(limited, check_mode=False).changes)
