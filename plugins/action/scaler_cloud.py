@@ -4,47 +4,36 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
-from ..module_utils._common.errors import RefusalError
-from ..module_utils._common.libraries import naming_missing_libraries
+from ..module_utils._common.outcome import Outcome
+from ..plugin_utils._common.action import Action
 from ..plugin_utils._common.variables import plain
-from ..plugin_utils._scaler.cloud import STATES, site
+from ..plugin_utils._scaler.cloud import scaling_groups
 
 _ARGUMENTS = {
-    "state": {"type": "str", "choices": STATES, "default": "present"},
+    "state": {"type": "str", "choices": ["prepared", "present", "inspected", "absent"], "default": "present"},
     "cloud": {"type": "raw", "required": True},
     "config": {"type": "raw", "required": True},
     "cluster": {"type": "dict"},
 }
 
 
-class ActionModule(ActionBase):
-    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
+class ActionModule(Action):
+    _supports_async = False
+
+    def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         options = plain(self.validate_argument_spec(_ARGUMENTS)[1])
-        try:
-            with naming_missing_libraries():
-                declared = site(options["cloud"], options["config"])
-                if not (cluster := options["cluster"]):
-                    info: dict[str, Any] = self._execute_module(
-                        "mlfleet.ops.scaler_info", {"slurm": declared.slurm}, task_vars=task_vars
-                    )
-                    if info.get("failed"):
-                        return info
-                    cluster = plain(info["cluster"])
-                outcome = declared.converge(options["state"], self._task.check_mode, cluster)
-        except RefusalError as refusal:
-            return {"failed": True, "msg": str(refusal), **refusal.details}
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
+        groups = scaling_groups(options["cloud"], options["config"])
+        if not (cluster := options["cluster"]):
+            arguments = {"slurm": groups.slurm}
+            info: dict[str, Any] = self._execute_module("mlfleet.ops.scaler_info", arguments, task_vars=task_vars)
+            if info.get("failed"):
+                return info
+            cluster = plain(info["cluster"])
+        if options["state"] == "inspected":
+            groups.converge("absent", check_mode=True, cluster=cluster)  # fails if the cloud cannot be read
+            outcome = Outcome()
+        else:
+            outcome = groups.converge(options["state"], self._task.check_mode, cluster)
         for warning in outcome.warnings:
             self._display.warning(warning)
-        diff = {"diff": outcome.diffs} if self._task.diff and outcome.diffs else {}
-        return {
-            "changed": bool(outcome.changes),
-            "changes": outcome.changes,
-            "cluster": cluster,
-            **diff,
-            **outcome.details,
-        }
+        return {**outcome.result(self._task.diff), "cluster": cluster}

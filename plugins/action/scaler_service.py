@@ -1,37 +1,28 @@
-"""Brings the daemon's wheels to a master that lacks them, then runs the module there."""
+"""Uploads the daemon's wheels if the master needs them, then runs the module there."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ansible.errors import AnsibleActionFail
-from ansible.plugins.action import ActionBase
-
-from ..module_utils._common.errors import RefusalError
-from ..plugin_utils._scaler import bundle as bundles
+from ..plugin_utils._common.action import Action
+from ..plugin_utils._scaler import bundle
 
 
-class ActionModule(ActionBase):
+class ActionModule(Action):
     TRANSFERS_FILES = True
+    _supports_async = False
 
-    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
+    def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         arguments = dict(self._task.args)
-        try:
-            if arguments.get("state", "present") == "present":
-                info: dict[str, Any] = self._execute_module("mlfleet.ops.scaler_info", {}, task_vars=task_vars)
-                if info.get("failed"):
-                    return info
-                target = bundles.Target(**info["target"])
-                arguments["release"] = bundles.release_id(target)
-                if arguments["release"] not in info["releases"]:
-                    arguments["bundle"] = self._upload(str(bundles.build(target, arguments.get("wheel_dir"))))
-            result: dict[str, Any] = self._execute_module("mlfleet.ops.scaler_service", arguments, task_vars=task_vars)
-        except RefusalError as refusal:
-            raise AnsibleActionFail(str(refusal)) from None
-        finally:
-            self._remove_tmp_path(self._connection._shell.tmpdir)
-        return result
+        if arguments.get("state", "present") == "present":
+            info: dict[str, Any] = self._execute_module("mlfleet.ops.scaler_info", {}, task_vars=task_vars)
+            if info.get("failed"):
+                return info
+            platform = bundle.Platform(**info["target"])
+            arguments["release"] = bundle.version_id(platform)
+            if arguments["release"] not in info["releases"]:
+                arguments["bundle"] = self._upload(str(bundle.build(platform, arguments.get("wheel_dir"))))
+        return self.run_module(arguments, task_vars)
 
     def _upload(self, local_path: str) -> str:
         shell = self._connection._shell

@@ -14,21 +14,21 @@ options:
     type: str
     required: true
   access_key:
-    description: The AK. No other source of credentials is tried.
+    description: The access key (AK). No other source of credentials is tried.
     type: str
     required: true
   secret_key:
-    description: The SK.
+    description: The secret key (SK).
     type: str
     required: true
   proxy_url:
-    description: An HTTP proxy, with any login. Proxy variables in the environment are ignored.
+    description: The URL of an HTTP proxy, which may include a login. Proxy variables in the environment are ignored.
     type: str
   ca_file:
-    description: The authorities to trust instead of the public ones.
+    description: A file of CA certificates to trust instead of the public ones.
     type: path
   timeout:
-    description: For how many seconds to try again while a group is locked by an activity, or calls are throttled.
+    description: How many seconds to keep retrying while a scaling activity locks a group, or calls are throttled.
     type: int
     default: 300
 """

@@ -5,14 +5,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 name: scaler_config_text
-short_description: Validate the scaler's settings, and give the text of scalerConfig.yaml
+short_description: Validate the scaler's settings, and return the text of scalerConfig.yaml
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Validates with the daemon's own schema, and names the key of each fault. No message holds a secret.
 options:
   _input:
-    description: The keys of a scalerConfig.yaml, or the text of one, which is then returned as it is.
+    description: The keys of a scalerConfig.yaml, or the text of such a file. Text is returned unchanged.
     type: raw
     required: true
 """

@@ -9,7 +9,7 @@ short_description: Put scaling groups' IDs into the scaler's config
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - A key that has a value already is refused. A file's text keeps its values as they are spelt, but not its comments.
+  - Fails if a key already has a value. In a file's text, values keep their spelling and comments are dropped.
 positional: settings
 options:
   _input:
@@ -28,14 +28,14 @@ config: "{{ scaler_config | mlfleet.ops.scaler_config_with({'as.group': group.id
 
 RETURN = r"""
 _value:
-  description: The config, as a dictionary or as text like the input.
+  description: The config, as a dictionary if the input was one, and otherwise as text.
   type: raw
 """
 
 from collections.abc import Callable, Mapping
 
 from ..plugin_utils._common.filters import refusing_as_a_filter
-from ..plugin_utils._scaler.group_ids import config_with
+from ..plugin_utils._scaler.config import config_with
 
 
 def scaler_config_with(config: object, settings: Mapping[str, str]) -> object:

@@ -9,7 +9,7 @@ short_description: Add the Slurm scaler's alert rules to a list of Prometheus ru
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - The result suits C(gpu_monitoring_alert_groups), or the C(groups) of any Prometheus rule file.
+  - Use the result as C(gpu_monitoring_alert_groups), or as the C(groups) of any Prometheus rule file.
 options:
   _input:
     description: Other rule groups, or an empty list.

@@ -6,13 +6,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: huawei_as_configuration
-short_description: Declare what a Huawei Cloud scaling group launches
+short_description: Manage a Huawei Cloud scaling configuration
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - The cloud cannot change a configuration, so any change makes a new one. Each is named O(name), a hyphen and seven
-    letters that follow from its content and mark it as this module's.
-  - Earlier ones are deleted by the first run that finds no group and no server using them.
+    letters that are derived from its content, and that mark it as made by this module.
+  - An old configuration is deleted by the first run that finds no group and no server using it.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.huawei]
 options:
   state:
@@ -25,7 +25,7 @@ options:
     type: str
     required: true
   flavor:
-    description: A flavour, or up to 10 with commas between, in order of preference. Required when O(state=present).
+    description: A flavor, or up to 10 joined by commas, in order of preference. Required when O(state=present).
     type: str
   image:
     description: The image's ID. Required when O(state=present).
@@ -34,7 +34,7 @@ options:
     description: The key pair for logging in. Required when O(state=present).
     type: str
   security_group:
-    description: Its ID. By default the scaling group's, or else the account's default one.
+    description: The security group's ID. By default, that of the scaling group, or else the account's default.
     type: str
   disks:
     description: The system disk, then any data disks. By default one V(SSD) of 40 GB.
@@ -53,7 +53,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Declare the nodes
+- name: Create the scaling configuration
   mlfleet.ops.huawei_as_configuration:
     endpoint: as.cn-north-9.myhuaweicloud.com
     project: "{{ huawei_project }}"
@@ -68,13 +68,13 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
-  sample: [create configuration hpc-kqzdmwt]
+  sample: [create scaling configuration hpc-kqzdmwt]
 id:
-  description: The configuration's ID. In check mode, a made-up one if it does not exist yet.
+  description: The configuration's ID. In check mode, a placeholder if the configuration does not exist yet.
   returned: when O(state=present)
   type: str
 """

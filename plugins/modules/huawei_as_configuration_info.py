@@ -10,11 +10,11 @@ short_description: List a project's Huawei Cloud scaling configurations
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Lists hand-made ones too. User data and passwords are left out.
+  - Also lists configurations that were made by hand. User data and passwords are left out.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.huawei]
 options:
   name:
-    description: Only those of this name, and those that were declared under it.
+    description: List only the configurations that have this name, or were declared under it.
     type: str
 """
 
@@ -43,13 +43,13 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
-from ..module_utils._huawei.converge import patiently
+from ..module_utils._huawei.converge import with_retries
 from ..module_utils._huawei.module import CONNECTION, connect
 from ..module_utils._huawei.ownership import declared_name
 
 
 def run(module: AnsibleModule) -> Outcome:
-    found = patiently(connect(module.params).configurations, module.params["timeout"])
+    found = with_retries(connect(module.params).configurations, module.params["timeout"])
     chosen = [item for item in found if module.params["name"] in (None, item.name, declared_name(item.name))]
     return Outcome(details={"configurations": [asdict(item) for item in chosen]})
 

@@ -6,14 +6,14 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: huawei_as_group
-short_description: Declare a Huawei Cloud scaling group whose size something else sets
+short_description: Manage a Huawei Cloud scaling group, apart from its size
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - A new group is resumed once. One that is paused later stays paused.
+  - A new group is resumed once. A group that is paused later stays paused.
   - The group deletes disks and addresses with its servers, and checks their health every five minutes.
   - The desired number is left alone, except that it is raised to O(minimum).
-  - The group is known by a mark in its description, and one without that mark is not touched.
+  - The module recognizes its group by a mark in the description, and changes no group without that mark.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.huawei]
 options:
   state:
@@ -26,7 +26,7 @@ options:
     type: str
     required: true
   configuration:
-    description: The ID of the configuration for servers to come. Required when O(state=present).
+    description: The ID of the configuration for new servers. Required when O(state=present).
     type: str
   vpc:
     description: The VPC's ID, which cannot change. Required when O(state=present).
@@ -53,7 +53,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Declare the group
+- name: Create the scaling group
   mlfleet.ops.huawei_as_group:
     endpoint: as.cn-north-9.myhuaweicloud.com
     project: "{{ huawei_project }}"
@@ -68,13 +68,13 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
-  sample: [create group hpc, resume group hpc]
+  sample: [create scaling group hpc, resume scaling group hpc]
 id:
-  description: The group's ID. In check mode, a made-up one if it does not exist yet.
+  description: The group's ID. In check mode, a placeholder if the group does not exist yet.
   returned: when O(state=present)
   type: str
 """

@@ -10,11 +10,11 @@ short_description: List a project's Huawei Cloud scaling groups
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Lists hand-made ones too, for instance to find the ID to adopt.
+  - Also lists groups that were made by hand, for instance to find the ID to adopt.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.huawei]
 options:
   name:
-    description: Only those of this name, and those that were adopted under it.
+    description: List only the groups that have this name, or were adopted under it.
     type: str
 """
 
@@ -45,12 +45,12 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
-from ..module_utils._huawei.converge import patiently
+from ..module_utils._huawei.converge import with_retries
 from ..module_utils._huawei.module import CONNECTION, connect
 
 
 def run(module: AnsibleModule) -> Outcome:
-    found = patiently(connect(module.params).groups, module.params["timeout"])
+    found = with_retries(connect(module.params).groups, module.params["timeout"])
     chosen = [item for item in found if module.params["name"] in (None, item.name, item.mark and item.mark.name)]
     return Outcome(details={"groups": [{**asdict(item), "owner": item.mark and item.mark.owner} for item in chosen]})
 

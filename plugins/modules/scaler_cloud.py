@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: scaler_cloud
-short_description: Make all of a Slurm scaler's scaling groups
+short_description: Manage all scaling groups of a Slurm scaler
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
@@ -19,12 +19,12 @@ requirements: [huaweicloudsdkas, pydantic]
 options:
   state:
     description:
-      - V(prepared) is for before the scaler has its new config. It raises no minimum and deletes no group, and it
-        refuses if a group that is no longer declared has or awaits members. In check mode it reports as
-        V(present) does.
-      - V(absent) deletes the groups that are empty, and warns of the others.
+      - Use V(prepared) before the scaler gets its new config. It raises no minimum and deletes no group. It fails if
+        a group that is no longer declared has servers or is launching some. In check mode it equals V(present).
+      - Use V(inspected) before the scaler is removed. It only checks that the cloud answers, and returns RV(cluster).
+      - V(absent) deletes the groups that are empty, and warns about the others.
     type: str
-    choices: [prepared, present, absent]
+    choices: [prepared, present, inspected, absent]
     default: present
   cloud:
     description: The role's C(scaler_cloud).
@@ -38,11 +38,11 @@ options:
     description: RV(cluster) of an earlier task, to use instead of asking the master.
     type: dict
 notes:
-  - This is a step of the role C(mlfleet.ops.scaler), which is the way to use it.
+  - This is a step of the role C(mlfleet.ops.scaler). Use the role instead of calling the module.
 """
 
 EXAMPLES = r"""
-- name: Make the scaling groups
+- name: Create or update the scaling groups
   mlfleet.ops.scaler_cloud:
     cloud: "{{ scaler_cloud }}"
     config: "{{ scaler_config }}"
@@ -51,12 +51,12 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
 cluster:
-  description: What M(mlfleet.ops.scaler_info) told of the master's cluster.
+  description: The master's cluster, as M(mlfleet.ops.scaler_info) returns it.
   returned: success
   type: dict
 settings:
@@ -65,7 +65,7 @@ settings:
   type: dict
   sample: {pools.gpu.group: de2aa26c-12f7-4882-824f-6c2886bb91e1}
 groups_exist:
-  description: False if check mode has made up an ID.
+  description: False if an ID is a placeholder, because check mode did not create the group.
   returned: success
   type: bool
 unfinished:

@@ -10,7 +10,7 @@ short_description: Put the Slurm scaler's dashboard into Grafana
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - One dashboard with a fixed uid serves every scaler. It is written only if it differs.
+  - All scalers share one dashboard, which has a fixed uid. It is written only if it differs.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.grafana]
 """
 
@@ -23,8 +23,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
 """

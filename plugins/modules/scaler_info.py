@@ -6,12 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: scaler_info
-short_description: Tell a master's scaler versions, the wheels it would need, and its cluster
+short_description: Read a Slurm master's platform, installed scaler versions and cluster
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - M(mlfleet.ops.scaler_service) asks this in order to bring the right wheels, and only when they are missing.
-  - M(mlfleet.ops.scaler_cloud) asks it in order to leave other clusters' groups alone.
+  - M(mlfleet.ops.scaler_service) uses this to choose the wheels, and to upload them only if they are missing.
+  - M(mlfleet.ops.scaler_cloud) uses this to avoid changing the scaling groups of other clusters.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only]
 options:
   slurm:
@@ -23,7 +23,7 @@ options:
 """
 
 EXAMPLES = r"""
-- name: Find the Python and architecture to fill a wheel folder for
+- name: Find out which Python and architecture the wheels must be for
   mlfleet.ops.scaler_info:
   register: master
 """
@@ -41,7 +41,7 @@ releases:
   elements: str
 cluster:
   description:
-    - The cluster's C(id), the C(groups) that its scaler serves, and its C(nodes) and their C(instances).
+    - The cluster's C(id), the C(groups) that its scaler uses, and its C(nodes) and their C(instances).
     - If Slurm does not answer, C(fault) says why.
   returned: when O(slurm) is given
   type: dict
@@ -52,11 +52,11 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
-from ..module_utils._scaler import cluster, releases
+from ..module_utils._scaler import cluster, versions
 
 
 def read(module: AnsibleModule) -> Outcome:
-    outcome = Outcome(details={"target": releases.target(), "releases": releases.installed()})
+    outcome = Outcome(details={"target": versions.host_platform(), "releases": versions.installed_ids()})
     if (slurm := module.params["slurm"]) is not None:
         outcome.details["cluster"] = cluster.describe(cluster.Slurm(**slurm))
     return outcome

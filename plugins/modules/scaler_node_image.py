@@ -10,8 +10,8 @@ short_description: Prepare a machine whose image joins Slurm at boot
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Puts the munge key on a machine that has slurmd and munge, and has slurmd register as a dynamic node at the
-    next boot. Nothing is started, so the machine itself does not join.
+  - Puts the munge key on a machine that has slurmd and munge, and configures slurmd to register as a dynamic node at
+    the next boot. Nothing is started, so the machine itself does not join.
 extends_documentation_fragment: [mlfleet.ops.attributes]
 options:
   master_config:
@@ -32,13 +32,13 @@ options:
     type: dict
     default: {}
   configless:
-    description: Fetch slurm.conf from the master, or a backup of it, at boot. Otherwise the image must have its own.
+    description: Fetch slurm.conf from the master or a backup master at boot. Otherwise it must be in the image.
     type: bool
     default: true
 """
 
 EXAMPLES = r"""
-- name: Have servers of this image join Slurm
+- name: Configure slurmd to join the cluster at boot
   become: true
   mlfleet.ops.scaler_node_image:
     master_config: "{{ master_config.stdout }}"
@@ -48,8 +48,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
 """

@@ -10,15 +10,15 @@ short_description: Run the Slurm scaler on a master
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Installs the daemon in its own environment, from pinned wheels that the controller brings.
+  - Installs the daemon in its own environment, from pinned wheels that the controller uploads.
   - Before it writes, it validates the config, reads the scaling group with its keys, and checks Slurm's settings.
-  - It restarts the daemon once, and only on a change. If the daemon then finishes no round, the previous
-    version and config are put back, and the failure is reported by later runs until either changes.
+  - It restarts the daemon once, and only on a change. If the daemon then does not finish a round, the previous
+    version and config are restored. Later runs report that failure until the version or the config changes.
 extends_documentation_fragment: [mlfleet.ops.attributes]
 options:
   state:
     description:
-      - V(absent) also takes away the daemon's placeholders, drains, labels and protection.
+      - V(absent) also removes the daemon's placeholder nodes, drains, labels and protection.
         It removes no server and no log.
     type: str
     choices: [present, absent]
@@ -36,7 +36,7 @@ options:
     description: A folder on the controller to take the pinned wheels from, instead of a package index.
     type: str
   retry_failed:
-    description: Try a version and config again that failed to start before.
+    description: Retry a version and config that failed to start before.
     type: bool
     default: false
   observe:
@@ -44,18 +44,18 @@ options:
     type: bool
     default: false
   take_over:
-    description: Stop the Java scaler if it runs. It is started again if the daemon does not come up.
+    description: Stop the Java scaler if it runs. It is started again if the daemon fails to start.
     type: bool
     default: false
   groups_exist:
-    description: Set it to V(false) for a check of a config whose groups an earlier task has yet to make.
+    description: Set it to V(false) in check mode, if the scaling groups have not been created yet.
     type: bool
     default: true
   release:
     description: Set by the action plugin. The ID of the daemon's version.
     type: str
   bundle:
-    description: Set by the action plugin. Where it put the wheels.
+    description: Set by the action plugin. The path of the uploaded wheels.
     type: path
 """
 
@@ -68,13 +68,13 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
   sample: [write /data/scalerConfig.yaml, restart slurm-scaler.service]
 released:
-  description: What was taken off the cluster and the group.
+  description: The marks that were removed from Slurm and from the scaling groups.
   returned: when the daemon was removed
   type: list
   elements: str
@@ -88,7 +88,8 @@ from ..module_utils._common.errors import RefusalError
 from ..module_utils._common.files import task_scratch
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
-from ..module_utils._scaler import removal, rollout
+from ..module_utils._scaler import layout, removal, rollout
+from ..module_utils._scaler.versions import VERSIONS, Version
 
 
 def converge(module: AnsibleModule) -> Outcome:
@@ -96,15 +97,14 @@ def converge(module: AnsibleModule) -> Outcome:
     if options["state"] == "absent":
         return removal.remove(module.check_mode)
     if not Path(options["directory"]).is_absolute():
-        raise RefusalError(f"The scaler's folder is {options['directory']!r}; give an absolute path, such as /data")
+        raise RefusalError(f"The scaler's folder is {options['directory']!r}. Give an absolute path, such as /data.")
     wanted = rollout.Wanted(
-        release=options["release"],
+        version=Version(VERSIONS / options["release"], options["observe"]),
         config=options["config"].encode(),
-        # The jar has the same names for its config and its log.
-        directory=Path(options["directory"], "observe" if options["observe"] else ""),
+        # An observer needs its own folder, because the Java scaler's config and log have the same names.
+        config_path=Path(options["directory"], "observe" if options["observe"] else "", layout.CONFIG_NAME),
         bundle=Path(options["bundle"]) if options["bundle"] else None,
         retry_failed=options["retry_failed"],
-        observe=options["observe"],
         take_over=options["take_over"] and not options["observe"],
         groups_exist=options["groups_exist"] or not module.check_mode,
     )

@@ -6,12 +6,12 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: scaler_verify
-short_description: Check that the Slurm scaler is doing its work
+short_description: Check that the Slurm scaler works
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Follows the chain from the cloud keys through Slurm's settings, the daemon, its placeholders and its nodes
-    to the metric, and fails naming each link that is broken.
+  - Checks the cloud keys, Slurm's settings, the daemon, its placeholder nodes, its nodes and the metric.
+    It fails with a line for each check that did not pass.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only]
 """
 
@@ -23,7 +23,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 findings:
-  description: One entry for each link.
+  description: One entry for each check. C(link) is the name of the check.
   returned: when the scaler is installed
   type: list
   elements: dict
@@ -36,16 +36,20 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.errors import RefusalError
 from ..module_utils._common.module import finish
-from ..module_utils._common.outcome import Outcome
-from ..module_utils._scaler.layout import Record
+from ..module_utils._common.outcome import Outcome, verdict
+from ..module_utils._scaler.record import Record
+from ..module_utils._scaler.versions import as_findings
 
 
 def verify() -> Outcome:
-    record = Record.load()
+    warnings: list[str] = []
+    record = Record.load(warnings)
     if not record.release:
-        raise RefusalError("The scaler is not installed on this host; run site.yml")
-    answer = record.installed.require("verify", Path(record.config), "The scaler is not doing its work")
-    return Outcome(details={"findings": answer["findings"]})
+        raise RefusalError("The scaler is not installed on this host. Run site.yml to install it.")
+    heading = "The scaler does not work, because these checks failed"
+    outcome = verdict(heading, as_findings(record.version.require("verify", Path(record.config), heading)["findings"]))
+    outcome.warnings = warnings
+    return outcome
 
 
 def main() -> None:

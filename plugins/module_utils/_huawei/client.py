@@ -1,4 +1,4 @@
-"""Calls to Huawei Cloud through its official SDK, with the SDK's surprises taken out.
+"""Calls to Huawei Cloud through its official SDK, with workarounds for the SDK's faults.
 
 The scaler's daemon links to this file, so it imports only what the daemon's `_common` links to.
 """
@@ -64,6 +64,20 @@ def importing_sdk() -> Iterator[None]:
             os.environ["HOME"] = home
 
 
+def read_pages(read_page: Callable[[int], tuple[int, list[T]]], what: str) -> list[T]:
+    """`read_page(start)` returns the length of the whole list, and some rows from `start` on."""
+    rows: list[T] = []
+    totals = set()
+    while True:
+        total, page = read_page(len(rows))
+        totals.add(total)
+        rows += page
+        if len(totals) > 1 or (not page and len(rows) < total):
+            raise ListChangedError(f"{what}: the list changed while it was read")
+        if len(rows) >= total:
+            return rows
+
+
 class Service:
     """One service's SDK client, which answers with plain JSON or raises CloudError."""
 
@@ -123,21 +137,16 @@ class Service:
 
     def list_all(self, operation: str, request: Any, key: str, convert: Callable[[Any], T]) -> list[T]:
         """Every page of one of Auto Scaling's lists."""
-        rows: list[T] = []
-        totals = set()
-        while True:
-            request.start_number, request.limit = len(rows), PAGE
+
+        def read_page(start: int) -> tuple[int, list[T]]:
+            request.start_number, request.limit = start, PAGE
             answer = self.call(operation, request)
             try:
-                totals.add(int(answer["total_number"]))
-                page = [convert(row) for row in answer.get(key) or ()]
+                return int(answer["total_number"]), [convert(row) for row in answer.get(key) or ()]
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 raise CloudError(f"cannot understand the answer to {operation}: {error!r}") from None
-            rows += page
-            if len(totals) > 1 or (not page and len(rows) < max(totals)):
-                raise ListChangedError(f"{operation}: the list changed while it was read")
-            if len(rows) >= max(totals):
-                return rows
+
+        return read_pages(read_page, operation)
 
     def _error(self, operation: str, detail: str, status: int | None = None, code: str | None = None) -> CloudError:
         detail = mask(detail, self._secrets)  # the gateway quotes the access key that it refuses

@@ -1,4 +1,4 @@
-"""Reads, plans and applies. When the account moves meanwhile, it starts again from the reading."""
+"""Reads, plans and applies. If the account changes in the meantime, it reads and plans again."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from .._common.errors import RefusalError
 from .._common.outcome import Outcome
-from . import claims
 from .client import CloudError, ListChangedError
 from .declared import Json, Wanted
 from .found import Account
+from .other_clusters import unconfirmed_groups
 from .plan import Plan, make_plan, old_configurations
 from .service import AutoScaling
 from .steps import CreateGroup, DeleteConfiguration, RealIds, Step
@@ -22,41 +22,41 @@ from .update import FixedAddressPolicyError
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 300
-_PAUSE_SECONDS = 5
+_RETRY_SECONDS = 5
 # The desired number has moved past a limit, or the group has gained a member.
-_OVERTAKEN = ("AS.2005", "AS.2021")
+_GROUP_CHANGED = ("AS.2005", "AS.2021")
 
 
 def converge(service: AutoScaling, wanted: Wanted, check_mode: bool, timeout: float = DEFAULT_TIMEOUT) -> Outcome:
-    """The details have the IDs of the `configurations` and `groups`, and whether there is more to do once prepared."""
+    """The outcome's details have the IDs of the `configurations` and the `groups`."""
     outcome = Outcome()
-    try:
-        patiently(lambda: _attempt(service, wanted, check_mode, outcome), timeout)
-    except RefusalError as refusal:
-        raise RefusalError(str(refusal), changed=bool(outcome.changes), changes=outcome.changes) from None
+    with outcome.reported_on_failure():
+        with_retries(lambda: _attempt(service, wanted, check_mode, outcome), timeout)
     return outcome
 
 
-def patiently(work: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
-    """Repeats only what the cloud has certainly not done: a write that timed out is left for the next run to find."""
+def with_retries(work: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
+    """Retries only calls that certainly had no effect. After a write that timed out, the next run reads the result."""
     deadline = time.monotonic() + timeout
     while True:
         try:
             return work()
         except CloudError as error:
-            if not _will_pass(error):
-                raise RefusalError(f"{error}{_mend(error)}") from None
+            if not _is_temporary(error):
+                raise RefusalError(f"{error}{_advice(error)}") from None
             if time.monotonic() >= deadline:
-                raise RefusalError(f"{error}. That has lasted {timeout:g} s; run again, or raise timeout") from None
-        time.sleep(_PAUSE_SECONDS)
+                raise RefusalError(
+                    f"{error}. This has lasted {timeout:g} seconds. Run again later, or set a higher `timeout`."
+                ) from None
+        time.sleep(_RETRY_SECONDS)
 
 
 def _attempt(service: AutoScaling, wanted: Wanted, check_mode: bool, outcome: Outcome) -> None:
     account = _read(service, wanted)
-    plan, whole = make_plan(account, wanted), make_plan(account, replace(wanted, preparing=False))
+    plan, full_plan = make_plan(account, wanted), make_plan(account, replace(wanted, preparing=False))
     ids = RealIds()
     if check_mode:
-        for step in whole.steps:
+        for step in full_plan.steps:
             _record(outcome, step, ids)
     else:
         try:
@@ -70,7 +70,7 @@ def _attempt(service: AutoScaling, wanted: Wanted, check_mode: bool, outcome: Ou
         "configurations": {name: ids[key] for name, key in plan.configurations.items()},
         "groups": {name: ids[key] for name, key in plan.groups.items()},
         "groups_exist": not (check_mode and any(isinstance(step, CreateGroup) for step in plan.steps)),
-        "unfinished": not check_mode and plan.steps != whole.steps,
+        "unfinished": not check_mode and plan.steps != full_plan.steps,
     }
 
 
@@ -81,8 +81,8 @@ def _apply(service: AutoScaling, wanted: Wanted, plan: Plan, ids: RealIds, outco
         step.apply(service, ids)
         _record(outcome, step, ids)
     if others and pruning:  # until its group was switched, an old configuration could launch a server
-        still_due = make_plan(_read(service, wanted), wanted).steps
-        pruning = [step for step in pruning if step in still_due]
+        still_planned = make_plan(_read(service, wanted), wanted).steps
+        pruning = [step for step in pruning if step in still_planned]
     for step in pruning:
         step.apply(service, ids)
         _record(outcome, step, ids)
@@ -91,7 +91,7 @@ def _apply(service: AutoScaling, wanted: Wanted, plan: Plan, ids: RealIds, outco
 def _read(service: AutoScaling, wanted: Wanted) -> Account:
     configurations = [] if wanted.configurations is None else service.configurations()
     groups = service.groups()
-    to_list = groups if old_configurations(configurations, wanted) else claims.in_question(groups, wanted)
+    to_list = groups if old_configurations(configurations, wanted) else unconfirmed_groups(groups, wanted)
     return Account(configurations, groups, {group.id: service.members(group.id) for group in to_list if group.members})
 
 
@@ -105,13 +105,14 @@ def _as_lines(fields: Json) -> str:
     return "".join(f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items())
 
 
-def _will_pass(error: CloudError) -> bool:
-    return error.group_is_busy or error.status == 429 or error.code in _OVERTAKEN or isinstance(error, ListChangedError)
+def _is_temporary(error: CloudError) -> bool:
+    stale_plan = error.code in _GROUP_CHANGED or isinstance(error, ListChangedError)
+    return stale_plan or error.group_is_busy or error.status == 429
 
 
-def _mend(error: CloudError) -> str:
+def _advice(error: CloudError) -> str:
     if error.status == 401:
-        return ". Check the keys, the project and the clock"
+        return ". Check the access key, the secret key, the project ID and this machine's clock."
     if error.status == 403 or error.code in ("AS.0008", "AS.0031"):
-        return ". Check the project and the keys' permissions"
+        return ". Check the project ID and the access key's permissions."
     return ""

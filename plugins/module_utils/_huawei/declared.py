@@ -1,4 +1,4 @@
-"""What a user declares of a scaling configuration and a scaling group."""
+"""The user's settings for scaling configurations and scaling groups."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ from .._common.declared import Declared
 
 Json = dict[str, Any]
 
-# A server's host name is its configuration's name and nine more characters, and may have 63.
-_LONGEST_NAME = 40
-_MOST_USER_DATA = 32 * 1024
+# A server's host name is its configuration's name plus nine characters, and is limited to 63.
+_MAX_NAME_LENGTH = 40
+_MAX_USER_DATA_BYTES = 32 * 1024
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", name) or len(name) > _LONGEST_NAME:
+    if not re.fullmatch(r"[a-z]([a-z0-9-]*[a-z0-9])?", name) or len(name) > _MAX_NAME_LENGTH:
         raise ValueError(
-            f"the name {name!r} will be part of host names, so give at most {_LONGEST_NAME} lower-case letters, "
-            "digits and inner hyphens, with a letter first"
+            f"the name {name!r} will be part of host names, so use at most {_MAX_NAME_LENGTH} lower-case letters, "
+            "digits and hyphens; start with a letter, and do not end with a hyphen"
         )
 
 
@@ -51,15 +51,15 @@ class Configuration(Declared):
         check_name(self.name)
         _check_ids(image=self.image, security_group=self.security_group)
         if not re.fullmatch(r"[\w.-]+(,[\w.-]+){0,9}", self.flavor, re.ASCII):
-            raise ValueError(f"flavor is {self.flavor!r}; give one such as c7.xlarge.4, or up to 10 with commas")
-        if not self.key_name.strip():  # the cloud would take user_data for root's password
+            raise ValueError(f"flavor is {self.flavor!r}; give a name like c7.xlarge.4, or up to 10 joined by commas")
+        if not self.key_name.strip():  # the cloud would use user_data as root's password
             raise ValueError("key_name is blank; name a key pair of the account")
         if not self.disks or not 1 <= self.disks[0].size <= 1024:
-            raise ValueError("the first of disks is the system's; give it a size from 1 to 1024 GB")
+            raise ValueError("the first entry of disks is the system disk; give it a size from 1 to 1024 GB")
         if not all(10 <= disk.size <= 32768 for disk in self.disks[1:]):
             raise ValueError("give each data disk a size from 10 to 32768 GB")
-        if len(self._user_data_bytes) > _MOST_USER_DATA:
-            raise ValueError(f"user_data has {len(self._user_data_bytes)} bytes; the cloud takes {_MOST_USER_DATA}")
+        if len(self._user_data_bytes) > _MAX_USER_DATA_BYTES:
+            raise ValueError(f"user_data has {len(self._user_data_bytes)} bytes; the limit is {_MAX_USER_DATA_BYTES}")
 
     @property
     def _user_data_bytes(self) -> bytes:
@@ -67,7 +67,7 @@ class Configuration(Declared):
 
     @property
     def instance_config(self) -> Json:
-        """What is not set is left out, so that a later option does not change the names of today's configurations."""
+        """Unset options are left out, so that adding an option does not rename existing configurations."""
         config = {
             "flavorRef": self.flavor,
             "imageRef": self.image,
@@ -90,9 +90,9 @@ class Group(Declared):
     subnet: str
     maximum: int
     minimum: int = 0
-    zones: list[str] = field(default_factory=list)  # none: the cloud's choice
+    zones: list[str] = field(default_factory=list)  # if empty, the cloud chooses
     adopt: Optional[str] = None
-    configuration: Optional[str] = None  # none: the one that is declared under the same name
+    configuration: Optional[str] = None  # by default, the configuration that is declared under the same name
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -106,7 +106,7 @@ class Cluster:
     """The Slurm cluster that the groups are for."""
 
     id: str  # empty if Slurm does not answer
-    groups: frozenset[str] = frozenset()  # IDs of those that the scaler on its master serves at present
+    groups: frozenset[str] = frozenset()  # IDs of the groups that the scaler on its master uses now
     nodes: frozenset[str] = frozenset()  # names, in lower case and with hyphens
     instances: frozenset[str] = frozenset()  # IDs that the scaler has put on its nodes
     take_over_from: str | None = None
@@ -114,14 +114,14 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Wanted:
-    """All that one owner is to have. What else is the owner's goes; a kind that is None is left alone."""
+    """Everything that one owner should have. The owner's other things are deleted, unless their list is None."""
 
     owner: str
     configurations: list[Configuration] | None
     groups: list[Group] | None
-    # The scaler has not been told of these groups yet: buy no server, and take no group away from it.
+    # The scaler does not have its new config yet, so add no server and delete no group.
     preparing: bool = False
-    served: frozenset[str] = frozenset()  # IDs of the groups that the scaler reads, declared or not
+    in_use: frozenset[str] = frozenset()  # IDs of the groups that the scaler reads, declared or not
     with_pools: bool = False  # the owner's names include OWNER-POOL
     cluster: Cluster | None = None  # without one, the owner's name alone decides what is ours
     fixed_address_policy: frozenset[str] = frozenset()  # IDs of groups whose delete_publicip may not change

@@ -1,4 +1,4 @@
-"""What the account has, in the words of the modules' options. User data is dropped here, so no output can hold it."""
+"""What the account has, under the names of the modules' options. User data is dropped here, so no output holds it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from .declared import Disk, Json
 from .ownership import Mark
 
-# The defaults of the first two leave disks and addresses behind, billed. The group picks a server to remove only when
-# someone lowers its desired number by hand, and the newest is the least likely to have a job.
+# By default, the addresses and disks of deleted servers stay and are billed. The group picks a server to remove
+# only when someone lowers its desired number by hand, and the newest server is the least likely to have a job.
 POLICY = {
     "delete_publicip": True,
     "delete_volume": True,
@@ -104,7 +104,7 @@ class Member:
 class Account:
     configurations: list[FoundConfiguration]
     groups: list[FoundGroup]
-    # By group. Read only where there may be an old configuration to delete, or a doubt about whose a group is.
+    # By group ID. Read only if an old configuration may have to be deleted, or a group's owner is unclear.
     members: Mapping[str, list[Member]]
 
 

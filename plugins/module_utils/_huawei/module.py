@@ -32,7 +32,9 @@ def check_connection(options: Mapping[str, Any]) -> Access:
     check_plain_url("endpoint", endpoint if "://" in endpoint else f"https://{endpoint}")
     for name in ("access_key", "secret_key", "project"):
         if not (options[name].isascii() and options[name].isprintable()) or " " in options[name] or not options[name]:
-            raise RefusalError(f"{name} is blank, or has a space or a character outside ASCII")
+            raise RefusalError(
+                f"{name} is blank, or has a space or a character outside ASCII. Copy it again from the console."
+            )
     return Access(
         options["access_key"],
         options["secret_key"],
@@ -47,6 +49,6 @@ def connect(options: Mapping[str, Any]) -> AutoScaling:
 
 
 def declared(kind: type[T], options: Mapping[str, Any], subject: str) -> T:
-    """The options that `kind` has a field for."""
+    """Builds `kind` from the options for which it has a field."""
     names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     return parse(kind, {name: options[name] for name in names if options.get(name) is not None}, subject)

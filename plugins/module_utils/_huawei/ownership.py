@@ -1,4 +1,4 @@
-"""How we know our own. Each mark is part of the call that creates the thing, so nothing of ours is ever unmarked."""
+"""Marks groups and configurations as ours. The call that creates one also sets its mark, so none is ever unmarked."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ from dataclasses import dataclass
 from .declared import Configuration
 
 _MARK = re.compile(r" ?\(mlfleet\.ops: ([a-z0-9-]+)/([a-z0-9-]+)(, new)?\)")
-_CLUSTER = re.compile(r" ?\(mlfleet\.ops cluster: ([a-z0-9_-]+)\)")  # apart, so that earlier versions still know _MARK
-_LONGEST_DESCRIPTION = 256
+_CLUSTER = re.compile(r" ?\(mlfleet\.ops cluster: ([a-z0-9_-]+)\)")  # separate, so that older versions can read _MARK
+_MAX_DESCRIPTION_LENGTH = 256
 _LETTERS = "bcdfghjklmnpqrstvwxz"  # no vowel and no digit, so that no word or date looks like ours
 _CONTENT_LETTERS, _OWNER_LETTERS = 4, 3
 
 
 @dataclass(frozen=True)
 class Mark:
-    """In a group's description."""
+    """It is kept in a group's description."""
 
     owner: str
     name: str
-    new: bool = False  # we made the group, and have yet to resume it
-    cluster: str = ""  # the huawei_as_group module and the first release name none
+    new: bool = False  # we created the group, and have not resumed it yet
+    cluster: str = ""  # empty in groups of huawei_as_group and of older versions
 
     @classmethod
     def found_in(cls, description: str) -> Mark | None:
@@ -35,13 +35,13 @@ class Mark:
         return (self.owner, self.name) == (owner, name)
 
     def put_in(self, description: str) -> str:
-        mark = f" (mlfleet.ops: {self.owner}/{self.name}{', new' * self.new})"
+        mark = f" (mlfleet.ops: {self.owner}/{self.name}{', new' if self.new else ''})"
         mark += f" (mlfleet.ops cluster: {self.cluster})" if self.cluster else ""
-        return (_CLUSTER.sub("", _MARK.sub("", description))[: _LONGEST_DESCRIPTION - len(mark)] + mark).strip()
+        return (_CLUSTER.sub("", _MARK.sub("", description))[: _MAX_DESCRIPTION_LENGTH - len(mark)] + mark).strip()
 
 
 def configuration_name(owner: str, configuration: Configuration) -> str:
-    """A configuration has no description and cannot be changed, so its name ends in its content and its owner."""
+    """A configuration has no description and cannot be changed, so its name ends in digests of content and owner."""
     content = json.dumps(configuration.instance_config, sort_keys=True)
     stem = f"{configuration.name}-{_digest(content, _CONTENT_LETTERS)}"
     return stem + _digest(f"{owner}/{stem}", _OWNER_LETTERS)

@@ -1,4 +1,4 @@
-"""From what the account has and what is wanted, to the steps between them. Nothing here calls the cloud."""
+"""Plans the steps from what the account has to what is wanted. Nothing here calls the cloud."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from .._common.errors import RefusalError
-from . import claims, ownership
+from . import other_clusters, ownership
 from .declared import Configuration, Group, Json, Wanted
 from .found import POLICY, Account, FoundConfiguration, FoundGroup
 from .ownership import Mark
@@ -32,14 +32,14 @@ class Plan:
 
 def make_plan(account: Account, wanted: Wanted) -> Plan:
     plan = Plan()
-    foreign = claims.foreign_groups(account, wanted)
+    foreign = other_clusters.foreign_groups(account, wanted)
     if foreign and wanted.cluster:
         if wanted.groups:
-            mend = "If this inventory is a copy, give scaler_cloud a `name` of its own and no `adopt`. "
-            raise RefusalError(claims.explain(foreign[0], wanted.cluster, mend))
-        plan.warnings += [claims.explain(group, wanted.cluster, "It is left as it is. ") for group in foreign]
+            advice = "If this inventory is a copy, give scaler_cloud a different `name`, and remove `adopt`."
+            raise RefusalError(other_clusters.explain(foreign[0], wanted.cluster, advice))
+        plan.warnings += [other_clusters.explain(group, wanted.cluster, "It was not changed.") for group in foreign]
 
-    # Configurations come first, so that a wrong image or flavour is refused before any group changes.
+    # Configurations come first, so that a wrong image or flavor is refused before any group changes.
     for configuration in wanted.configurations or ():
         _plan_configuration(plan, account, wanted.owner, configuration)
 
@@ -49,17 +49,13 @@ def make_plan(account: Account, wanted: Wanted) -> Plan:
         plan.groups[group.name] = found.id
         _plan_group(plan, wanted, group, found)
     if wanted.groups is not None:
-        kept = wanted.served.union(plan.groups.values())
+        kept = wanted.in_use.union(plan.groups.values())
         for found in groups:
-            if (
-                found.mark
-                and found.mark.owner == wanted.owner
-                and wanted.covers(found.mark.name)
-                and found.id not in kept
-            ):
-                _plan_departure(plan, wanted, found, found.mark.name)
+            mark = found.mark
+            if mark and mark.owner == wanted.owner and wanted.covers(mark.name) and found.id not in kept:
+                _plan_removal(plan, wanted, found, mark.name)
 
-    # A configuration cannot name its cluster, so it goes with the groups of its name.
+    # A configuration cannot name its cluster, so it belongs to whoever owns the groups of the same name.
     if wanted.configurations is not None and not foreign:
         _plan_pruning(plan, account, wanted)
     return plan
@@ -78,8 +74,8 @@ def _current(
     configurations: Sequence[FoundConfiguration], owner: str, declared: Configuration
 ) -> FoundConfiguration | None:
     identity = (ownership.configuration_name(owner, declared), declared.image)
-    alike = (found for found in configurations if (found.name, found.image) == identity)
-    return min(alike, key=lambda found: found.id, default=None)
+    matching = (found for found in configurations if (found.name, found.image) == identity)
+    return min(matching, key=lambda found: found.id, default=None)
 
 
 def _plan_configuration(plan: Plan, account: Account, owner: str, declared: Configuration) -> None:
@@ -90,7 +86,7 @@ def _plan_configuration(plan: Plan, account: Account, owner: str, declared: Conf
     new_id = plan.configurations[declared.name] = future_id("configuration", name)
     body = {"scaling_configuration_name": name, "instance_config": declared.instance_config}
     shown = _shown(FoundConfiguration.of({**body, "scaling_configuration_id": new_id}))
-    plan.steps.append(CreateConfiguration(f"create configuration {name}", new_id, body, after=shown))
+    plan.steps.append(CreateConfiguration(f"create scaling configuration {name}", new_id, body, after=shown))
 
 
 def _plan_pruning(plan: Plan, account: Account, wanted: Wanted) -> None:
@@ -106,7 +102,9 @@ def _plan_pruning(plan: Plan, account: Account, wanted: Wanted) -> None:
                 return  # its activity may be launching servers that are not listed yet
     for found in account.configurations:
         if _is_ours(found, wanted) and found.id not in in_use:
-            plan.steps.append(DeleteConfiguration(f"delete configuration {found.name}", found.id, before=_shown(found)))
+            plan.steps.append(
+                DeleteConfiguration(f"delete scaling configuration {found.name}", found.id, before=_shown(found))
+            )
 
 
 def _shown(configuration: FoundConfiguration) -> Json:
@@ -123,16 +121,18 @@ def _find(groups: Sequence[FoundGroup], wanted: Wanted, declared: Group) -> Foun
     ]
     if len(ours) > 1:
         ids = " and ".join(found.id for found in ours)
-        raise RefusalError(f"Both {ids} would be the group {declared.name}; delete the one that is not to be")
+        raise RefusalError(f"The scaling groups {ids} both match {declared.name}. Delete one of them in the console.")
     if ours:
         return ours[0]
     if declared.adopt:
-        raise RefusalError(f"The group {declared.name} is to adopt {declared.adopt}, and the project has no such group")
+        raise RefusalError(
+            f"`adopt` of {declared.name} is {declared.adopt}, but the project has no scaling group with that ID."
+        )
     for found in candidates:
         if found.name == declared.name:
             raise RefusalError(
-                f"A group named {found.name} exists and is not ours. "
-                f"Choose another name, or take it over with `adopt: {found.id}`"
+                f"A scaling group named {found.name} exists, and this inventory did not create it. "
+                f"Choose another name, or take it over with `adopt: {found.id}`."
             )
     return None
 
@@ -144,7 +144,7 @@ def _description(wanted: Wanted, name: str, found: FoundGroup) -> str:
 
 
 def _plan_creation(plan: Plan, wanted: Wanted, declared: Group) -> FoundGroup:
-    """The minimum comes later. A group that is marked as new is thus empty, and resuming it costs nothing."""
+    """The minimum is set later, so a group that is marked as new is empty, and resuming it costs nothing."""
     mark = Mark(wanted.owner, declared.name, new=True, cluster=wanted.cluster.id if wanted.cluster else "")
     body = {
         "scaling_group_name": declared.name,
@@ -158,17 +158,19 @@ def _plan_creation(plan: Plan, wanted: Wanted, declared: Group) -> FoundGroup:
         **POLICY,
     }
     new_id = future_id("group", declared.name)
-    plan.steps.append(CreateGroup(f"create group {declared.name}", new_id, body, after=body))
-    at_birth = {"scaling_group_status": "PAUSED", "is_scaling": False, "current_instance_number": 0}
-    return FoundGroup.of({**body, **at_birth, "desire_instance_number": 0, "scaling_group_id": new_id})
+    plan.steps.append(CreateGroup(f"create scaling group {declared.name}", new_id, body, after=body))
+    initial = {"scaling_group_status": "PAUSED", "is_scaling": False, "current_instance_number": 0}
+    return FoundGroup.of({**body, **initial, "desire_instance_number": 0, "scaling_group_id": new_id})
 
 
 def _plan_group(plan: Plan, wanted: Wanted, declared: Group, found: FoundGroup) -> None:
     _plan_network(plan, declared, found)
     if found.status == "PAUSED" and found.mark and found.mark.new:
-        plan.steps.append(ResumeGroup(f"resume group {found.name}", found.id))
+        plan.steps.append(ResumeGroup(f"resume scaling group {found.name}", found.id))
     elif found.status != "INSERVICE":
-        plan.warnings.append(f"The group {found.name} is {found.status}, and is left so. It launches no server for now")
+        plan.warnings.append(
+            f"The scaling group {found.name} is {found.status}, so it launches no servers. Enable it in the console."
+        )
 
     minimum = min(declared.minimum, found.minimum) if wanted.preparing else declared.minimum
     fields = {
@@ -182,24 +184,24 @@ def _plan_group(plan: Plan, wanted: Wanted, declared: Group, found: FoundGroup) 
     _plan_update(plan, found, fields, "update" if is_marked else "adopt")
     if fields["max_instance_number"] != declared.maximum:
         plan.warnings.append(
-            f"The group {found.name} has or awaits {fields['max_instance_number']} servers, so that is its maximum "
-            f"for now. Later runs lower it to {declared.maximum} as servers leave"
+            f"The maximum of the scaling group {found.name} stays at its size, {fields['max_instance_number']}, "
+            f"so that the cloud deletes no server. Later runs lower it to {declared.maximum} as servers are removed."
         )
 
 
 def _leave_out_address_policy(plan: Plan, wanted: Wanted, found: FoundGroup, fields: Json) -> None:
-    """The service may refuse to change it. It is tried only with other changes, or no run would ever be without one."""
-    due = _differing(found, fields).keys()
-    if "delete_publicip" in due and (len(due) == 1 or found.id in wanted.fixed_address_policy):
+    """The service may refuse to change it, so it is sent only with other changes. Otherwise every run would try."""
+    differing = _differing(found, fields).keys()
+    if "delete_publicip" in differing and (len(differing) == 1 or found.id in wanted.fixed_address_policy):
         del fields["delete_publicip"]
         plan.warnings.append(
-            f"The group {found.name} keeps the public addresses of the servers that it deletes, and they are billed. "
-            "If its servers get any, have it release them in the console, or declare a group of another name"
+            f"The scaling group {found.name} keeps the public addresses of deleted servers, and they are billed. "
+            "If its servers have public addresses, change that setting in the console, or use a new `name`."
         )
 
 
 def _limits(found: FoundGroup, minimum: int, maximum: int) -> dict[str, int]:
-    """Under a maximum below its size, the group would delete servers whatever runs on them."""
+    """With a maximum below its size, the group would delete servers even if they run jobs."""
     size = max(found.desired, min(found.members, found.maximum))
     return {
         "min_instance_number": minimum,
@@ -211,44 +213,47 @@ def _limits(found: FoundGroup, minimum: int, maximum: int) -> dict[str, int]:
 def _plan_network(plan: Plan, declared: Group, found: FoundGroup) -> None:
     if declared.vpc != found.vpc:
         raise RefusalError(
-            f"The group {found.name} is in the VPC {found.vpc}, and no group can move. Declare one of another name"
+            f"The scaling group {found.name} is in the VPC {found.vpc}, and a group's VPC cannot be changed. "
+            "Set `vpc` to that ID, or use a new `name` to create another group."
         )
     fields: Json = {"networks": [{"id": declared.subnet}]} if declared.subnet != found.subnet else {}
     if declared.zones and set(declared.zones) != set(found.zones):
         fields["available_zones"] = declared.zones
     if fields and (found.status == "INSERVICE" or found.scaling or found.members):
         raise RefusalError(
-            f"The group {found.name} has the subnet {found.subnet} and the zones {', '.join(found.zones)}, which can "
-            "change only while it is empty and paused. Pause it for the run, or declare a group of another name"
+            f"The subnet ({found.subnet}) and the zones ({', '.join(found.zones)}) of the scaling group {found.name} "
+            "can change only while it is empty and paused. Disable the empty group in the console and run again, "
+            "or use a new `name` to create another group."
         )
-    _plan_update(plan, found, fields, "move")
+    _plan_update(plan, found, fields)
 
 
-def _plan_departure(plan: Plan, wanted: Wanted, found: FoundGroup, name: str) -> None:
+def _plan_removal(plan: Plan, wanted: Wanted, found: FoundGroup, name: str) -> None:
     launching = found.status == "INSERVICE" or found.scaling
     count = found.members or (found.desired if launching else 0)
-    servers = f"{count} server{'s' * (count != 1)}"
+    servers = "1 server" if count == 1 else f"{count} servers"
     if wanted.preparing:
         if count:
+            verb = "has" if found.members else "is launching"
             raise RefusalError(
-                f"The group {found.name} is no longer declared, but {'has' if found.members else 'awaits'} {servers}, "
-                "which nothing would then remove. Declare it with a minimum and a maximum of 0 until it is empty, "
-                f"or give another pool `adopt: {found.id}`"
+                f"The scaling group {found.name} is no longer declared, but {verb} {servers}, "
+                "which the scaler would never remove. Put its pool back in scaler_cloud with a minimum and "
+                f"a maximum of 0 until the group is empty, or give another pool `adopt: {found.id}`."
             )
     elif found.members:
-        _plan_update(plan, found, {"description": _description(wanted, name, found), **_limits(found, 0, 0)}, "close")
+        _plan_update(plan, found, {"description": _description(wanted, name, found), **_limits(found, 0, 0)})
         plan.warnings.append(
-            f"The group {found.name} ({found.id}) is kept, since it has {servers}, still billed. Once their jobs have "
-            "ended, remove and delete them on the group's page in the console, and run again"
+            f"The scaling group {found.name} ({found.id}) was not deleted, because it has {servers}, still billed. "
+            "When the jobs have ended, remove and delete the servers on the group's page in the console, and run again."
         )
     else:
-        plan.steps.append(DeleteGroup(f"delete group {found.name}", found.id, before=_fields(found)))
+        plan.steps.append(DeleteGroup(f"delete scaling group {found.name}", found.id, before=_fields(found)))
 
 
-def _plan_update(plan: Plan, found: FoundGroup, fields: Json, verb: str) -> None:
+def _plan_update(plan: Plan, found: FoundGroup, fields: Json, verb: str = "update") -> None:
     now = _fields(found)
     if body := _differing(found, fields):
-        summary = f"{verb} group {found.name}: {', '.join(body)}"
+        summary = f"{verb} scaling group {found.name}: {', '.join(body)}"
         plan.steps.append(UpdateGroup(summary, found.id, body, {key: now[key] for key in body}, body))
 
 

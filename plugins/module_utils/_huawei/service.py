@@ -48,10 +48,10 @@ class AutoScaling:
         self._service.call("resume_scaling_group", request)
 
     def delete_group(self, group_id: str) -> None:
-        # Without force the service itself refuses a group that has gained a member since we looked.
+        # Without force, the service refuses to delete a group that has gained a member since we read it.
         self._service.call("delete_scaling_group", self._sdk.DeleteScalingGroupRequest(group_id, force_delete="no"))
 
     def _create(self, operation: str, request: Any, key: str) -> str:
         if not (created := self._service.call(operation, request).get(key)):
-            raise CloudError(f"{operation} answered without an ID")
+            raise CloudError(f"{operation} returned no ID. Run again to see whether it had an effect.")
         return str(created)

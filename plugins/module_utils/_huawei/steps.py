@@ -11,12 +11,12 @@ from .update import update_group
 
 
 def future_id(kind: str, name: str) -> str:
-    """Stands for a thing that is yet to be made. The cloud knows no such ID."""
+    """A placeholder for the ID of something that has not been created yet."""
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"mlfleet.ops/{kind}/{name}"))
 
 
 class RealIds(dict[str, str]):
-    """What each future ID has become."""
+    """Maps each future ID to the ID that the cloud has assigned."""
 
     def __missing__(self, key: str) -> str:
         return key

@@ -20,13 +20,13 @@ class FixedAddressPolicyError(Exception):
 
 
 def update_group(service: AutoScaling, group_id: str, changes: Json) -> None:
-    """The service may take an omitted desired number for the minimum, and may refuse an unchanged one."""
+    """The service may reset an omitted desired number to the minimum, and may refuse an unchanged one."""
     before = _read(service, group_id)
     body = {_MINIMUM: before.minimum, _MAXIMUM: before.maximum, **changes}
     body[_DESIRED] = max(before.desired, body[_MINIMUM])
     without_desired = {key: value for key, value in body.items() if key != _DESIRED}
     try:
-        # At the minimum, omitting it is right either way, and cannot overwrite what the scaler has just set.
+        # At the minimum, omitting the desired number is always right, and cannot overwrite a change by the scaler.
         _send(service, before.id, without_desired if before.desired == body[_MINIMUM] else body)
     except CloudError as error:
         if error.code != _DESIRED_UNCHANGED:
@@ -41,12 +41,12 @@ def update_group(service: AutoScaling, group_id: str, changes: Json) -> None:
 
 
 def _read(service: AutoScaling, group_id: str) -> FoundGroup:
-    """From the list, since the controller's keys need not be allowed to show one group."""
+    """Uses the list call, so that the controller's keys need no permission to show a single group."""
     for group in service.groups():
         if group.id == group_id:
             return group
-    # Not tried again in this run, which would make a second group if this one is only slow to be listed.
-    raise CloudError(f"the group {group_id} is not in the project's list; run again")
+    # Not retried: if the group is only slow to be listed, a retry would create a second group.
+    raise CloudError(f"The cloud does not list the scaling group {group_id} yet. Wait a minute, and run again.")
 
 
 def _send(service: AutoScaling, group_id: str, body: Json) -> None:

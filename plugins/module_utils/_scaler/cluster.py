@@ -1,4 +1,4 @@
-"""Which Slurm cluster a master belongs to, and what shows that a scaling group is that cluster's."""
+"""Which Slurm cluster a master belongs to, and which scaling groups and servers that cluster uses."""
 
 from __future__ import annotations
 
@@ -11,13 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from .._common.errors import RefusalError
-from .._common.files import File, write_file
-from .._common.process import run
-from .layout import Record
-from .releases import HOME
+from .._common.files import File, FileChanges
+from .._common.process import error_text, run
+from .applier import Applier
+from .record import Record
+from .versions import HOME
 
 _MACHINE_IDS = (Path("/etc/machine-id"), Path("/sys/class/dmi/id/product_uuid"))
 _FILE = "mlfleet-cluster-id"
+
+
+def parse_config(scontrol_output: str) -> dict[str, str]:
+    return dict(re.findall(r"^(\S+) += (.*)$", scontrol_output, re.MULTILINE))
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,13 @@ class Slurm:
         environment = [f"SLURM_CONF={self.conf}"] if self.conf else []
         done = run("env", *environment, Path(self.bin_dir or "", "scontrol"), "--all", "show", *what, check=False)
         if done.returncode:
-            raise RefusalError(f"scontrol show {what[0]} failed: {(done.stderr or done.stdout).strip()[-500:]}")
+            raise RefusalError(f"`scontrol show {what[0]}` failed: {error_text(done)}")
         return done.stdout
 
 
 @dataclass(frozen=True)
 class Identity:
-    """ClusterName alone would not do: a staging cluster often has a copy of production's slurm.conf."""
+    """ClusterName alone is not enough: a staging cluster often has a copy of production's slurm.conf."""
 
     name: str
     token: str
@@ -43,57 +48,57 @@ class Identity:
 
     @classmethod
     def of(cls, slurm: Slurm) -> Identity:
-        config = dict(re.findall(r"^(\S+) += (.*)$", slurm.show("config"), re.MULTILINE))
-        # Slurm's saved state goes along to a new master. Our own folder serves where root may not write there.
+        config = parse_config(slurm.show("config"))
+        # Slurm's saved state moves to a new master. The second file is for sites where root cannot write the first.
         files = (Path(config["StateSaveLocation"], _FILE), HOME / _FILE)
         recorded = (token for token in map(_text_of, files) if re.fullmatch(r"[0-9a-f]{8}", token))
-        token = next(recorded, hashlib.sha256(_this_machine().encode()).hexdigest()[:8])
+        token = next(recorded, hashlib.sha256(_machine_identifiers().encode()).hexdigest()[:8])
         return cls(re.sub(r"[^a-z0-9_-]", "-", config["ClusterName"].lower())[:40], token, files)
 
     @property
     def id(self) -> str:
         return f"{self.name}-{self.token}"
 
-    def record(self) -> None:
-        """So that it no longer depends on this machine or its name."""
+    def save(self, applier: Applier) -> None:
+        """Once it is saved, the ID no longer depends on this machine or its name."""
         for path in self.files:
             with suppress(OSError):
-                if path.parent.is_dir() and _text_of(path) != self.token:
-                    write_file(path, File(f"{self.token}\n".encode()))
+                if (path.parent == HOME or path.parent.is_dir()) and _text_of(path) != self.token:
+                    applier.write(FileChanges.plan({path: File(f"{self.token}\n".encode())}))
 
 
 def describe(slurm: Slurm) -> dict[str, Any]:
     """If Slurm does not answer, `fault` says why and the ID is empty."""
-    served = _served_groups()
+    groups = _groups_in_use()
     try:
         identity, nodes = Identity.of(slurm), slurm.show("nodes")
     except RefusalError as error:
-        return {"id": "", "groups": served, "nodes": [], "instances": [], "fault": str(error)}
+        return {"id": "", "groups": groups, "nodes": [], "instances": [], "fault": str(error)}
     names = re.findall(r"\bNode(?:Host)?Name=([^\s.]+)", nodes)
     return {
         "id": identity.id,
-        "groups": served,
+        "groups": groups,
         "nodes": sorted({name.lower().replace("_", "-") for name in names}),
         "instances": sorted(set(re.findall(r'"scaler-instance": "([\w-]+)"', nodes))),
         "fault": "",
     }
 
 
-def _served_groups() -> list[str]:
-    record = Record.load()
-    if not record.config or record.observing or not record.installed.is_installed:
+def _groups_in_use() -> list[str]:
+    record = Record.load(warnings=[])
+    if not record.config or record.observing or not record.version.is_installed:
         return []
-    settings = record.installed.ask("check-config", Path(record.config)).get("settings") or {}
+    settings = record.version.ask("check-config", Path(record.config)).get("settings") or {}
     sections = (settings.get("as") or {}, *(settings.get("pools") or {}).values())
     return [section["group"] for section in sections if section.get("group")]
 
 
-def _this_machine() -> str:
-    """Machines of one image may share any one of these."""
-    signs = [*map(_text_of, _MACHINE_IDS), socket.gethostname()]
+def _machine_identifiers() -> str:
+    """Several values, because machines made from one image may share any single one."""
+    values = [*map(_text_of, _MACHINE_IDS), socket.gethostname()]
     with suppress(OSError):
-        signs.append(min(socket.gethostbyname_ex(socket.gethostname())[2]))
-    return " ".join(signs)
+        values.append(min(socket.gethostbyname_ex(socket.gethostname())[2]))
+    return " ".join(values)
 
 
 def _text_of(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Stops the Java scaler, and starts it again if its successor does not come up."""
+"""Stops the Java scaler, and starts it again if our daemon fails to start."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pathlib import Path
 from .._common.errors import RefusalError
 from .._common.process import run
 
-_PATIENCE_SECONDS = 15
+_STOP_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Jar:
         for signal_number in (signal.SIGTERM, signal.SIGKILL):
             with suppress(ProcessLookupError):
                 os.kill(self.pid, signal_number)
-            deadline = time.monotonic() + _PATIENCE_SECONDS
+            deadline = time.monotonic() + _STOP_SECONDS
             while time.monotonic() < deadline:
                 if not Path(f"/proc/{self.pid}/exe").exists():
                     return
                 time.sleep(0.2)
-        raise RefusalError(f"The Java scaler, process {self.pid}, does not stop")
+        raise RefusalError(f"The Java scaler, process {self.pid}, survived SIGKILL. Stop it, and run the role again.")
 
     def start(self) -> None:
         run("systemd-run", "--collect", f"--working-directory={self.folder}", "--", *self.command)

@@ -18,83 +18,85 @@ def dashboard() -> dict[str, Any]:
     now = [
         Panel("stat", "Instances", "none", {"": f"sum({of('scaler_instances')})"}, 6),
         Panel("stat", "More nodes needed", "none", {"": f"sum({of('scaler_nodes_needed')})"}, 6),
-        Panel("stat", "Brakes on", "none", {"": f"sum({of('scaler_brake')})"}, 6, red_from=1),
-        Panel("stat", "Since the last round", "s", {"": f"max(time() - {of(_ROUND)})"}, 6, red_from=120),
+        Panel("stat", "Pauses and backoffs", "none", {"": f"sum({of('scaler_brake')})"}, 6, red_from=1),
+        Panel("stat", "Time since the last round", "s", {"": f"max(time() - {of(_ROUND)})"}, 6, red_from=120),
     ]
     wanted = {"wanted": f"sum({of('scaler_workload')})", "{{bound}}": f"sum by (bound) ({of('scaler_group_size')})"}
-    trouble = {
+    problems = {
         "{{brake}}": f"sum by (brake) ({of('scaler_brake')})",
         "pools that cannot grow": f"sum({of('scaler_growth_stopped')})",
-        "billed without a job": f"sum({of('scaler_unused_servers')})",
-        "jobs shelved": f"sum({of('scaler_jobs_shelved')})",
+        "servers billed without a job": f"sum({of('scaler_unused_servers')})",
+        "jobs that did not start on their nodes": f"sum({of('scaler_jobs_shelved')})",
         "failed rounds in 5 minutes": f"sum(increase({of('scaler_failed_rounds_total')}[5m]))",
     }
     actions = {"{{action}}": f"sum by (action) (increase({of('scaler_actions_total')}[5m]))"}
+    states = {"{{standing}}": f"sum by (standing) ({of('scaler_instances')})"}
     over_time = [
-        Panel("timeseries", "Nodes wanted against the group", "none", wanted),
-        Panel(
-            "timeseries",
-            "Instances by standing",
-            "none",
-            {"{{standing}}": f"sum by (standing) ({of('scaler_instances')})"},
-        ),
+        Panel("timeseries", "Nodes wanted and scaling group size", "none", wanted),
+        Panel("timeseries", "Instances by state", "none", states),
         Panel("timeseries", "Actions in 5 minutes", "none", actions),
-        Panel("timeseries", "Brakes and trouble", "none", trouble),
+        Panel("timeseries", "Pauses, backoffs and errors", "none", problems),
     ]
     rows = {"Now": now, "Over time": over_time}
     return dashboards.build("mlfleet-slurm-scaler", "Slurm scaler", [Selector("instance", _ROUND)], rows)
 
 
 def alert_group() -> dict[str, Any]:
-    on = "The scaler on {{ $labels.instance }}"
-    cause = "{{ $labels.cause }}"
+    scaler = "The scaler on {{ $labels.instance }}"
+    cause = "(cause: {{ $labels.cause }})"
+    status = "Run `scaler status` on the master for details."
     rules = [
         alert(
             "SlurmScalerDown",
             f"up == 0 and on (job, instance) last_over_time({_ROUND}[1d])",
             "5m",
-            f"{on} does not answer, so no node comes or goes.",
+            f"{scaler} does not answer, so no node is added or removed. Run `systemctl status slurm-scaler` there.",
         ),
-        alert("SlurmScalerBlind", f"time() - {_ROUND} > 120", "5m", f"{on} cannot read Slurm or the cloud."),
-        alert("SlurmScalerFailing", "scaler_errors > 0", "15m", f"{on} keeps failing; see `scaler status`."),
+        alert(
+            "SlurmScalerBlind", f"time() - {_ROUND} > 120", "5m", f"{scaler} cannot read Slurm or the cloud. {status}"
+        ),
+        alert("SlurmScalerFailing", "scaler_errors > 0", "15m", f"{scaler} has errors in every round. {status}"),
         alert(
             "SlurmScalerProtected",
             'scaler_brake{brake="protected"} == 1',
             "1m",
-            f"{on} buys nothing, because new nodes fail. Fix that, then run `scaler resume`.",
+            f"{scaler} has stopped adding servers, because new nodes fail. Fix the cause, then run `scaler resume`.",
         ),
         alert(
-            "SlurmScalerShortage", 'scaler_brake{brake="shortage"} == 1', "15m", f"{on} gets no servers from the cloud."
+            "SlurmScalerShortage",
+            'scaler_brake{brake="shortage"} == 1',
+            "15m",
+            f"{scaler} gets no new servers from the cloud. Check your quota, and whether the flavor is sold out.",
         ),
         alert(
             "SlurmScalerBilledWithoutJob",
             "scaler_unused_servers > 0",
             "5m",
-            f"{on} has {{{{ $value }}}} servers that are billed without a job ({cause}); see `scaler status`.",
+            f"{scaler} has {{{{ $value }}}} servers that are billed without a job {cause}. {status}",
         ),
         alert(
             "SlurmScalerGrowthStopped",
             "scaler_growth_stopped == 1",
             "15m",
-            f"{on} buys no node though jobs wait ({cause}); see `scaler status`.",
+            f"{scaler} adds no node although jobs are waiting {cause}. {status}",
         ),
         alert(
             "SlurmScalerJobsDoNotStart",
             "max_over_time(scaler_jobs_shelved[30m]) > 0",
             "1h",
-            f"{on} keeps buying nodes for jobs that do not start on them; see `scaler demand`.",
+            f"{scaler} keeps adding nodes for jobs that do not start on them. Run `scaler demand` to see the jobs.",
         ),
         alert(
             "SlurmScalerServersKeepFailing",
             "increase(scaler_failed_servers_total[1h]) >= 10",
             "5m",
-            f"{on} replaces one failed server after another; scaler.log says why.",
+            f"{scaler} has replaced 10 or more failed servers in an hour. Look for the reasons in scaler.log.",
         ),
         alert(
             "SlurmScalerPaused",
             'scaler_brake{brake="paused"} == 1',
             "4h",
-            f"{on} is still paused, and idle nodes stay.",
+            f"{scaler} has been paused for 4 hours, and idle nodes are still billed. Run `scaler resume` to continue.",
         ),
     ]
     return {"name": "slurm-scaler", "rules": rules}

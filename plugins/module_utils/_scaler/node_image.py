@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._common.errors import RefusalError
-from .._common.files import MANAGED, File, read_file, write_file
+from .._common.files import MANAGED, File, FileChanges
 from .._common.outcome import Outcome
 from .._common.process import run
-from .._common.systemd import unit_state
+from .._common.systemd import Installation, unit_state
+from .applier import Applier
+from .cluster import parse_config
 
 _MUNGE_KEY = Path("/etc/munge/munge.key")
 _OPTIONS = Path("/etc/slurm-elastic-node.env")
@@ -38,7 +40,7 @@ RestartSec=5
 
 @dataclass(frozen=True)
 class Wanted:
-    master_config: str  # what `scontrol show config` prints there
+    master_config: str  # what `scontrol show config` prints on the master
     munge_key: bytes = field(repr=False)
     features: Sequence[str]
     settings: Mapping[str, object]
@@ -46,27 +48,22 @@ class Wanted:
 
 
 def converge(wanted: Wanted, check_mode: bool) -> Outcome:
-    master = dict(re.findall(r"^(\S+) += (.*)$", wanted.master_config, re.MULTILINE))
+    master = parse_config(wanted.master_config)
     options = slurmd_options(wanted, master)
-    services = {name: unit_state(name) for name in _SERVICES}
-    _check_machine(services, master["SLURM_VERSION"])
+    _check_machine(master["SLURM_VERSION"])
     munge = pwd.getpwnam("munge")
     files = {
         _MUNGE_KEY: File(wanted.munge_key, 0o400, munge.pw_uid, munge.pw_gid),
         _OPTIONS: File(f'# {MANAGED}\nSLURMD_OPTIONS="{options}"\n'.encode()),
         _DROP_IN: File(_DROP_IN_TEXT.encode()),
     }
-    stale = {path: file for path, file in files.items() if read_file(path) != file}
-    disabled = [name for name, state in services.items() if state["UnitFileState"] != "enabled"]
-
-    outcome = Outcome([f"write {path}" for path in stale] + [f"enable {name}" for name in disabled])
-    for path in stale.keys() - {_MUNGE_KEY}:
-        outcome.add_diff(str(path), getattr(read_file(path), "text", ""), stale[path].text)
-    if outcome.changes and not check_mode:
-        for path, file in stale.items():
-            write_file(path, file)
-        run("systemctl", "daemon-reload")
-        run("systemctl", "enable", *_SERVICES)  # not started: this machine itself is not to join
+    # The services are not started, because this machine itself must not join Slurm.
+    installation = Installation.plan(FileChanges.plan(files), _SERVICES, running=False)
+    outcome = Outcome()
+    installation.files.add_diffs(outcome, (_OPTIONS, _DROP_IN))
+    if installation.changes:
+        with outcome.reported_on_failure():
+            Applier(outcome, check_mode).install(installation)
     return outcome
 
 
@@ -75,15 +72,19 @@ def slurmd_options(wanted: Wanted, master: Mapping[str, str]) -> str:
     words = [f"{key}={value}" for key, value in settings.items()]
     for word in words:
         if not re.fullmatch(r"\w+=[\w.,:=/+-]+", word, re.ASCII):
-            raise RefusalError(f"{word!r} is not a node setting; use letters, digits and .,:=/+- only")
+            raise RefusalError(
+                f"{word!r} is not a valid node setting. "
+                "Use only letters, digits and .,:=/+- in scaler_node_settings and scaler_node_features."
+            )
     options = ["-Z", *([f"--conf '{' '.join(words)}'"] if words else [])]
     if wanted.configless:
         parameters = master.get("SlurmctldParameters", "").replace("(null)", "")
         if "enable_configless" not in parameters:
             line = "SlurmctldParameters=" + ",".join(filter(None, (parameters, "enable_configless")))
             raise RefusalError(
-                "New nodes cannot fetch their configuration. Set this in the master's slurm.conf and restart "
-                f"slurmctld, or put slurm.conf in the image and set scaler_node_configless to false:\n{line}"
+                "The master does not let new nodes fetch slurm.conf. Either put slurm.conf in the image and set "
+                "scaler_node_configless to false, or put this line in the master's slurm.conf and restart "
+                f"slurmctld:\n{line}"
             )
         options.append(f"--conf-server {','.join(_controllers(master))}")
     return " ".join(options)
@@ -98,21 +99,24 @@ def _controllers(master: Mapping[str, str]) -> Iterator[str]:
             yield f"[{address}]:{port}" if ":" in address else f"{address or name}:{port}"
 
 
-def _check_machine(services: Mapping[str, Mapping[str, str]], master_version: str) -> None:
-    if missing := [name for name, state in services.items() if state["LoadState"] != "loaded"]:
-        raise RefusalError(f"{' and '.join(missing)} not found; install munge, and slurmd {master_version}")
+def _check_machine(master_version: str) -> None:
+    if missing := [name for name in _SERVICES if unit_state(name)["LoadState"] != "loaded"]:
+        raise RefusalError(
+            f"This machine has no {' and no '.join(missing)}. Install munge and slurmd {master_version}, "
+            "or list their packages in scaler_node_packages."
+        )
     if unit_state("slurmctld.service")["ActiveState"] == "active":
-        raise RefusalError("slurmctld runs on this machine; prepare the image on one that is no master")
-    start = services["slurmd.service"]["ExecStart"]
+        raise RefusalError("slurmctld runs on this machine. Prepare the node image on a machine that is not a master.")
+    start = unit_state("slurmd.service")["ExecStart"]
     program = re.search(r"path=(\S+)", start)
     if not program or "$SLURMD_OPTIONS" not in start:
-        raise RefusalError("slurmd.service does not pass $SLURMD_OPTIONS to slurmd; add that to its ExecStart")
+        raise RefusalError("slurmd.service does not pass $SLURMD_OPTIONS to slurmd. Add it to the unit's ExecStart.")
     version = run(program[1], "-V").stdout.split()[-1]
-    if not (22, 5) <= _release(version) <= _release(master_version):
+    if not (22, 5) <= _major_version(version) <= _major_version(master_version):
         raise RefusalError(
-            f"slurmd is {version}; it must be 22.05 or later, and not newer than the master's {master_version}"
+            f"This machine has slurmd {version}. Install a version from 22.05 up to the master's, {master_version}."
         )
 
 
-def _release(version: str) -> tuple[int, ...]:
+def _major_version(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")[:2]))

@@ -1,11 +1,11 @@
-"""From `scaler_cloud` to the groups to have, and from their IDs to the scaler's config."""
+"""Turns `scaler_cloud` into the scaling groups and configurations that the account should have."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Optional
+from typing import Any, Optional
 
 from ...module_utils._common.declared import Declared, parse
 from ...module_utils._common.errors import RefusalError
@@ -14,17 +14,12 @@ from ...module_utils._huawei import module as options
 from ...module_utils._huawei.converge import DEFAULT_TIMEOUT, converge
 from ...module_utils._huawei.declared import Cluster, Configuration, Disk, Group, Wanted, check_name
 from ...module_utils._huawei.steps import future_id
-from .config import config_text
-from .group_ids import config_with
-
-if TYPE_CHECKING:
-    from ....roles.scaler.files.daemon.src.slurm_scaler.config import Settings
-
-STATES = ("prepared", "present", "absent")
+from . import daemon
+from .config import read_settings
 
 
 @dataclass(frozen=True)
-class Pool(Declared):
+class PoolOptions(Declared):
     flavor: Optional[str] = None
     image: Optional[str] = None
     key_name: Optional[str] = None
@@ -42,7 +37,7 @@ class Pool(Declared):
 
 @dataclass(frozen=True, repr=False)
 class Controller(Declared):
-    """Where the controller reaches the cloud otherwise than the master does."""
+    """How the controller reaches the cloud, where that differs from the master's settings."""
 
     endpoint: Optional[str] = None
     access_key: Optional[str] = None
@@ -52,11 +47,11 @@ class Controller(Declared):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScalerCloud(Pool):
-    """Its keys of a pool are the one pool's, or what the `pools` share."""
+class ScalerCloud(PoolOptions):
+    """The inherited options describe the only pool, or are the defaults for all `pools`."""
 
     name: str
-    pools: Optional[dict[str, Optional[Pool]]] = None
+    pools: Optional[dict[str, Optional[PoolOptions]]] = None
     controller: Controller = Controller()
     timeout: int = DEFAULT_TIMEOUT
     take_over_from: Optional[str] = None
@@ -64,39 +59,41 @@ class ScalerCloud(Pool):
     def __post_init__(self) -> None:
         check_name(self.name)
         if self.adopt and self.pools is not None:
-            raise ValueError("adopt names one group, so put it under the pool that is to take that over")
+            raise ValueError(
+                "`adopt` names a single scaling group, so put it under the pool that should use that group"
+            )
         adopted = [pool.adopt for pool in (self.pools or {}).values() if pool and pool.adopt]
         if len(set(adopted)) < len(adopted):
-            raise ValueError("two pools adopt the same group")
+            raise ValueError("two pools adopt the same group; give each pool its own scaling group")
 
 
 @dataclass(frozen=True)
-class Site:
+class ScalingGroups:
     owner: str
     configurations: list[Configuration]
     groups: dict[str, Group]  # by the key of the scaler's config that takes the group's ID
-    served: frozenset[str]
+    in_use: frozenset[str]
     connection: dict[str, Any] = field(repr=False)
     timeout: int
     take_over_from: str | None
-    slurm: dict[str, str | None]  # how the master reaches it
+    slurm: dict[str, str | None]  # the options of scaler_info
 
     def converge(self, state: str, check_mode: bool, cluster: Mapping[str, Any] | None = None) -> Outcome:
-        """`cluster` is what scaler_info tells of it."""
+        """`cluster` is the `cluster` that scaler_info returns."""
         if cluster and cluster["fault"] and state != "absent":
             raise RefusalError(
-                "Slurm does not say which cluster this is, so nothing was changed. "
+                "The cluster's ID could not be read from Slurm, so no scaling group was changed. "
                 f"Start slurmctld, or check slurm.bin-dir and slurm.conf in the scaler's config.\n{cluster['fault']}"
             )
         groups = {} if state == "absent" else self.groups
         configurations = [] if state == "absent" else self.configurations
-        served = frozenset() if state == "absent" else self.served
+        in_use = frozenset() if state == "absent" else self.in_use
         wanted = Wanted(
             self.owner,
             configurations,
             list(groups.values()),
             preparing=state == "prepared",
-            served=served,
+            in_use=in_use,
             with_pools=True,
             cluster=self._cluster(cluster) if cluster else None,
         )
@@ -111,10 +108,8 @@ class Site:
         return Cluster(facts["id"], groups, nodes, instances, self.take_over_from)
 
 
-def site(declared: object, config: object) -> Site:
-    """Refuses whatever can be found wrong in either without asking the cloud."""
-    from ....roles.scaler.files.daemon.src.slurm_scaler import config_file
-
+def scaling_groups(declared: object, config: object) -> ScalingGroups:
+    """Validates `scaler_cloud` and the scaler's config, without calling the cloud."""
     cloud = parse(ScalerCloud, declared, "scaler_cloud")
     configurations, groups = [], {}
     for name, pool in ({None: None} if cloud.pools is None else cloud.pools).items():
@@ -123,20 +118,21 @@ def site(declared: object, config: object) -> Site:
         configurations.append(options.declared(Configuration, values, variable))
         groups["as.group" if name is None else f"pools.{name}.group"] = options.declared(Group, values, variable)
 
-    text = config_text(config_with(config, {key: future_id("group", group.name) for key, group in groups.items()}))
-    settings = config_file.parse(text.encode(errors="surrogateescape"))
-    served = frozenset(pool.group for pool in settings.all_pools.values())
+    settings = read_settings(config, {key: future_id("group", group.name) for key, group in groups.items()})
+    in_use = frozenset(pool.group for pool in settings.all_pools.values())
     connection = _connection(settings, cloud.controller)
     slurm = {"bin_dir": settings.slurm.bin_dir, "conf": settings.slurm.conf}
-    return Site(cloud.name, configurations, groups, served, connection, cloud.timeout, cloud.take_over_from, slurm)
+    return ScalingGroups(
+        cloud.name, configurations, groups, in_use, connection, cloud.timeout, cloud.take_over_from, slurm
+    )
 
 
-def _given(section: Pool | Controller | None) -> dict[str, Any]:
+def _given(section: PoolOptions | Controller | None) -> dict[str, Any]:
     values = {key.name: getattr(section, key.name) for key in fields(section)} if section else {}
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _connection(settings: Settings, controller: Controller) -> dict[str, Any]:
+def _connection(settings: daemon.Settings, controller: Controller) -> dict[str, Any]:
     connection: dict[str, Any] = {
         "endpoint": settings.as_.endpoint,
         "project": settings.user.project,
@@ -152,5 +148,7 @@ def _connection(settings: Settings, controller: Controller) -> dict[str, Any]:
         raise RefusalError(f"scaler_cloud.controller.{refusal}") from None
     ca_file = connection["ca_file"] = os.path.expanduser(connection["ca_file"] or "")
     if ca_file and not os.path.isfile(ca_file):
-        raise RefusalError(f"The controller has no {ca_file}; name its own copy in scaler_cloud.controller.ca_file")
+        raise RefusalError(
+            f"The controller has no {ca_file}. Set scaler_cloud.controller.ca_file to a CA file on the controller."
+        )
     return connection

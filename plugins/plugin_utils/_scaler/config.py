@@ -1,7 +1,8 @@
-"""Checks the scaler's settings on the controller, with the daemon's own schema."""
+"""The scaler's config on the controller: a dictionary from the inventory, or the text of a scalerConfig.yaml."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,36 +12,95 @@ from ...module_utils._common.errors import RefusalError
 from ...module_utils._common.files import MANAGED
 from ...module_utils._common.yaml_text import as_text
 from .._common.variables import plain
+from . import daemon
 
 _PROJECT_ID_DIGITS = 32
+_IN_CURLY_QUOTES = re.compile(r"[\u201c\u2018][^#]*[\u201d\u2019] *(#|$)")
+
+
+def read_settings(config: object, group_ids: Mapping[str, str]) -> daemon.Settings:
+    """Validates what the user wrote, so that a line number in a message is one of the user's own file."""
+    sections = _with_values(_sections(config), group_ids)
+    if isinstance(config, str):
+        return daemon.validate(sections, [])
+    return daemon.validate(_all_as_text(sections), list(_quoting_faults(sections)))
 
 
 def config_text(config: object) -> str:
-    from ....roles.scaler.files.daemon.src.slurm_scaler import config_file, errors
+    read_settings(config, {})
+    if not isinstance(config, str):
+        return _dump(_sections(config))
+    # UTF-16 cannot be passed as a module's argument.
+    return as_text(_file_content(config)) if "\0" in config else config
 
-    if isinstance(config, Mapping):
-        sections = plain(config)
-        faults = list(_numbers_that_should_be_text(sections))
-        text = f"# {MANAGED}\n" + yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
-    elif isinstance(config, str):
-        faults, text = [], config
-    else:
-        raise RefusalError("The scaler's config must be a dictionary, or the text of a scalerConfig.yaml")
-    content = text.encode(errors="surrogateescape")  # the file's own bytes, if the lookup could not decode them
+
+def config_with(config: object, group_ids: Mapping[str, str]) -> object:
+    """The config in the form in which it was given, with values for dotted keys. `config_text` reports its faults."""
     try:
-        config_file.parse(content)
-    except errors.ConfigError as error:
-        faults += error.faults
-    if faults:
-        raise RefusalError("The scaler's config is not valid: " + "; ".join(faults))
-    # UTF-16 cannot travel as a module's argument.
-    return as_text(content) if b"\0" in content else text
+        sections = _sections(config) if group_ids else None
+    except RefusalError:
+        return config
+    if not isinstance(sections, dict):
+        return config
+    sections = plain(_with_values(sections, group_ids))
+    return _dump(sections) if isinstance(config, str) else sections
 
 
-def _numbers_that_should_be_text(sections: dict[str, Any]) -> Iterator[str]:
-    """YAML reads `0123` as 83, and by now the inventory's own spelling is lost."""
-    user = sections.get("user")
-    for key, value in user.items() if isinstance(user, dict) else ():
-        intact = key == "proxy-port" or (key == "project" and len(str(value)) == _PROJECT_ID_DIGITS)
-        if isinstance(value, (int, float)) and not intact:
-            yield f"user.{key} was read as a number or a boolean, so put it in quotes"
+def _file_content(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")  # the file's own bytes, if the lookup could not decode them
+
+
+def _dump(sections: object) -> str:
+    return f"# {MANAGED}\n" + yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
+
+
+def _sections(config: object) -> Any:
+    if isinstance(config, str):
+        return daemon.load_values(_file_content(config))
+    if not isinstance(config, Mapping):
+        raise RefusalError("The scaler's config must be a dictionary, or the text of a scalerConfig.yaml.")
+    sections = plain(config)
+    if isinstance(sections.get("daemon"), dict) and sections["daemon"].get("metrics-listen") is False:
+        sections["daemon"]["metrics-listen"] = "off"  # Ansible reads an unquoted `off` as false
+    return sections
+
+
+def _all_as_text(value: object) -> Any:
+    """As the daemon will read it from the file."""
+    if isinstance(value, dict):
+        return {str(_all_as_text(key)): _all_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_all_as_text(item) for item in value]
+    if isinstance(value, bool):
+        return str(value).lower()
+    return None if value is None else str(value)
+
+
+def _quoting_faults(sections: dict[str, Any]) -> Iterator[str]:
+    for section, values in sections.items():
+        for key, value in values.items() if isinstance(values, dict) else ():
+            # Ansible reads `0123` as 83, and the original spelling is lost.
+            is_intact = key == "proxy-port" or (key == "project" and len(str(value)) == _PROJECT_ID_DIGITS)
+            if section == "user" and isinstance(value, (int, float)) and not is_intact:
+                yield f"user.{key} was read as a number or a boolean. Put its value in quotes."
+            elif isinstance(value, str) and _IN_CURLY_QUOTES.match(value):
+                yield f"{section}.{key} has curly quotation marks around its value. Type straight quotes instead."
+
+
+def _with_values(sections: Any, values: Mapping[str, str]) -> Any:
+    for key, value in plain(values).items():
+        sections = _with_value(sections, key.split("."), value, key)
+    return sections
+
+
+def _with_value(found: Any, path: list[str], value: str, key: str) -> Any:
+    if not path and found:
+        raise RefusalError(
+            f"The scaler's config has {key}, which scaler_cloud fills in. Delete {key} from the config. "
+            "To keep using that scaling group, give its ID as `adopt` in scaler_cloud."
+        )
+    if not path:
+        return value
+    if not isinstance(found or {}, dict):
+        return found
+    return {**(found or {}), path[0]: _with_value((found or {}).get(path[0]), path[1:], value, key)}

@@ -1,11 +1,11 @@
-"""What the role scaler refuses in its variables, on the controller, before any role changes anything."""
+"""Checks the scaler role's variables on the controller, before any role changes anything."""
 
 from __future__ import annotations
 
 from ...module_utils._common.errors import RefusalError
 from ...module_utils._grafana import publishing as grafana
 from .._common.role_spec import HostVariables, check_connection
-from . import cloud as scaler_cloud
+from .cloud import scaling_groups
 from .config import config_text
 
 
@@ -17,15 +17,17 @@ def check(host: HostVariables) -> None:
     if len(masters := host.variable("__scaler_masters")) > 1:
         raise RefusalError(
             f"Only one scaler may run, and this play has {', '.join(masters)}. "
-            "Keep only the primary master in it, or give each cluster a play of its own."
+            "Keep only the primary master in the group slurm_master, or run each cluster in a separate play."
         )
     if bool(values["scaler_config"]) == bool(values["scaler_config_file"]):
-        raise RefusalError("Set either scaler_config or scaler_config_file, and not both.")
+        raise RefusalError("Set exactly one of scaler_config and scaler_config_file.")
     if not values["scaler_dir"].startswith(("/", "~", "$")):  # the master expands the last two
-        raise RefusalError(f"scaler_dir is {values['scaler_dir']!r}; give an absolute path, such as /data")
+        raise RefusalError(f"scaler_dir is {values['scaler_dir']!r}. Give an absolute path, such as /data.")
     if not values["scaler_cloud"]:
         config_text(host.variable("__scaler_config"))
     elif values["scaler_observe"]:
-        raise RefusalError("scaler_observe changes nothing, so leave scaler_cloud out until the scaler takes over.")
+        raise RefusalError(
+            "scaler_observe promises to change nothing, but scaler_cloud changes scaling groups. Unset one of them."
+        )
     else:
-        scaler_cloud.site(values["scaler_cloud"], host.variable("__scaler_config"))
+        scaling_groups(values["scaler_cloud"], host.variable("__scaler_config"))

@@ -8,7 +8,7 @@ argument_specs:
         type: str
         choices: [present, absent]
         default: present
-      # Not no_log, with which ansible-core 2.22 hides each name and number in it from all output. No task shows it.
+      # With no_log, ansible-core 2.22 would hide every name and number of this value in all output. No task shows it.
       scaler_config:
         description: The keys of a scalerConfig.yaml.
         type: dict
@@ -17,7 +17,7 @@ argument_specs:
         description: Instead of `scaler_config`, a scalerConfig.yaml on the controller. It may be vault-encrypted.
         type: str
         default: ""
-      # Not no_log, as scaler_config.
+      # Not no_log, for the same reason.
       scaler_cloud:
         description: The scaling groups to make and hand to the daemon. See [Scaling groups](scaler-cloud.md).
         type: dict
@@ -47,10 +47,10 @@ argument_specs:
         type: dict
         default: {}
         options:
-          url: {description: Its address., type: str}
+          url: {description: Grafana's address., type: str}
           token: {description: A service account token with the Editor role., type: str, no_log: true}
           folder: {description: The title of a top-level folder., type: str}
-          ca_file: {description: The authorities to trust instead of the public ones., type: str}
+          ca_file: {description: A file of CA certificates to trust instead of the public ones., type: str}
           remove_dashboards: {description: Lets `absent` delete dashboards that others may share., type: bool}
         required_together: [[url, token]]
 
@@ -81,5 +81,5 @@ argument_specs:
         default: true
 
   verify:
-    short_description: Check that the scaler is doing its work, and change nothing
+    short_description: Check that the scaler works, and change nothing
     options: {}

@@ -1,9 +1,9 @@
 ---
-- name: Validate
+- name: Validate the scaler's variables
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
-- name: Make the scaling groups
+- name: Create or update the scaling groups
   when: scaler_cloud | length > 0 and scaler_state == 'present'
   mlfleet.ops.scaler_cloud:
     state: prepared
@@ -11,7 +11,7 @@
     config: "{{ __scaler_config }}"
   register: __scaler_groups
 
-- name: Run the scaler
+- name: Install and start the scaler
   when: scaler_state == 'present'
   mlfleet.ops.scaler_service:
     config: >-
@@ -24,31 +24,28 @@
     observe: "{{ scaler_observe }}"
     take_over: "{{ scaler_take_over }}"
 
-- name: See which groups the scaler serves, while it is still there
+- name: Find out which scaling groups the scaler uses, before it is removed
   when: scaler_cloud | length > 0 and scaler_state == 'absent'
   mlfleet.ops.scaler_cloud:
-    state: absent
+    state: inspected
     cloud: "{{ scaler_cloud }}"
     config: "{{ __scaler_config }}"
-  check_mode: true
-  diff: false
-  changed_when: false
-  register: __scaler_served
+  register: __scaler_inspected
 
 - name: Remove the scaler
   when: scaler_state == 'absent'
   mlfleet.ops.scaler_service:
     state: absent
 
-- name: Raise the groups' minimums, and delete groups that are no longer wanted
+- name: Apply the minimum sizes, and delete scaling groups that are no longer wanted
   when: scaler_cloud | length > 0 and (scaler_state == 'absent' or __scaler_groups.unfinished)
   mlfleet.ops.scaler_cloud:
     state: "{{ scaler_state }}"
-    cluster: "{{ (__scaler_served if scaler_state == 'absent' else __scaler_groups).cluster }}"
+    cluster: "{{ (__scaler_inspected if scaler_state == 'absent' else __scaler_groups).cluster }}"
     cloud: "{{ scaler_cloud }}"
     config: "{{ __scaler_config }}"
 
-- name: Publish the dashboard
+- name: Update the scaler's dashboard in Grafana
   when: scaler_grafana | length > 0
   delegate_to: localhost
   become: false

@@ -1,5 +1,5 @@
 ---
-- name: Read the master's settings
+- name: Read Slurm's settings from the master
   delegate_to: "{{ scaler_node_master }}"
   ansible.builtin.command: scontrol show config
   register: __scaler_master_config
@@ -19,7 +19,7 @@
     name: "{{ scaler_node_packages }}"
   register: __scaler_packages
 
-- name: Have servers of this image join Slurm at boot
+- name: Configure slurmd to join the cluster at boot
   when: not (ansible_check_mode and __scaler_packages is changed)
   mlfleet.ops.scaler_node_image:
     master_config: "{{ __scaler_master_config.stdout }}"

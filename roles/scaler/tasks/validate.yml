@@ -1,4 +1,4 @@
 ---
-- name: Validate the variables
+- name: Validate the scaler's variables
   mlfleet.ops.validate_role:
     role: scaler

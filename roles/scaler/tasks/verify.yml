@@ -1,5 +1,5 @@
 ---
-- name: Follow the chain from the cloud keys to the nodes
+- name: Verify the scaler
   when: scaler_state != 'absent'
   mlfleet.ops.scaler_verify:
   register: __scaler_verified

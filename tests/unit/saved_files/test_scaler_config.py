@@ -5,12 +5,10 @@ import json
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible.parsing.dataloader import DataLoader
-from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
 
 from slurm_scaler import cli, config_file
-from tests.playbooks import ROOT, play
-from tests.unit.saved_files.support import SAVED, SAVED_YAML, YAML_FAULTS, each, spoilt
+from tests.unit.saved_files.support import SAVED_YAML, YAML_FAULTS, each, spoilt
 
 PROJECT = "01234567" * 4
 PASSWORD = "{{ 7 * 7 }} {% raw %} $(id) %h"
@@ -88,28 +86,3 @@ def test_a_fault_of_form_is_named(check_config, through_the_role, fault, cause):
 def test_a_fault_in_a_value_is_named(check_config, old, new, cause):
     [error] = check_config(CLEAN.replace(old, new).encode())["errors"]
     assert cause in error
-
-
-def test_the_file_reaches_a_module_as_text_and_never_as_a_template(tmp_path):
-    files = {name: save(CLEAN) for name, save in SAVED.items()}
-    files["vaulted"] = VaultLib().encrypt(SAVED["bom"](CLEAN), VaultSecret(b"password"))
-    for name, content in {**files, "password": b"password"}.items():
-        (tmp_path / name).write_bytes(content)
-    tasks = [
-        {
-            "ansible.builtin.set_fact": {
-                "texts": "{{ texts | default([]) + [__scaler_config | mlfleet.ops.scaler_config_text] }}"
-            },
-            "loop": [str(tmp_path / name) for name in files],
-            "loop_control": {"loop_var": "scaler_config_file"},
-        },
-        {"ansible.builtin.copy": {"content": "{{ texts | to_json }}", "dest": str(tmp_path / "texts.json")}},
-    ]
-    variables = {"vars_files": [str(ROOT / "roles/scaler/vars/main.yml")], "tasks": tasks}
-    (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, **variables}]))
-    play(tmp_path / "play.yml", f"--vault-password-file={tmp_path}/password", inventory=",")
-
-    texts = json.loads((tmp_path / "texts.json").read_text())
-    assert len(texts) == len(files)
-    for text in texts:
-        assert_right(text)

@@ -30,8 +30,8 @@ def cluster(**options):
 
 
 def test_the_shell_gets_a_folders_name_as_it_is():
-    release = SimpleNamespace(command=["printenv", "SCALER_CONFIG"])
-    script = layout.launcher(release, Path("/", AWKWARD)).text
+    version = SimpleNamespace(command=["printenv", "SCALER_CONFIG"])
+    script = layout.launcher(version, Path("/", AWKWARD)).text
     assert subprocess.check_output(["sh", "-c", script], env={"PATH": "/usr/bin:/bin"}).decode() == f"/{AWKWARD}\n"
 
 

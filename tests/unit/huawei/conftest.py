@@ -2,7 +2,7 @@ import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import converge
 
 from lab import web
-from tests.unit.scaling.support import Cloud
+from tests.unit.huawei.support import Cloud
 
 
 @pytest.fixture

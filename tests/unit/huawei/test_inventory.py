@@ -1,16 +1,14 @@
-import sys
-
 import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.group_ids import config_with
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import scaling_groups
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_with
 
 from lab.huawei import account
 from slurm_scaler import config_file
-from tests.playbooks import ROOT, play
-from tests.unit.scaling.support import AK, DECLARED, SK, fake_scontrol, scaler_config
+from tests.playbooks import ROOT
+from tests.unit.huawei.support import AK, DECLARED, SK, scaler_config
 
 
 @pytest.mark.parametrize(
@@ -36,7 +34,7 @@ from tests.unit.scaling.support import AK, DECLARED, SK, fake_scontrol, scaler_c
 )
 def test_a_fault_gets_one_sentence(changes, message):
     with pytest.raises(RefusalError) as caught:
-        site({**DECLARED, **changes}, scaler_config(pools=changes.get("pools")))
+        scaling_groups({**DECLARED, **changes}, scaler_config(pools=changes.get("pools")))
     assert message in str(caught.value)
     assert "hunter2" not in str(caught.value)
 
@@ -45,11 +43,11 @@ def test_a_fault_gets_one_sentence(changes, message):
 def test_the_scalers_config_must_fit(form):
     config = scaler_config()
     with pytest.raises(RefusalError, match=r"has as\.group, which scaler_cloud fills in"):
-        site(DECLARED, form({**config, "as": {**config["as"], "group": "mine"}}))
+        scaling_groups(DECLARED, form({**config, "as": {**config["as"], "group": "mine"}}))
     with pytest.raises(RefusalError, match="as must hold keys"):
-        site(DECLARED, form({**config, "as": "text"}))
+        scaling_groups(DECLARED, form({**config, "as": "text"}))
     with pytest.raises(RefusalError, match=r"pools\.gpu\.cpu is blank or missing"):
-        site({**DECLARED, "pools": {"cpu": {}, "gpu": {}}}, form(scaler_config(pools=["cpu"])))
+        scaling_groups({**DECLARED, "pools": {"cpu": {}, "gpu": {}}}, form(scaler_config(pools=["cpu"])))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
@@ -69,12 +67,12 @@ pools:
     assert [pool.group for pool in settings.pools.values()] == ["007", "second"]
     assert config_with(text, {}) == text
     with pytest.raises(RefusalError, match="line 1 is not valid YAML"):
-        site(DECLARED, "user: {ak: ]")
+        scaling_groups(DECLARED, "user: {ak: ]")
 
 
 def test_a_configurations_name_is_the_same_in_every_version():
     """A new name would replace every node of every site."""
-    [configuration] = site(DECLARED, scaler_config()).configurations
+    [configuration] = scaling_groups(DECLARED, scaler_config()).configurations
     assert ownership.configuration_name("hpc", configuration) == "hpc-qgqqxft"
 
 
@@ -87,47 +85,7 @@ def test_a_controller_is_given_the_sdk():
     assert "huaweicloudsdkas" in (ROOT / "requirements.txt").read_text()
 
 
-def test_the_role_makes_nothing_for_a_bad_config_or_a_master_that_does_not_answer(cloud, tmp_path):
-    hosts = tmp_path / "hosts.ini"
-    hosts.write_text("[slurm_master]\nmaster ansible_host=127.0.0.1 ansible_port=1\n")
-    config, declared = scaler_config(cloud.endpoint), {**DECLARED, "minimum": 2, "user_data": "hunter2"}
-
-    def run(config):
-        variables = {"scaler_config": config, "scaler_cloud": declared}
-        done = play("playbooks/scaler.yml", "-vvv", "--diff", inventory=hosts, succeeds=False, **variables)
-        assert not any(secret in done.output for secret in (AK, SK, "hunter2"))
-        return done
-
-    assert run({**config, "slurm": {}}).says("slurm.cpu is blank or missing")
-    assert not cloud.gateway.calls
-    assert run(config).says("UNREACHABLE")
-    assert not cloud.gateway.calls
-
-
-def test_the_task_asks_its_host_for_the_cluster_and_prepares_without_buying(cloud, tmp_path):
-    config = scaler_config(cloud.endpoint)
-    config["slurm"]["bin-dir"] = fake_scontrol(tmp_path, tmp_path)
-    (tmp_path / "mlfleet-cluster-id").write_text("0123abcd\n")
-    arguments = {"state": "prepared", "cloud": "{{ declared }}", "config": "{{ config }}"}
-    playbook = tmp_path / "play.yml"
-    playbook.write_text(
-        yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": [{"mlfleet.ops.scaler_cloud": arguments}]}])
-    )
-    declared = {**DECLARED, "minimum": 2, "user_data": "hunter2"}
-    variables = {"config": config, "declared": declared, "ansible_python_interpreter": sys.executable}
-    run = play(playbook, "-vvv", "--diff", "--connection=local", inventory="localhost,", **variables)
-    assert not any(secret in run.output for secret in (AK, SK, "hunter2"))
-    assert run.says('+flavor: "c7.xlarge.4"')
-    assert (cloud.group().state.status, cloud.group().state.desired) == ("INSERVICE", 0)
-    assert cloud.settings()["description"] == "(mlfleet.ops: hpc/hpc) (mlfleet.ops cluster: hpc-0123abcd)"
-
-
-def test_the_modules_in_a_playbook_of_ones_own(cloud, root):
-    cloud.run(name="web", pools={"cpu": {}})  # a scaler's pool, under the name that the playbook uses
-    scalers = cloud.writes
-    connection = {"endpoint": cloud.endpoint, "project": account.PROJECT, "access_key": AK, "secret_key": SK}
-    playbook = root / "tests/unit/scaling/modules.yml"
-    run = play(playbook, "-vvv", "--diff", inventory="localhost,", connection_options=connection, declared=DECLARED)
-    assert not any(secret in run.output for secret in (AK, SK, "hunter2", "aHVudGVyM"))
-    made, removed = ["create_configuration", "create_group"], ["delete_group", "delete_configuration"]
-    assert cloud.writes == [*scalers, *made, "pause_or_resume", "update_group", *removed]
+def test_a_fault_has_its_line_in_the_users_file_although_group_ids_are_added():
+    text = "# one\n# two\n# three\n# four\nkey 5: x\n" + yaml.safe_dump(scaler_config())
+    with pytest.raises(RefusalError, match="line 5 "):
+        scaling_groups(DECLARED, text)

@@ -30,14 +30,14 @@ def test_no_run_costs_a_server_or_undoes_a_pause(cloud, turns):
         servers = set(cloud.resources.servers)
         before = {group: group.state for group in cloud.resources.groups.values()}
         try:
-            foretold = cloud.run(state, check=True, pools=pools)
+            predicted = cloud.run(state, check=True, pools=pools)
         except RefusalError:
             assert state == "prepared"
             with pytest.raises(RefusalError, match="no longer declared"):
                 cloud.run(state, pools=pools)
             continue
         changes = cloud.run(state, pools=pools).changes
-        assert state == "prepared" or changes == foretold.changes
+        assert state == "prepared" or changes == predicted.changes
         cloud.clock.sleep(100)
         assert cloud.run(state, pools=pools).changes == []
 

@@ -1,6 +1,6 @@
 """The stand-in's account in memory, reached through the official SDK."""
 
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import scaling_groups
 
 from lab.huawei import account
 from lab.huawei.gateway import Gateway
@@ -51,7 +51,9 @@ class Cloud:
 
     def run(self, state="present", check=False, cluster=PRODUCTION, **changes):
         declared = {**DECLARED, **changes}
-        return site(declared, scaler_config(self.endpoint, declared.get("pools"))).converge(state, check, cluster)
+        return scaling_groups(declared, scaler_config(self.endpoint, declared.get("pools"))).converge(
+            state, check, cluster
+        )
 
     def group(self, name="hpc"):
         [key] = [key for key, settings in self.resources.settings.items() if settings["scaling_group_name"] == name]

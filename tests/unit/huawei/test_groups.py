@@ -7,21 +7,21 @@ import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import client
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei.client import importing_sdk
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import site
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import scaling_groups
 
 from lab import web
 from lab.huawei import account
-from tests.unit.scaling.support import DECLARED, SK, scaler_config
+from tests.unit.huawei.support import DECLARED, SK, scaler_config
 
 POOLS = {"cpu": {}, "gpu": {"flavor": "pi2.2xlarge.4", "image": account.GPU_NODE_IMAGE, "maximum": 2, "spot": True}}
 NEWER = account.NEWER_NODE_IMAGE
 
 
-def test_check_mode_foretells_the_first_run_and_a_second_changes_nothing(cloud):
-    foretold = cloud.run(check=True, minimum=1)
-    assert (cloud.writes, foretold.details["groups_exist"]) == ([], False)
+def test_check_mode_predicts_the_first_run_and_a_second_changes_nothing(cloud):
+    predicted = cloud.run(check=True, minimum=1)
+    assert (cloud.writes, predicted.details["groups_exist"]) == ([], False)
     made = cloud.run(minimum=1)
-    assert made.changes == foretold.changes
+    assert made.changes == predicted.changes
     assert made.details["settings"] == {"as.group": cloud.group().state.id}
     assert [cloud.settings()[key] for key in ("delete_publicip", "delete_volume")] == [True, True]
 
@@ -85,7 +85,7 @@ def test_an_old_configuration_stays_until_its_last_server_has_gone(cloud):
     assert cloud.resize(2) == servers
     assert cloud.run(image=NEWER).changes == []
     cloud.resize(0)
-    assert cloud.run(image=NEWER).changes == [f"delete configuration {old}"]
+    assert cloud.run(image=NEWER).changes == [f"delete scaling configuration {old}"]
 
 
 def test_an_unused_configuration_goes_in_the_run_that_replaces_it(cloud):
@@ -140,7 +140,7 @@ def test_a_number_that_the_scaler_sets_during_the_run_stays(cloud):
 def test_after_a_lock_the_plan_is_made_afresh(cloud):
     cloud.run()
     cloud.before("PUT", "", lambda: (cloud.group().set_desired(6), cloud.clock.sleep(10)))
-    assert cloud.run(maximum=2).changes == ["update group hpc: max_instance_number"]
+    assert cloud.run(maximum=2).changes == ["update scaling group hpc: max_instance_number"]
     cloud.clock.sleep(100)
     assert (len(cloud.group().all_servers), cloud.group().state.maximum) == (6, 6)
 
@@ -161,7 +161,7 @@ def test_a_paused_group_stays_paused(cloud):
 
 @pytest.mark.parametrize("lands", [True, False])
 @pytest.mark.parametrize("cut_at", range(4))
-def test_a_run_cut_off_at_any_write_is_finished_by_the_next(cloud, cut_at, lands):
+def test_a_run_interrupted_at_any_write_is_finished_by_the_next(cloud, cut_at, lands):
     def answer(request):
         if request.method == "GET" or len(cloud.writes) < cut_at:
             return cloud.gateway.handle(request)
@@ -202,7 +202,7 @@ def test_a_pool_that_is_taken_out_goes_once_it_is_empty(cloud):
 def test_a_pool_is_not_taken_out_while_it_awaits_a_server(cloud):
     cloud.run(pools=POOLS)
     cloud.group("hpc-gpu").set_desired(1)
-    with pytest.raises(RefusalError, match="hpc-gpu is no longer declared, but awaits 1 server,"):
+    with pytest.raises(RefusalError, match="hpc-gpu is no longer declared, but is launching 1 server,"):
         cloud.run("prepared", pools={"cpu": {}})
     cloud.group("hpc-gpu").set_enabled(False)
     assert cloud.run("prepared", pools={"cpu": {}}).details["unfinished"]
@@ -211,7 +211,7 @@ def test_a_pool_is_not_taken_out_while_it_awaits_a_server(cloud):
 def test_a_group_that_the_scalers_config_names_is_left_as_it_is(cloud):
     config = scaler_config(cloud.endpoint, POOLS)
     config["pools"]["gpu"]["group"] = cloud.run(pools=POOLS).details["settings"]["pools.gpu.group"]
-    without_gpu = site({**DECLARED, "pools": {"cpu": {}}}, config)
+    without_gpu = scaling_groups({**DECLARED, "pools": {"cpu": {}}}, config)
     assert without_gpu.converge("present", check_mode=False).changes == []
     without_gpu.converge("absent", check_mode=False)
     assert cloud.resources.groups == {}
@@ -270,7 +270,7 @@ def test_one_pool_becomes_one_of_several_with_its_servers(cloud):
 def test_clusters_in_one_project_leave_each_other_alone(cloud):
     cloud.run(name="hpc-test")
     cloud.run(name="hpc", pools=POOLS)
-    with pytest.raises(RefusalError, match="hpc-test exists and is not ours"):
+    with pytest.raises(RefusalError, match="hpc-test exists, and this inventory did not create it"):
         cloud.run(name="hpc", pools={"test": {}})
     cloud.run("absent", name="hpc")
     assert cloud.run(name="hpc-test").changes == []
@@ -279,13 +279,13 @@ def test_clusters_in_one_project_leave_each_other_alone(cloud):
 
 def test_the_network_changes_only_when_the_cloud_allows(cloud):
     cloud.run()
-    with pytest.raises(RefusalError, match="no group can move"):
+    with pytest.raises(RefusalError, match="VPC cannot be changed"):
         cloud.run(vpc=account.SUBNETS[0])
     moved = {"subnet": account.SUBNETS[1], "zones": ["lab-1b"]}
     with pytest.raises(RefusalError, match="only while it is empty and paused"):
         cloud.run(**moved)
     cloud.group().set_enabled(False)
-    assert cloud.run(**moved).changes == ["move group hpc: networks, available_zones"]
+    assert cloud.run(**moved).changes == ["update scaling group hpc: networks, available_zones"]
     assert cloud.run(**moved).changes == []
 
 
@@ -312,7 +312,7 @@ def test_a_list_that_is_not_whole_leads_to_no_write(cloud, body):
 
 
 def test_the_controller_may_have_keys_of_its_own(cloud):
-    with pytest.raises(RefusalError, match="Check the keys") as caught:
+    with pytest.raises(RefusalError, match="Check the access key") as caught:
         cloud.run(controller={"access_key": "UNKNOWNACCESSKEY"})
     assert "UNKNOWNACCESSKEY" not in str(caught.value)
     access_key, secret_key = list(account.SECRET_KEYS.items())[1]

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import Outcome
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import cluster
+from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.applier import Applier
 
 from lab.huawei import account
-from tests.unit.scaling.support import PRODUCTION, fake_scontrol
+from tests.unit.huawei.support import PRODUCTION, fake_scontrol
 
 STAGING = {**PRODUCTION, "id": "hpc-0000beef"}
 POOLS = {"cpu": {}, "gpu": {}}
@@ -27,13 +29,13 @@ def test_a_copy_of_the_inventory_changes_nothing(cloud, is_marked, size):
     cloud.run(cluster=PRODUCTION if is_marked else None, pools=POOLS)
     cloud.resize(size, "hpc-cpu")
     writes, adopting = cloud.writes, {"name": "test", "adopt": cloud.group("hpc-cpu").state.id}
-    mend = f"take_over_from: {PRODUCTION['id'] if is_marked else 'unmarked'}`"
+    advice = f"take_over_from: {PRODUCTION['id'] if is_marked else 'unmarked'}`"
     for changes in ({"pools": POOLS, "maximum": 1}, {"pools": {"other": {}}}, {}, adopting):
         for state in ("prepared", "present"):
-            with pytest.raises(RefusalError, match=f"a `name` of its own.*{mend}"):
+            with pytest.raises(RefusalError, match=f"a different `name`.*{advice}"):
                 cloud.run(state, cluster=STAGING, **changes)
     removal = cloud.run("absent", cluster=STAGING, pools=POOLS)
-    assert (removal.changes, [mend in text for text in removal.warnings], cloud.writes) == ([], [True] * 2, writes)
+    assert (removal.changes, [advice in text for text in removal.warnings], cloud.writes) == ([], [True] * 2, writes)
     assert cloud.run(cluster=STAGING, name="test").changes
 
 
@@ -48,7 +50,7 @@ def test_a_copy_does_not_prune_the_configuration_that_production_has_just_replac
 def test_a_copy_does_not_adopt_a_hand_made_group_whose_servers_it_does_not_know(cloud):
     group = cloud.resources.make_by_hand(replace(account.GROUP, configuration_name="hpc"))
     cloud.resize(2)
-    with pytest.raises(RefusalError, match="this Slurm knows none of them"):
+    with pytest.raises(RefusalError, match="none of its servers is a node of this Slurm"):
         cloud.run("prepared", cluster=STAGING, adopt=group.state.id)
     assert cloud.writes == []
     assert cloud.run("prepared", cluster=cloud.knowing_every_server(), adopt=group.state.id).changes
@@ -58,7 +60,7 @@ def test_the_first_releases_groups_stay_with_the_master_that_serves_them(cloud):
     serving = {**PRODUCTION, "groups": made_by_first_release(cloud, pools=POOLS)}
     servers, configurations = cloud.resize(2, "hpc-cpu"), cloud.configurations
     changes = cloud.run("prepared", cluster=serving, pools=POOLS).changes
-    assert changes == ["update group hpc-cpu: description", "update group hpc-gpu: description"]
+    assert changes == ["update scaling group hpc-cpu: description", "update scaling group hpc-gpu: description"]
     assert (cloud.resize(2, "hpc-cpu"), cloud.configurations) == (servers, configurations)
     assert cloud.run(cluster=PRODUCTION, pools=POOLS).changes == []
     assert "(mlfleet.ops: hpc/hpc-cpu)" in cloud.settings("hpc-cpu")["description"]  # for a return to that release
@@ -89,7 +91,9 @@ def test_a_slurm_that_knows_one_pools_servers_keeps_all_pools_under_a_new_id(clo
 def test_taking_over_works_once_so_a_copy_of_the_key_is_harmless(cloud, maker):
     cloud.run(cluster=maker)
     key = {"take_over_from": maker["id"] if maker else "unmarked"}
-    assert cloud.run(cluster={**PRODUCTION, "id": "hpc-rebuilt0"}, **key).changes == ["update group hpc: description"]
+    assert cloud.run(cluster={**PRODUCTION, "id": "hpc-rebuilt0"}, **key).changes == [
+        "update scaling group hpc: description"
+    ]
     with pytest.raises(RefusalError, match="belongs to the cluster hpc-rebuilt0"):
         cloud.run(cluster=STAGING, **key)
 
@@ -97,7 +101,7 @@ def test_taking_over_works_once_so_a_copy_of_the_key_is_harmless(cloud, maker):
 def test_without_slurm_groups_are_only_deleted_and_only_when_told(cloud):
     silent = {**PRODUCTION, "id": "", "fault": "no scontrol"}
     cloud.run()
-    with pytest.raises(RefusalError, match="Slurm does not say which cluster"):
+    with pytest.raises(RefusalError, match="ID could not be read from Slurm"):
         cloud.run("prepared", cluster=silent)
     assert cloud.run("absent", cluster=silent).changes == []
     cloud.run("absent", cluster=silent, take_over_from=PRODUCTION["id"])
@@ -116,11 +120,10 @@ def id_on(tmp_path, monkeypatch):
         for folder in (machine, saved_state):
             (tmp_path / folder).mkdir(exist_ok=True)
         monkeypatch.setattr(cluster, "HOME", tmp_path / machine)
-        monkeypatch.setattr(cluster, "_this_machine", lambda: f"{machine} {host_name}")
-        monkeypatch.setattr(cluster, "write_file", lambda path, file: path.write_bytes(file.content))
+        monkeypatch.setattr(cluster, "_machine_identifiers", lambda: f"{machine} {host_name}")
         identity = cluster.Identity.of(cluster.Slurm(fake_scontrol(tmp_path, tmp_path / saved_state)))
         if record:
-            identity.record()
+            identity.save(Applier(Outcome(), check_mode=False))
         return identity.name, identity.token
 
     return id_on

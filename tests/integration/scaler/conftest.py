@@ -1,0 +1,3 @@
+from tests.unit.huawei.conftest import cloud
+
+__all__ = ["cloud"]
