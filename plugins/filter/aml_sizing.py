@@ -26,7 +26,7 @@ options:
     type: float
     required: true
   kind:
-    description: The kind of deployment, which sets the longest timeout and whether requests may wait.
+    description: The kind of deployment, which sets the maximum timeout and whether requests may wait.
     type: str
     choices: [managed, kubernetes, promptflow]
     default: managed
@@ -49,7 +49,7 @@ _value:
 from collections.abc import Callable
 from typing import Any
 
-from ..module_utils._aml.sizing import LONGEST_TIMEOUT_MS, Load, Machine, size
+from ..module_utils._aml.sizing import MAX_TIMEOUT_MS, Load, Machine, size
 from ..module_utils._common.declared import parse
 from ..module_utils._common.errors import RefusalError
 from ..plugin_utils._common.filters import refusing_as_a_filter
@@ -58,8 +58,8 @@ from ..plugin_utils._common.variables import plain
 
 def aml_sizing(load: object, cores: object = None, memory_gib: object = None, kind: str = "managed") -> dict[str, Any]:
     with refusing_as_a_filter():
-        if kind not in LONGEST_TIMEOUT_MS:
-            raise RefusalError(f"kind is {kind!r}; use one of {', '.join(LONGEST_TIMEOUT_MS)}")
+        if kind not in MAX_TIMEOUT_MS:
+            raise RefusalError(f"kind is {kind!r}. Use one of {', '.join(MAX_TIMEOUT_MS)}.")
         machine = parse(Machine, plain({"cores": cores, "memory_gib": memory_gib}), "aml_sizing")
         sizing = size(parse(Load, plain(load), "load"), machine, kind)
     quota = {} if kind == "kubernetes" else {"quota_cores": machine.quota_cores(sizing.instances)}

@@ -9,7 +9,7 @@ module: aml_deployment_info
 short_description: List the deployments of an Azure ML online endpoint
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
-description: [Gives each deployment's state and capacity. Of its variables it gives only the names.]
+description: [Gives each deployment's state and capacity. The values of its variables are left out.]
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.aml_workspace]
 options:
   endpoint:
@@ -45,7 +45,7 @@ deployments:
   elements: dict
 """
 
-from ..module_utils._aml import inspection
+from ..module_utils._aml import info
 from ..module_utils._aml.module import AmlModule
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
@@ -53,7 +53,7 @@ from ..module_utils._common.outcome import Outcome
 
 def describe(module: AmlModule) -> Outcome:
     options = module.params
-    found = inspection.deployments(module.connect(), options["endpoint"], options["name"], options["log_lines"])
+    found = info.deployments(module.connect(), options["endpoint"], options["name"], options["log_lines"])
     return Outcome(details={"deployments": found})
 
 

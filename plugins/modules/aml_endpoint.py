@@ -24,15 +24,15 @@ options:
     elements: dict
     required: true
   timeout:
-    description: Seconds to wait for one operation. Azure carries on after that, and the next run picks it up.
+    description: Seconds to wait for one operation. After that it continues in Azure, and the next run waits for it.
     type: int
     default: 3600
   retry_failed:
-    description: Try a rollout or a gate again that failed before with the same inputs.
+    description: Retry a rollout or a gate that failed before with the same settings.
     type: bool
     default: false
   state_dir:
-    description: The folder in which such failures are remembered.
+    description: The folder in which failed rollouts and gates are recorded.
     type: path
     default: ~/.local/state/mlfleet/aml
 """
@@ -50,8 +50,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success, and when a rollout fails
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
   sample: ["update my-endpoint: traffic"]
@@ -61,6 +61,11 @@ capacity:
       P(mlfleet.ops.aml_sizing#filter) gives.
   returned: success, and when a rollout fails
   type: dict
+summary:
+  description: RV(capacity) as text, with an entry for each deployment.
+  returned: success, and when a rollout fails
+  type: list
+  elements: str
 gates:
   description: By C(endpoint/deployment), the report of each gate that ran, as M(mlfleet.ops.aml_load_check) gives it.
   returned: success, and when a rollout fails
@@ -70,9 +75,9 @@ gates:
 from pathlib import Path
 
 from ..module_utils._aml import rollout
-from ..module_utils._aml.failures import Failures
 from ..module_utils._aml.module import AmlModule
 from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.failures import Failures
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
 
@@ -80,9 +85,9 @@ from ..module_utils._common.outcome import Outcome
 def converge(module: AmlModule) -> Outcome:
     options = module.params
     if options["timeout"] < 1:
-        raise RefusalError(f"timeout is {options['timeout']}; give the seconds to wait, at least 1")
+        raise RefusalError(f"timeout is {options['timeout']}. Set it to 1 second or more.")
     endpoints = module.endpoints()
-    failures = Failures(Path(options["state_dir"]), options["retry_failed"])
+    failures = Failures(Path(options["state_dir"]), rollout.RETRY_VARIABLE, options["retry_failed"])
     return rollout.converge(module.connect(options["timeout"]), endpoints, failures, module.check_mode)
 
 

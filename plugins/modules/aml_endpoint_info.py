@@ -35,19 +35,15 @@ endpoints:
   elements: dict
 """
 
-from ..module_utils._aml import inspection
+from ..module_utils._aml import info
 from ..module_utils._aml.module import AmlModule
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
 
 
-def describe(module: AmlModule) -> Outcome:
-    return Outcome(details={"endpoints": inspection.endpoints(module.connect(), module.params["name"])})
-
-
 def main() -> None:
     module = AmlModule({"name": {"type": "str"}})
-    finish(module, lambda: describe(module))
+    finish(module, lambda: Outcome(details={"endpoints": info.endpoints(module.connect(), module.params["name"])}))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ short_description: Check that Azure ML online endpoints serve as declared
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Follows the chain from the credentials, through provisioning, settings and traffic, to a scored request,
-    and names each endpoint's broken link.
+  - Checks the credentials, then each endpoint's state, settings, traffic and scoring, and names what fails.
   - A deployment that has a C(gate) is sent that gate's sample request once.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.aml_workspace]
 options:
@@ -31,26 +30,20 @@ EXAMPLES = r"""
 
 RETURN = r"""
 findings:
-  description: Each has its C(link), whether that is C(ok), and a C(detail).
+  description: Each check has a name in C(link), its result in C(ok), and a C(detail).
   returned: when the endpoints could be read
   type: list
   elements: dict
 """
 
-from ..module_utils._aml import inspection
 from ..module_utils._aml.module import AmlModule
+from ..module_utils._aml.verify import verify
 from ..module_utils._common.module import finish
-from ..module_utils._common.outcome import Outcome
-
-
-def verify(module: AmlModule) -> Outcome:
-    endpoints = module.endpoints()
-    return inspection.verify(module.connect(), endpoints)
 
 
 def main() -> None:
     module = AmlModule({"endpoints": {"type": "list", "elements": "dict", "required": True}})
-    finish(module, lambda: verify(module))
+    finish(module, lambda: verify(module.endpoints(), module.connect()))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: aml_load_check
-short_description: Send a bounded load to an Azure ML online endpoint
+short_description: Send a limited test load to an Azure ML online endpoint
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
@@ -26,12 +26,12 @@ options:
     type: str
     required: true
   deployment:
-    description: Aim at this deployment, whatever traffic it has.
+    description: Send the requests to this deployment, even if it has no traffic.
     type: str
   check:
     description:
       - C(callers), from 1 to 500, and the sample as C(request) or C(request_file), with its C(content_type).
-      - C(requests) in all, by default four a caller and at most 10000, within C(max_seconds), by default 300.
+      - C(requests) is the total (default 4 for each caller, at most 10000). C(max_seconds) is the time limit (300).
       - The task fails above C(max_failures), by default 0, or above C(max_p95_seconds) if that is given.
     type: dict
     required: true
@@ -47,6 +47,11 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+summary:
+  description: The report as lines of text.
+  returned: success
+  type: list
+  elements: str
 report:
   description: Throughput and latency count only the served requests. Status 0 stands for no answer.
   returned: when requests were sent
@@ -72,11 +77,11 @@ from ..module_utils._common.outcome import Outcome
 
 def measure(module: AmlModule) -> Outcome:
     options = module.params
-    check = parse(load_check.LoadCheck, options.pop("check"), "check")  # the sample is not echoed
+    check = parse(load_check.LoadCheck, options.pop("check"), "check")  # keeps the sample out of the result
     report = load_check.run(module.connect(), options["endpoint"], options["deployment"], check)
-    if faults := report.faults():
-        raise RefusalError(f"The load check failed: {'; '.join(faults)}", report=report.summary())
-    return Outcome(details={"report": report.summary()})
+    if not report.passed:
+        raise RefusalError(f"The load check failed.\n{report.text()}", report=report.summary())
+    return Outcome(details={"report": report.summary(), "summary": report.text().splitlines()})
 
 
 def main() -> None:

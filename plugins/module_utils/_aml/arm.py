@@ -1,4 +1,4 @@
-"""Azure Resource Manager in its own JSON. azure-ai-ml's entities drop fields, and take seconds to import."""
+"""A client of Azure Resource Manager (ARM). It uses plain JSON: azure-ai-ml drops fields, and is slow to import."""
 
 from __future__ import annotations
 
@@ -13,29 +13,20 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from .._common.errors import RefusalError
-from .documents import Json, at, state_of
+from .._common.errors import RefusalError, ServiceError
+from .._common.masking import mask
+from .._common.network import ignore_netrc
+from .documents import DERIVED_VARIABLES, FAILED, FINAL_STATES, VARIABLES, Json, at, compact, state_of
 from .sizing import Machine
 from .workspace import PROVIDER, Credentials, Workspace
 
-FAILED = ("Failed", "Canceled")
-SETTLED = ("Succeeded", *FAILED)
-
 _BUSY = re.compile(r"\bUpdating\b|[Aa]lready running|[Aa]nother operation|in progress")
-_BUSY_SECONDS = 600
-_NOT_RESERVED = re.compile(r"A100|H100|ND40RS_V2|ND96ASR_V4", re.IGNORECASE)
-
-
-class ArmError(RefusalError):
-    """The service refused a request."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
+_MAX_BUSY_SECONDS = 600
+_SIZES_WITHOUT_RESERVE = re.compile(r"A100|H100|ND40RS_V2|ND96ASR_V4", re.IGNORECASE)
 
 
 class OperationFailedError(RefusalError):
-    """The service took a change on, and did not make it."""
+    """Azure accepted a change, but did not make it."""
 
 
 class Arm:
@@ -43,9 +34,9 @@ class Arm:
         from azure.core import PipelineClient
         from azure.core.pipeline import policies
 
-        os.environ["NETRC"] = os.devnull  # or requests would put a login from ~/.netrc in place of each token
+        ignore_netrc()
         if workspace.ca_file:
-            # The one way that also reaches the SDK's blob client.
+            # The SDK's blob client takes the CA file only from this variable.
             os.environ["REQUESTS_CA_BUNDLE"] = str(Path(workspace.ca_file).expanduser().resolve(strict=True))
         self.workspace = workspace
         self.timeout = timeout
@@ -53,7 +44,7 @@ class Arm:
         try:
             self.credential = credentials.sign_in(workspace.hosts)
         except ValueError as error:
-            raise RefusalError(f"credentials: {error}") from None
+            raise RefusalError(f"The Azure credentials are not valid: {error}") from None
         chain: list[Any] = [
             policies.UserAgentPolicy(user_agent="mlfleet.ops"),
             policies.RetryPolicy(retry_total=3),
@@ -69,7 +60,7 @@ class Arm:
     def get(self, path: str) -> Json | None:
         try:
             return self.call("GET", path)
-        except ArmError as error:
+        except ServiceError as error:
             if error.status != 404:
                 raise
             return None
@@ -81,52 +72,58 @@ class Arm:
             yield from page["value"]
             link = page.get("nextLink")
 
-    def write(self, method: str, path: str, body: Callable[[], Json | None]) -> None:
-        """Returns when the operation has ended. `body` is asked anew for each try, as the resource may have changed."""
-        for _turn in self._polls(f"{short(path)} to take a change", min(self.timeout, _BUSY_SECONDS)):
+    def start_write(self, method: str, path: str, body: Callable[[], Json | None]) -> str | None:
+        """Returns the URL of the operation. `body` is called for each attempt, as the resource may have changed."""
+        for _poll in self._polls(f"another operation on {display_name(path)}", min(self.timeout, _MAX_BUSY_SECONDS)):
             try:
-                headers = self._send(method, path, body())[1]
+                operation: str | None = self._send(method, path, body())[1].get("Azure-AsyncOperation")
                 break
-            except ArmError as error:
+            except ServiceError as error:
                 if error.status not in (400, 409) or not _BUSY.search(str(error)):
                     raise
-        if operation := headers.get("Azure-AsyncOperation"):
-            for _turn in self._polls(short(path), self.timeout):
-                status = self.call("GET", operation)
-                if status["status"] in FAILED:
-                    raise OperationFailedError(f"{short(path)} failed: {explain(status)}")
-                if status["status"] == "Succeeded":
-                    break
+        return operation
 
-    def settled(self, path: str) -> Json | None:
-        """The resource, once no operation is running on it."""
-        for _turn in self._polls(short(path), self.timeout):
+    def wait_for(self, operation: str, path: str) -> None:
+        for _poll in self._polls(f"the change to {display_name(path)}", self.timeout):
+            status = self.call("GET", operation)
+            if status["status"] in FAILED:
+                raise OperationFailedError(f"The change to {display_name(path)} failed: {_error_text(status)}")
+            if status["status"] == "Succeeded":
+                break
+
+    def get_when_idle(self, path: str) -> Json | None:
+        for _poll in self._polls(f"the operation on {display_name(path)}", self.timeout):
             resource = self.get(path)
-            if resource is None or state_of(resource) in SETTLED:
+            if resource is None or state_of(resource) in FINAL_STATES:
                 break
         return resource
 
-    def last_error(self, resource: Json) -> str:
-        with suppress(RefusalError):  # old operations are forgotten
+    def describe_failure(self, name: str, resource: Json | None) -> str:
+        reason = "Azure no longer has the reason."
+        with suppress(RefusalError):  # Azure deletes old operations
             if operation := at(resource, "properties", "properties", "AzureAsyncOperationUri"):
-                return explain(self.call("GET", operation))
-        return "Azure no longer has the reason"
+                reason = _error_text(self.call("GET", operation))
+        return f"{name} is in the state {state_of(resource)}: {reason}"
 
-    def log(self, path: str, lines: int) -> str:
-        return str(self.call("POST", f"{path}/getLogs", {"tail": lines}).get("content") or "")
+    def log_tail(self, path: str, lines: int, live: Json | None, patch: Json | None = None) -> str:
+        """A script may print its environment, so the old and the new values of the variables are masked."""
+        log = str(self.call("POST", f"{path}/getLogs", {"tail": lines}).get("content") or "")
+        old, new = (compact(at(document, *VARIABLES) or {}) for document in (live, patch))
+        variables = {name: value for name, value in {**old, **new}.items() if name not in DERIVED_VARIABLES}
+        return mask(log, [old[name] for name in variables if old.get(name) not in (None, variables[name])], variables)
 
     @cached_property
     def machines(self) -> dict[str, Machine]:
         """By lower-case name. Empty for a principal that may read only its resource group."""
         try:
             sizes = self.call("GET", f"{self.workspace.subscription}/{PROVIDER}/locations/{self.location}/vmSizes")
-        except ArmError as error:
+        except ServiceError as error:
             if error.status != 403:
                 raise
             return {}
         return {
             size["name"].lower(): Machine(
-                size["vCPUs"], size["memoryGB"], size.get("gpus") or 0, not _NOT_RESERVED.search(size["name"])
+                size["vCPUs"], size["memoryGB"], size.get("gpus") or 0, not _SIZES_WITHOUT_RESERVE.search(size["name"])
             )
             for size in sizes["value"]
             if size.get("vCPUs") and size.get("memoryGB")
@@ -136,7 +133,7 @@ class Arm:
         from azure.core.exceptions import AzureError, ClientAuthenticationError
         from azure.core.rest import HttpRequest
 
-        # Of a link that the service gave, only the path is followed, so our token goes to no other host.
+        # Only the path of a link from Azure is used, so that the token is never sent to another host.
         parts = urlsplit(path)
         version = "" if "api-version=" in parts.query else urlencode({"api-version": self.workspace.api_version})
         url = f"{self._origin}{parts.path}?{'&'.join(filter(None, (parts.query, version)))}"
@@ -145,16 +142,21 @@ class Arm:
                 HttpRequest(method, url, json=body), connection_timeout=20, read_timeout=120
             )
         except ClientAuthenticationError as error:
-            raise RefusalError(f"Could not sign in to Azure; check the credentials and the cloud: {error}") from None
+            raise RefusalError(
+                f"Could not sign in to Azure. Check aml_endpoint_credentials and the workspace's cloud. Cause: {error}"
+            ) from None
         except AzureError as error:
-            raise RefusalError(f"Could not reach {self._origin}: {error}") from None
+            raise ServiceError(
+                f"Could not reach {self._origin}. Check the network and the proxy. Cause: {error}"
+            ) from None
+        status = response.status_code
         try:
             document = json.loads(response.text() or "null") or {}
-        except ValueError:
-            raise RefusalError(f"{self._origin} answered HTTP {response.status_code}, and not in JSON") from None
-        if response.status_code >= 300:
-            problem = f"{method} {short(parts.path)} gave HTTP {response.status_code}: {explain(document)}"
-            raise ArmError(problem, response.status_code)
+        except ValueError:  # not a ServiceError, since a proxy's 404 does not mean that the resource is missing
+            raise RefusalError(f"{self._origin} did not answer in JSON (HTTP {status}). Check the proxy.") from None
+        if status >= 300:
+            request = f"{method} {display_name(parts.path)}"
+            raise ServiceError(f"Azure answered {request} with HTTP {status}: {_error_text(document)}", status)
         return document, response.headers
 
     @staticmethod
@@ -165,26 +167,26 @@ class Arm:
             time.sleep(min(pause, left))
             pause = min(pause * 1.4, 15)
             yield
-        raise RefusalError(f"Gave up after {seconds:g} s waiting for {what}. Azure carries on; run again to pick it up")
+        raise RefusalError(f"Timed out after {seconds:g} s waiting for {what}. It continues in Azure. Run again later.")
 
 
-def short(path: str) -> str:
+def display_name(path: str) -> str:
     """`my-endpoint/blue` for a deployment's ID."""
     return path.rpartition("/onlineEndpoints/")[2].replace("/deployments/", "/").rpartition(f"/{PROVIDER}/")[2]
 
 
-def explain(answer: Json) -> str:
+def _error_text(answer: Json) -> str:
     return "; ".join(dict.fromkeys(_reasons(answer.get("error")))) or "Azure gave no reason"
 
 
 def _reasons(error: Any) -> Iterator[str]:
-    """The outer error says only that the request is invalid. The cause is deeper, often as JSON inside a message."""
+    """The outer error says only that the request is invalid. The cause is nested, often as JSON inside a message."""
     if isinstance(error, list):
         for item in error:
             yield from _reasons(item)
     elif isinstance(error, dict):
         message = str(error.get("message") or "")
-        if inner := list(_reasons(_embedded(message))):
+        if inner := list(_reasons(_json_inside(message))):
             yield from inner
         elif message:
             yield f"{error['code']}: {message}" if error.get("code") else message
@@ -197,7 +199,7 @@ def _reasons(error: Any) -> Iterator[str]:
         yield error
 
 
-def _embedded(message: str) -> Any:
+def _json_inside(message: str) -> Any:
     if '{{"' in message:  # the service often doubles every brace
         message = message.replace("{{", "{").replace("}}", "}")
     try:

@@ -1,7 +1,7 @@
-"""Finds models, environments, code and data in the workspace by their content, and uploads what it lacks.
+"""Finds models, environments, code and data in the workspace by their content, and uploads those that are missing.
 
-Each finder gives the asset's ID, and the SDK's entity if that has yet to be registered. azure-ai-ml has no public
-way to tell whether files are uploaded already, so its hashing is borrowed: what `az ml` uploaded is then found too.
+azure-ai-ml has no public way to tell whether files are uploaded already, so its private hash functions are used.
+They also find what `az ml` uploaded.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from .._common.errors import RefusalError
 from .arm import Arm
 from .documents import Json, Keys, at, differences, fingerprint
 
-Found = tuple[str, Any]
+Found = tuple[str, Any]  # the asset's ID, and the SDK's entity if the asset is not registered yet
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Upload:
     @property
     def kind(self) -> str:
         return type(self.asset).__name__.lower()
+
+    def describe(self, deployment: str) -> str:
+        if self.kind == "data":
+            return f"register the data asset {self.asset.name}"
+        return f"upload the {self.kind} of {deployment}"
 
 
 @contextmanager
@@ -52,11 +57,11 @@ class Assets:
         if isinstance(model, str):
             return self._reference("models", model), None
         if not model.path:
-            raise RefusalError("model needs a path; for a registered model write model: azureml:NAME:VERSION")
+            raise RefusalError("model has no path. Set model.path, or write model: azureml:NAME:VERSION.")
         if "://" in str(model.path):
             return self._versioned("models", model, lambda known: known.get("modelUri") == model.path)
         digest = _upload_hash(Path(model.base_path, model.path))
-        return self._versioned("models", model, lambda known: _holds(known.get("modelUri"), digest), digest)
+        return self._versioned("models", model, lambda known: _is_upload_of(known.get("modelUri"), digest), digest)
 
     def environment(self, environment: Any) -> Found:
         import yaml
@@ -69,19 +74,19 @@ class Assets:
         properties = environment._to_rest_object().as_dict()["properties"]
         routes, build = properties.get("inferenceConfig") or {}, properties.get("build") or {}
         if digest:
-            build.pop("contextUri", None)  # a local folder, which its digest stands for
+            build.pop("contextUri", None)  # a local folder, which is compared by its digest
 
         def same(known: Json) -> bool:
             if differences(known.get("inferenceConfig"), routes) or differences(known.get("build"), build):
                 return False
             if digest:
-                return _holds(at(known, "build", "contextUri"), digest)
+                return _is_upload_of(at(known, "build", "contextUri"), digest)
             conda = yaml.safe_load(known.get("condaFile") or "")
             return bool(conda == environment.conda_file and known.get("image") == environment.image)
 
         content = fingerprint(digest, environment.image, environment.conda_file, routes, build)
         if environment._is_anonymous and environment.build and (routes or not digest):
-            # The SDK names these at random, or without regard to the routes.
+            # The SDK would choose a random name, or a name that ignores the routes.
             environment.name, environment.version = "CliV2AnonymousEnvironment", content
         return self._versioned("environments", environment, same, content)
 
@@ -90,16 +95,16 @@ class Assets:
         from azure.ai.ml.entities._assets import Code
 
         if not code or not script:
-            raise RefusalError("code_configuration needs both code and scoring_script")
+            raise RefusalError("code_configuration is incomplete. Set both code and scoring_script in it.")
         if code.startswith(("azureml:", "/subscriptions/")):
             return self._reference("codes", code), None
         folder = Path(base, code).resolve()
         _check_script(folder / script)
         digest = str(get_content_hash(folder, get_ignore_file(folder)))
-        # The service searches every code asset for the hash, whatever name the path has.
+        # Azure searches every code asset for the hash, whatever name the path has.
         query = urlencode({"hash": digest, "hashVersion": get_content_hash_version()})
         known = at(self._arm.get(f"{self._id('codes', digest[:32])}?{query}"), "value") or []
-        ids = sorted((version["id"] for version in known), key=lambda one: one.lower() != str(live_id).lower())
+        ids = sorted((version["id"] for version in known), key=lambda found: found.lower() != str(live_id).lower())
         return (ids[0], None) if ids else (f"(new code {digest[:12]})", Code(path=str(folder)))
 
     def data(self, data: Any, name: str, path: str) -> Found:
@@ -113,17 +118,17 @@ class Assets:
             return asset_id, None
         return asset_id, Data(name=name, version=version, path=getattr(data, "path", None) or path)
 
-    def describe(self, asset_id: str | None) -> Json:
-        """A registered asset's properties. Those of a registry's asset are not ours to read."""
+    def properties_of(self, asset_id: str | None) -> Json:
+        """Empty for an asset in a registry, which the credentials may have no access to."""
         inside = str(asset_id).lower().startswith(f"{self._arm.workspace.id.lower()}/")
         return (at(self._arm.get(str(asset_id)), "properties") or {}) if inside else {}
 
     def upload(self, upload: Upload) -> str:
         if upload.kind == "environment" and upload.asset.version is None:
-            # Left to choose, the SDK first tries to write over the latest version, which a live deployment may use.
+            # Without a version, the SDK first tries to overwrite the latest one, which a live deployment may use.
             container = self._arm.get(self._id("environments", upload.asset.name).removesuffix("/versions"))
             upload.asset.version = str(at(container, "properties", "nextVersion") or 1)
-        with refusing_sdk_errors(f"Uploading the {upload.kind}"):
+        with refusing_sdk_errors(f"Could not upload the {upload.kind}"):
             operations = {"model": "models", "environment": "environments", "code": "_code", "data": "data"}
             return str(getattr(self._client, operations[upload.kind]).create_or_update(upload.asset).id)
 
@@ -172,9 +177,9 @@ class Assets:
         elif name.endswith("@latest"):
             known = self._latest(collection, name.removesuffix("@latest"))
         else:
-            raise RefusalError(f"azureml:{reference} names no version; end it with :VERSION or @latest")
+            raise RefusalError(f"azureml:{reference} has no version. Add :VERSION or @latest to its end.")
         if known is None:
-            raise RefusalError(f"azureml:{reference} is not among the workspace's {collection}; register it first")
+            raise RefusalError(f"azureml:{reference} is not in the workspace's {collection}. Register it first.")
         return str(known["id"])
 
     def _versioned(self, collection: str, asset: Any, same: Callable[[Json], bool], content: str = "") -> Found:
@@ -189,8 +194,8 @@ class Assets:
             return asset_id, asset
         if not asset._is_anonymous and not same(known["properties"]):
             raise RefusalError(
-                f"{asset.name} version {asset.version} is registered with other content, and a version cannot "
-                "change; raise the version, or leave it out to get the next one"
+                f"Version {asset.version} of {asset.name} is already registered with different content, and Azure "
+                "cannot change a version. Set a higher version, or remove `version` to get the next free number."
             )
         return known["id"], None
 
@@ -202,16 +207,16 @@ def _upload_hash(path: Path) -> str:
     return get_object_hash(path, get_ignore_file(path))
 
 
-def _holds(uri: str | None, digest: str) -> bool:
+def _is_upload_of(uri: str | None, digest: str) -> bool:
     return f"/LocalUpload/{digest}" in (uri or "")
 
 
 def _check_script(script: Path) -> None:
-    """Azure would take ten minutes to find the same fault."""
+    """Azure would report the same error only after ten minutes."""
     if not script.is_file():
-        raise RefusalError(f"The scoring script {script} does not exist; check code_configuration")
+        raise RefusalError(f"The scoring script {script} does not exist. Correct code_configuration.")
     if script.suffix == ".py":
         try:
             ast.parse(script.read_bytes())
         except SyntaxError as error:
-            raise RefusalError(f"{script}, line {error.lineno}: {error.msg}") from None
+            raise RefusalError(f"Fix the syntax error on line {error.lineno} of {script}: {error.msg}") from None

@@ -1,4 +1,4 @@
-"""What a user declares: the keys of the `az ml` files and a few of ours, with the inventory laid over the file."""
+"""What a user declares: the keys of the `az ml` files, and the role's own. The inventory overrides the file."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ AUTH_MODES = {"key": "Key", "amltoken": "AMLToken", "aadtoken": "AADToken"}
 IDENTITY_TYPES = {"systemassigned": "SystemAssigned", "userassigned": "UserAssigned"}
 
 _NAME = re.compile(r"(?=.{3,32}\Z)[A-Za-z][A-Za-z0-9]*(-[A-Za-z0-9]+)*")
-# A file may have these, for instance if `az ml ... show` wrote it. They declare nothing here.
+# A file may have these, for instance if `az ml ... show` wrote it. They are not settings.
 _IGNORED_IN_FILES = (
     *("$schema", "id", "endpoint_name", "location", "kind"),
     *("provisioning_state", "creation_context", "scoring_uri", "openapi_uri"),
@@ -31,15 +31,15 @@ _TUNING_KEYS = (
 )
 
 
-def word(choice: str) -> str:
+def normalized(choice: str) -> str:
     """`az ml` takes `aml_token` and `AMLToken` alike."""
     return choice.lower().replace("_", "")
 
 
 def as_text(values: dict[str, Any]) -> dict[str, str | None]:
-    """ARM takes only text for tags and variables. None removes one."""
-    spelt = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in values.items()}
-    return {key: None if values[key] is None else text for key, text in spelt.items()}
+    """ARM takes only text for tags and variables. None removes the tag or variable."""
+    texts = {key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in values.items()}
+    return {key: None if values[key] is None else text for key, text in texts.items()}
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,8 @@ class _Resource(Declared):
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
-            raise ValueError(
-                f"name is {self.name!r}; use 3 to 32 letters, digits and single hyphens, with a letter first"
-            )
-        object.__setattr__(self, "name", self.name.lower())  # as the service does
+            raise ValueError(f"name is {self.name!r}. Use 3 to 32 letters, digits and single hyphens, a letter first.")
+        object.__setattr__(self, "name", self.name.lower())  # as Azure does
 
 
 @dataclass(frozen=True)
@@ -100,19 +98,22 @@ class Deployment(_Resource):
         check_range("instance_count", self.instance_count, 1, 10_000)
         check_range("max_instances", self.max_instances, self.instance_count or 1, 10_000)
         if self.max_instances and not self.load:
-            raise ValueError("max_instances bounds what load may ask for; add load, or set instance_count instead")
+            raise ValueError("max_instances works only with `load`. Add `load`, or use instance_count instead.")
         for name, value in self.environment_variables.items():
             if isinstance(value, (dict, list)):
-                raise ValueError(f"environment_variables.{name} must be text; put it in quotes")
+                raise ValueError(f"environment_variables.{name} must be text. Put its value in quotes.")
             if name in WORKER_VARIABLES.values() and value is not None and not re.fullmatch(r"[1-9]\d*", str(value)):
-                raise ValueError(f"environment_variables.{name} is {value!r}; it must be a whole number from 1")
+                raise ValueError(f"environment_variables.{name} is {value!r}. Use a whole number from 1 up.")
         sets_workers = self.environment_variables.keys() & WORKER_VARIABLES.values()
         if self.load and (sets_workers or self.request_settings.max_concurrent_requests_per_instance):
-            raise ValueError("load sets the concurrency and the workers; to choose them, set load.workers_per_instance")
+            raise ValueError(
+                "`load` already sets max_concurrent_requests_per_instance and the worker count. Remove your own values. "
+                "To choose the number yourself, set load.workers_per_instance."
+            )
 
     @property
     def definition(self) -> Json:
-        """What it declares beyond tuning. Only for this is azure-ai-ml needed."""
+        """The declared keys other than those for tuning. Only these need azure-ai-ml."""
         values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         return {key: value for key, value in values.items() if key not in _TUNING_KEYS and value not in (None, {})}
 
@@ -128,8 +129,8 @@ class Identity(Declared):
     user_assigned_identities: list[AssignedIdentity] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if word(self.type) != ("userassigned" if self.user_assigned_identities else "systemassigned"):
-            raise ValueError("give type: system_assigned alone, or type: user_assigned with user_assigned_identities")
+        if normalized(self.type) != ("userassigned" if self.user_assigned_identities else "systemassigned"):
+            raise ValueError("Set type: system_assigned alone, or type: user_assigned with user_assigned_identities.")
 
 
 @dataclass(frozen=True)
@@ -145,18 +146,18 @@ class Endpoint(_Resource):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.auth_mode is not None and word(self.auth_mode) not in AUTH_MODES:
-            raise ValueError(f"auth_mode is {self.auth_mode!r}; use key, aml_token or aad_token")
+        if self.auth_mode is not None and normalized(self.auth_mode) not in AUTH_MODES:
+            raise ValueError(f"auth_mode is {self.auth_mode!r}. Use key, aml_token or aad_token.")
         if (self.public_network_access or "enabled").lower() not in ("enabled", "disabled"):
-            raise ValueError(f"public_network_access is {self.public_network_access!r}; use enabled or disabled")
+            raise ValueError(f"public_network_access is {self.public_network_access!r}. Use enabled or disabled.")
         for name, share in (self.traffic or {}).items():
             check_range(f"traffic.{name}", share, 0, 100)
         for name, share in (self.mirror_traffic or {}).items():
             check_range(f"mirror_traffic.{name}", share, 0, 50)
         if (total := sum(shares(self.traffic).values())) not in (0, 100):
-            raise ValueError(f"traffic adds up to {total}; it must add up to 100, or to 0")
+            raise ValueError(f"traffic adds up to {total}. Make it add up to 100, or to 0 to go offline.")
         if len(shares(self.mirror_traffic)) > 1:
-            raise ValueError("mirror_traffic names several deployments; Azure mirrors to only one")
+            raise ValueError("mirror_traffic names several deployments, but Azure mirrors to only one. Keep one.")
 
 
 R = TypeVar("R", Endpoint, Deployment)
@@ -171,9 +172,9 @@ def parse_endpoints(entries: list[Any]) -> list[Endpoint]:
             for position, item in enumerate(endpoint.deployments)
             if endpoint.state == "present"
         ]
-        _refuse_twins([deployment.name for deployment in deployments], f"endpoints[{index}].deployments")
+        _refuse_duplicates([deployment.name for deployment in deployments], f"endpoints[{index}].deployments")
         endpoints.append(dataclasses.replace(endpoint, deployments=deployments))
-    _refuse_twins([endpoint.name for endpoint in endpoints], "endpoints")
+    _refuse_duplicates([endpoint.name for endpoint in endpoints], "endpoints")
     return endpoints
 
 
@@ -181,7 +182,7 @@ def _parse_with_file(kind: type[R], entry: Any, variable: str) -> R:
     if not isinstance(entry, dict):
         return parse(kind, entry, variable)
     entry = compact(entry)
-    # What is being removed may have lost its file already.
+    # The file of a resource that is to be deleted may be gone already.
     if not isinstance(entry.get("file"), str) or (entry.get("state") == "absent" and "name" in entry):
         return _parse(kind, entry, variable)
     path = Path(entry["file"]).expanduser().absolute()
@@ -194,12 +195,12 @@ def _parse_with_file(kind: type[R], entry: Any, variable: str) -> R:
     try:
         return _parse(kind, {**merged, "file": str(path)}, variable)
     except RefusalError as refusal:
-        raise RefusalError(f"{refusal} (in the inventory, or in {path})") from None
+        raise RefusalError(f"{refusal} (The setting is in the inventory or in {path}.)") from None
 
 
 def _parse(kind: type[R], entry: Json, variable: str) -> R:
     if isinstance(entry.get("environment_variables"), str):  # `parse` would quote it, and it may hold a secret
-        raise RefusalError(f"{variable}.environment_variables must be a dictionary; write NAME: value")
+        raise RefusalError(f"{variable}.environment_variables must be a dictionary. Write each as NAME: value.")
     return parse(kind, entry, variable)
 
 
@@ -209,7 +210,7 @@ def _drop(section: object, *keys: str) -> None:
             section.pop(key, None)
 
 
-def _refuse_twins(names: list[str], variable: str) -> None:
+def _refuse_duplicates(names: list[str], variable: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
-            raise RefusalError(f"{variable} has {name} {count} times; declare it once")
+            raise RefusalError(f"{variable} has the name {name} {count} times. Keep only one entry with that name.")

@@ -1,4 +1,4 @@
-"""A deployment's definition as ARM's JSON, by way of azure-ai-ml's own schema. Nothing here writes."""
+"""Converts a deployment's definition to ARM's JSON with azure-ai-ml's schema. It changes nothing in Azure."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _COLLECTED_DATA = "azureml://datastores/workspaceblobstore/paths/modelDataCollec
 class Definition:
     patch: Json = field(default_factory=dict)
     uploads: list[Upload] = field(default_factory=list)
-    # As ARM would show them, for what is not registered yet.
+    # The properties of an inline model and environment, in ARM's form.
     model: Json | None = None
     environment: Json | None = None
 
@@ -65,23 +65,23 @@ def _load(endpoint: str, deployment: Deployment, kind: str, live: Json | None) -
 
     document = {**deployment.definition, "name": deployment.name, "endpoint_name": endpoint, "type": kind}
     if kind == "managed" and not document.setdefault("instance_type", at(live, "properties", "instanceType")):
-        raise RefusalError(f"{endpoint}/{deployment.name} needs an instance_type, such as Standard_DS3_v2")
-    # Paths start at the file's folder.
+        raise RefusalError(f"{endpoint}/{deployment.name} has no instance_type. Set one, such as Standard_DS3_v2.")
+    # Relative paths start at the file's folder.
     origin = deployment.file or str(Path.cwd() / "inventory")
     try:
         entity = load_online_deployment(io.StringIO(yaml.safe_dump(document)), relative_origin=origin)
         for probe in filter(None, (entity.liveness_probe, entity.readiness_probe)):
             probe._to_rest_object()
-    except (AttributeError, TypeError, OverflowError) as error:  # what its schema lets through
+    except (AttributeError, TypeError, OverflowError) as error:  # mistakes that the SDK's schema does not catch
         raise RefusalError(
-            f"{endpoint}/{deployment.name}: azure-ai-ml cannot read it ({error}); "
-            f"check the form of {', '.join(deployment.definition)}"
+            f"{endpoint}/{deployment.name}: azure-ai-ml cannot read the settings ({error}). "
+            f"Compare these keys with Azure's YAML schema: {', '.join(deployment.definition)}."
         ) from None
     return entity
 
 
 def _declared_part(body: Json, deployment: Deployment) -> Json:
-    """Without the SDK's defaults, which would undo what was set elsewhere."""
+    """Leaves out the SDK's defaults, which would overwrite settings that were made outside the role."""
     properties = body["properties"]
     if deployment.app_insights_enabled is None:
         properties.pop("appInsightsEnabled", None)

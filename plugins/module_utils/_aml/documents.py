@@ -1,4 +1,4 @@
-"""ARM's JSON documents, and the patches that we lay over them. What a patch leaves out stays as it is."""
+"""ARM's JSON documents, and the patches that are applied to them. A field that a patch leaves out is kept."""
 
 from __future__ import annotations
 
@@ -16,10 +16,18 @@ Keys = tuple[str, ...]
 VARIABLES = ("properties", "environmentVariables")
 OWNER_TAG = {"managed-by": "mlfleet.ops"}
 WORKER_VARIABLES = {"azureml": "WORKER_COUNT", "promptflow": "PROMPTFLOW_WORKER_NUM"}
+# Azure sets each of these variables from the property that is named.
+DERIVED_VARIABLES = {
+    "AZUREML_MODEL_DIR": "model",
+    "AML_APP_ROOT": "codeConfiguration",
+    "AZUREML_ENTRY_SCRIPT": "codeConfiguration",
+}
+FAILED = ("Failed", "Canceled")
+FINAL_STATES = ("Succeeded", *FAILED)
 
 _REPLACED_WHOLE = ("traffic", "mirrorTraffic")
 _DURATIONS = ("requestTimeout", "maxQueueWait", "initialDelay", "period", "timeout", "pollingInterval")
-_CASE_MATTERS = {"tags", "environmentVariables", "description", "scoringScript", "modelMountPath"}
+_CASE_SENSITIVE = {"tags", "environmentVariables", "description", "scoringScript", "modelMountPath"}
 _READ_ONLY: tuple[Keys, ...] = (
     ("id",),
     ("name",),
@@ -49,16 +57,16 @@ def compact(document: Json) -> Json:
     return {key: value for key, value in document.items() if value is not None}
 
 
-def combine(under: Json, over: Json, whole: Keys = _REPLACED_WHOLE) -> Json:
-    combined = dict(under)
-    for key, value in over.items():
-        both = isinstance(value, dict) and isinstance(under.get(key), dict) and key not in whole
-        combined[key] = combine(under[key], value, whole) if both else value
+def combine(base: Json, overrides: Json, whole: Keys = _REPLACED_WHOLE) -> Json:
+    combined = dict(base)
+    for key, value in overrides.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict) and key not in whole
+        combined[key] = combine(base[key], value, whole) if both else value
     return combined
 
 
 def patched(live: Json | None, patch: Json) -> Json:
-    """The body of a PUT. It keeps the fields that we know nothing of, and drops those that the patch sets to None."""
+    """The body of a PUT. It keeps unknown fields, and drops those that the patch sets to None."""
     body = copy.deepcopy(combine(live or {}, patch))
     for keys in (*_READ_ONLY, *(keys for keys, value in leaves(patch) if value is None)):
         (at(body, *keys[:-1]) or {}).pop(keys[-1], None)
@@ -67,21 +75,21 @@ def patched(live: Json | None, patch: Json) -> Json:
     return body
 
 
-def leaves(document: Json, above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+def leaves(document: Json, parent_keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     for key, value in document.items():
         if isinstance(value, dict) and key not in _REPLACED_WHOLE:
-            yield from leaves(value, (*above, key))
+            yield from leaves(value, (*parent_keys, key))
         else:
-            yield (*above, key), value
+            yield (*parent_keys, key), value
 
 
 def differences(live: Json | None, patch: Json) -> dict[Keys, Any]:
-    """The values of the patch that the service does not have yet."""
+    """The values of the patch that Azure does not have yet."""
     return {keys: value for keys, value in leaves(patch) if not _same(keys, at(live, *keys), value)}
 
 
-def show(document: Json | None, paths: list[Keys], changed: bool = False) -> str:
-    """For --diff. A variable may hold a secret, so only the worker count's value is shown."""
+def diff_text(document: Json | None, paths: list[Keys], changed: bool = False) -> str:
+    """A variable may hold a secret, so only the worker count's value is shown."""
     lines = []
     for keys in paths:
         if (value := at(document, *keys)) is not None:
@@ -111,6 +119,10 @@ def shares(traffic: dict[str, int] | None) -> dict[str, int]:
     return {name.lower(): share for name, share in (traffic or {}).items() if share}
 
 
+def traffic_of(endpoint: Json | None, key: str = "traffic") -> dict[str, int]:
+    return shares(at(endpoint, "properties", key))
+
+
 def duration(milliseconds: int) -> str:
     import isodate
 
@@ -124,7 +136,7 @@ def milliseconds(text: str | None) -> int:
 
 
 def _same(keys: Keys, live: Any, wanted: Any) -> bool:
-    if _CASE_MATTERS.intersection(keys) or keys[:2] == ("properties", "properties"):
+    if _CASE_SENSITIVE.intersection(keys) or keys[:2] == ("properties", "properties"):
         return bool(live == wanted)
     if keys[-1] in _REPLACED_WHOLE:
         return shares(live) == shares(wanted)
@@ -136,7 +148,7 @@ def _same(keys: Keys, live: Any, wanted: Any) -> bool:
 
 
 def _resolves_to(reference: str, asset_id: str) -> bool:
-    """A registry's label and a curated environment's short name are the service's to resolve."""
+    """Azure replaces a registry's label, or the short name of a curated environment, with the ID of a version."""
     if found := re.fullmatch(r"(azureml://registries/.+)/labels/[^/]+", reference):
         return asset_id.startswith(f"{found[1]}/versions/")
     if found := re.fullmatch(r"azureml:(azureml-[^:@]+)(?::(.+)|@.+)?", reference):

@@ -1,4 +1,4 @@
-"""A bounded number of scoring requests from several callers, none of them retried."""
+"""Sends a limited number of scoring requests from several callers. No request is retried."""
 
 from __future__ import annotations
 
@@ -17,21 +17,28 @@ from .arm import Arm
 from .documents import Json, at
 from .sizing import check_range
 
-_LARGEST_REQUEST_BYTES = 10 * 2**20
+_MAX_REQUEST_BYTES = 10 * 2**20
 _NO_ANSWER = 0
 _MEANINGS = {
-    _NO_ANSWER: "no answer: the endpoint cannot be reached from here, or max_seconds ran out",
+    _NO_ANSWER: "the endpoint cannot be reached from this host, or max_seconds ran out",
     401: "the key or token was refused",
-    403: "these credentials may not score, or the endpoint is closed to this network",
-    404: "no deployment has traffic, or none has that name",
-    408: "timed out: the wait and the work took longer than request_timeout_ms",
+    403: "these credentials have no permission to score, or the endpoint is closed to this network",
+    404: "no deployment has traffic, or the named deployment does not exist",
+    408: "timed out: waiting and scoring together took longer than request_timeout_ms",
     424: "the model's container answered with an error; read its log",
-    429: "overloaded: over 2 x concurrency x instances in progress, or over the endpoint's rate limit",
-    500: "a fault in Azure ML itself",
+    429: "overloaded: raise the deployment's `load`, or ask Azure to raise the endpoint's rate limit",
+    500: "an internal error of Azure ML",
     502: "the scoring script crashed (Kubernetes); read its log",
     503: "overloaded (Kubernetes): no instance was free within max_queue_wait_ms",
-    504: "timed out (Kubernetes): longer than request_timeout_ms",
+    504: "timed out (Kubernetes): scoring took longer than request_timeout_ms",
 }
+
+
+class _Unparsed(json.JSONDecoder):
+    """Makes `json.loads` return the decoded text. Parsing it would round long numbers, and so change the request."""
+
+    def decode(self, s: str, _w: object = None) -> str:
+        return s
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class LoadCheck(Declared):
 
     def __post_init__(self) -> None:
         if (self.request is None) == (self.request_file is None):
-            raise ValueError("give the sample request as either request or request_file")
+            raise ValueError("Set exactly one of request and request_file, to give the sample request.")
         check_range("callers", self.callers, 1, 500)
         check_range("requests", self.requests, self.callers, 10_000)
         check_range("max_seconds", self.max_seconds, 0.1, 3600)
@@ -62,15 +69,17 @@ class LoadCheck(Declared):
         if self.request_file is None:
             return (self.request if isinstance(self.request, str) else json.dumps(self.request)).encode()
         path = Path(self.request_file).expanduser().absolute()
-        if not path.is_file() or path.stat().st_size > _LARGEST_REQUEST_BYTES:
-            raise RefusalError(f"request_file is {path}; it must be a file of at most 10 MiB")
+        if not path.is_file() or path.stat().st_size > _MAX_REQUEST_BYTES:
+            raise RefusalError(f"request_file {path} is missing or larger than 10 MiB. Give a file of up to that size.")
         content = path.read_bytes()
         if self.content_type != "application/json":
             return content
         try:
-            return content.decode(json.detect_encoding(content)).encode()  # Notepad's byte-order mark is no JSON
-        except UnicodeDecodeError:
-            raise RefusalError(f"{path} is not UTF-8; save it as that, or set content_type") from None
+            return str(json.loads(content, cls=_Unparsed)).encode()
+        except UnicodeError:
+            raise RefusalError(
+                f"{path} is not UTF-8. Save it as UTF-8, or set content_type if it is not JSON."
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,7 @@ class Report:
         return sorted(seconds for status, seconds in self.answers if 200 <= status < 300)
 
     def percentile(self, share: float) -> float | None:
-        """Of the served requests only: a quick 429 would flatter it."""
+        """Counts only served requests, because a quick HTTP 429 would make the result look better."""
         served = self.served
         return round(served[math.ceil(share * len(served)) - 1], 3) if served else None
 
@@ -94,23 +103,37 @@ class Report:
             for status, count in sorted(Counter(status for status, _seconds in self.answers).items())
         ]
 
-    def faults(self) -> list[str]:
-        faults = []
+    @property
+    def passed(self) -> bool:
+        return not self.problems()
+
+    def problems(self) -> list[str]:
+        problems = []
         if unsent := self.check.total - len(self.answers):
-            faults.append(f"{unsent} requests were not sent within max_seconds ({self.check.max_seconds:g})")
+            problems.append(f"{unsent} requests were not sent within max_seconds ({self.check.max_seconds:g}).")
         if not self.served or len(self.answers) - len(self.served) > self.check.max_failures:
-            faults += [
-                f"{row['count']} of {len(self.answers)} got {row['status'] or 'nothing'} ({row['meaning']})"
-                for row in self.statuses()
-                if not 200 <= row["status"] < 300
-            ]
+            problems += self._failed_requests()
         if self.check.max_p95_seconds and (p95 := self.percentile(0.95) or 0) > self.check.max_p95_seconds:
-            faults.append(f"p95 is {p95:g} s, over max_p95_seconds ({self.check.max_p95_seconds:g})")
-        return faults
+            problems.append(f"The p95 latency is {p95:g} s, above max_p95_seconds ({self.check.max_p95_seconds:g}).")
+        return problems
+
+    def _failed_requests(self) -> list[str]:
+        return [
+            f"{row['count']} of {len(self.answers)} requests got {row['status'] or 'no answer'} ({row['meaning']})."
+            for row in self.statuses()
+            if not 200 <= row["status"] < 300
+        ]
+
+    def text(self) -> str:
+        lines = [f"{len(self.served)} of {len(self.answers)} requests were served in {self.seconds:.1f} s."]
+        if self.served:
+            rate, p50, p95 = len(self.served) / self.seconds, self.percentile(0.5), self.percentile(0.95)
+            lines.append(f"That is {rate:.1f} a second. Half were served within {p50:g} s, and 95% within {p95:g} s.")
+        return "\n".join(dict.fromkeys([*lines, *self._failed_requests(), *self.problems()]))
 
     def summary(self) -> Json:
         return {
-            "passed": not self.faults(),
+            "passed": self.passed,
             "sent": len(self.answers),
             "served": len(self.served),
             "seconds": round(self.seconds, 3),
@@ -129,14 +152,14 @@ def run(arm: Arm, endpoint: str, deployment: str | None, check: LoadCheck) -> Re
     properties = arm.call("GET", path)["properties"]
     url = properties.get("scoringUri")
     if not url:
-        raise RefusalError(f"{endpoint} has no scoring address yet; it is {properties.get('provisioningState')}")
+        raise RefusalError(f"{endpoint} has no scoring URL. Wait for Azure to finish creating it, and run again.")
     headers = {"Authorization": f"Bearer {_token(arm, path, properties)}", "Content-Type": check.content_type}
     if deployment:
         headers["azureml-model-deployment"] = deployment
     started = time.monotonic()
 
     def call(caller: int) -> list[tuple[int, float]]:
-        # Each has its own share, or those that are refused at once would use up the others' requests.
+        # Each caller has a fixed share. Otherwise callers that are refused at once would use up all the requests.
         answers = []
         with requests.Session() as session:
             for _number in range(caller, check.total, check.callers):
@@ -155,7 +178,7 @@ def run(arm: Arm, endpoint: str, deployment: str | None, check: LoadCheck) -> Re
     report = Report(check, answers, time.monotonic() - started)
     closed = str(properties.get("publicNetworkAccess")).lower() == "disabled"
     if closed and all(status in (_NO_ANSWER, 403) for status, _seconds in answers):
-        raise RefusalError(f"{endpoint} has public_network_access disabled; check it from inside its network")
+        raise RefusalError(f"{endpoint} has public_network_access disabled. Run this from inside its private network.")
     return report
 
 
@@ -174,4 +197,4 @@ def _token(arm: Arm, path: str, properties: Json) -> str:
     try:
         return arm.credential.get_token(f"{arm.workspace.hosts.scoring_audience}/.default").token
     except AzureError as error:
-        raise RefusalError(f"Could not get a token for scoring: {error}") from None
+        raise RefusalError(f"Could not get a token for scoring. Check the credentials. Cause: {error}") from None

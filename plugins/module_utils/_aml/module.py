@@ -26,7 +26,7 @@ _CONNECTION = {
 class AmlModule(AnsibleModule):
     """Keeps `endpoints` out of the log and the result, as its variables may be secret.
 
-    `no_log` would also blank every name and number in it wherever they appear in a message.
+    `no_log` would also hide every name and number in it wherever they appear in a message.
     """
 
     def __init__(self, arguments: dict[str, Any], supports_check_mode: bool = True) -> None:
@@ -34,7 +34,7 @@ class AmlModule(AnsibleModule):
         self._endpoints = self.params.pop("endpoints", [])
 
     def fail_json(self, msg: str, **details: Any) -> NoReturn:
-        """Ansible's own checks fail before `endpoints` is taken out, and `no_log` misses a secret under a wrong key."""
+        """Hides the arguments: Ansible's checks run before `endpoints` is removed, and a secret's key may be wrong."""
         super().fail_json(msg, invocation={}, **details)
 
     def _log_invocation(self) -> None:

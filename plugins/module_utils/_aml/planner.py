@@ -1,4 +1,4 @@
-"""From what is declared and what was read to the steps between them. It touches nothing."""
+"""Plans the steps that make a live endpoint match its declaration. It changes nothing."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Literal
 
 from .._common.errors import RefusalError
 from . import capacity
-from .arm import FAILED
 from .assets import Upload
-from .declared import AUTH_MODES, IDENTITY_TYPES, Deployment, Endpoint, as_text, word
+from .declared import AUTH_MODES, IDENTITY_TYPES, Deployment, Endpoint, as_text, normalized
 from .definition import Definition
 from .documents import (
+    DERIVED_VARIABLES,
+    FAILED,
     OWNER_TAG,
     VARIABLES,
     Json,
@@ -26,44 +27,39 @@ from .documents import (
     patched,
     shares,
     state_of,
+    traffic_of,
 )
 from .load_check import LoadCheck
 
 _COUNT = ("sku", "capacity")
-_BLUE_GREEN = "declare a deployment of a new name beside it, move the traffic there, then set this one to state: absent"
-# The service derives these from the model and the code, so the old values must not be sent with new ones.
-_DERIVED_VARIABLES = {
-    "model": ("AZUREML_MODEL_DIR",),
-    "codeConfiguration": ("AML_APP_ROOT", "AZUREML_ENTRY_SCRIPT"),
-}
 
 
 @dataclass(frozen=True)
-class Reading:
+class ResolvedDeployment:
     declared: Deployment
     definition: Definition
-    setting: capacity.Setting
+    platform: capacity.Platform
 
 
 @dataclass(frozen=True)
 class Snapshot:
     declared: Endpoint
     live: Json | None
-    deployments: dict[str, Json]  # every live one, declared or not
-    readings: list[Reading]  # one for each deployment that is to be present
+    deployments: dict[str, Json]  # all that exist in Azure, declared or not
+    resolved: list[ResolvedDeployment]  # the declared deployments with state: present
     location: str
     compute_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Step:
-    """`amend` is ARM's PATCH, which takes only tags and the instance count, and restarts nothing."""
+    """The action `patch` is ARM's PATCH, which takes only tags and the instance count, and restarts nothing."""
 
-    action: Literal["create", "update", "amend", "repair", "gate", "delete"]
+    action: Literal["create", "update", "patch", "repair", "gate", "delete"]
     deployment: str | None = None
     live: Json | None = None
     patch: Json = field(default_factory=dict)
-    resets: Json = field(default_factory=dict)  # left out of the write, for the service to fill in again
+    resets: Json = field(default_factory=dict)  # left out of the write, so that Azure sets them again
     uploads: list[Upload] = field(default_factory=list)
     gate: LoadCheck | None = None
     quota_cores: int | None = None
@@ -74,14 +70,10 @@ class Step:
 
     def describe(self, endpoint: str) -> str:
         subject = f"{endpoint}/{self.deployment}" if self.deployment else endpoint
-        if self.action in ("update", "amend"):
-            words = f"update {subject}: {', '.join(map(label, self.changed))}"
-        else:
-            words = f"{'load-check' if self.action == 'gate' else self.action} {subject}"
-        kinds = " and ".join(dict.fromkeys(upload.kind for upload in self.uploads))
-        notes = [f"uploads the {kinds}"] if kinds else []
-        notes += [f"needs quota for {self.quota_cores} cores"] if self.quota_cores else []
-        return f"{words} ({', '.join(notes)})" if notes else words
+        text = f"{'load-check' if self.action == 'gate' else self.action} {subject}"
+        if self.action in ("update", "patch"):
+            text = f"update {subject}: {', '.join(map(label, self.changed))}"
+        return f"{text} (needs quota for {self.quota_cores} cores)" if self.quota_cores else text
 
 
 @dataclass
@@ -104,38 +96,37 @@ def plan(snapshot: Snapshot) -> Plan:
             result.steps.append(Step("delete", live=snapshot.live))
         return result
     result.steps += _endpoint_steps(snapshot)
-    for reading in snapshot.readings:
-        _plan_deployment(result, snapshot, reading)
-    leaving = [item.name for item in endpoint.deployments if item.state == "absent"]
-    result.steps += _traffic_steps(snapshot, leaving)
+    for resolved in snapshot.resolved:
+        _plan_deployment(result, snapshot, resolved)
+    to_delete = [item.name for item in endpoint.deployments if item.state == "absent"]
+    result.steps += _traffic_steps(snapshot, to_delete)
     result.steps.sort(key=lambda step: _must_wait_for_traffic(snapshot, step))
-    for name in leaving:
-        if doomed := snapshot.deployments.get(name):
-            _require_ours(endpoint, name, doomed, "delete")
-            result.steps.append(Step("delete", name, doomed))
+    for name in to_delete:
+        if existing := snapshot.deployments.get(name):
+            _require_ours(endpoint, name, existing, "delete")
+            result.steps.append(Step("delete", name, existing))
     return result
 
 
 def _must_wait_for_traffic(snapshot: Snapshot, step: Step) -> bool:
-    """A deployment that is losing traffic needs its instances until that has left, which a failure may prevent."""
+    """A deployment that is losing traffic keeps its instances until the traffic has new_compute, as the move may fail."""
     count, name = at(step.patch, *_COUNT), step.deployment or ""
     if count is None or count >= (at(step.live, *_COUNT) or 0) or not snapshot.declared.traffic:
         return False
-    before = shares(at(snapshot.live, "properties", "traffic"))
-    return shares(snapshot.declared.traffic).get(name, 0) < before.get(name, 0)
+    return shares(snapshot.declared.traffic).get(name, 0) < traffic_of(snapshot.live).get(name, 0)
 
 
-def _refuse_disowning(subject: str, live: Json | None, patch: Json) -> None:
+def _protect_owner_tag(subject: str, live: Json | None, patch: Json) -> None:
     if (live is None or is_ours(live)) and not is_ours(combine({"tags": OWNER_TAG}, patch)):
-        raise RefusalError(f"{subject}: tags.managed-by marks what this collection made; give your tag another name")
+        raise RefusalError(f"{subject}: The role uses tags.managed-by to mark what it created. Rename your tag.")
 
 
 def _require_ours(endpoint: Endpoint, deployment: str | None, live: Json, verb: str) -> None:
     if not (is_ours(live) or endpoint.adopt):
         subject = f"{endpoint.name}/{deployment}" if deployment else endpoint.name
         raise RefusalError(
-            f"{subject} was not made by this collection, so we will not {verb} it; to allow that, "
-            "set adopt: true on the endpoint"
+            f"{subject} was not created by this role, so the role will not {verb} it. To allow that, "
+            "set adopt: true on the endpoint."
         )
 
 
@@ -143,30 +134,27 @@ def _endpoint_steps(snapshot: Snapshot) -> list[Step]:
     endpoint, live = snapshot.declared, snapshot.live
     properties = {
         "description": endpoint.description,
-        "authMode": endpoint.auth_mode and AUTH_MODES[word(endpoint.auth_mode)],
+        "authMode": endpoint.auth_mode and AUTH_MODES[normalized(endpoint.auth_mode)],
         "publicNetworkAccess": endpoint.public_network_access and endpoint.public_network_access.capitalize(),
         "compute": snapshot.compute_id,
         "properties": as_text(endpoint.properties) or None,
     }
     patch: Json = {"tags": as_text(endpoint.tags), "properties": compact(properties)}
-    identity: Json = {"type": IDENTITY_TYPES[word(endpoint.identity.type)] if endpoint.identity else "SystemAssigned"}
-    if endpoint.identity and endpoint.identity.user_assigned_identities:
-        identity["userAssignedIdentities"] = {one.resource_id: {} for one in endpoint.identity.user_assigned_identities}
-    _refuse_disowning(endpoint.name, live, patch)
+    identity: Json = {
+        "type": IDENTITY_TYPES[normalized(endpoint.identity.type)] if endpoint.identity else "SystemAssigned"
+    }
+    if endpoint.identity and (assigned := endpoint.identity.user_assigned_identities):
+        identity["userAssignedIdentities"] = {item.resource_id: {} for item in assigned}
+    _protect_owner_tag(endpoint.name, live, patch)
     if live is None:
-        new = {
-            "location": snapshot.location,
-            "identity": identity,
-            "tags": OWNER_TAG,
-            "properties": {"authMode": "Key"},
-        }
-        return [Step("create", patch=combine(new, patch))]
+        new = {"location": snapshot.location, "identity": identity, "tags": OWNER_TAG}
+        return [Step("create", patch=combine({**new, "properties": {"authMode": "Key"}}, patch))]
 
-    moved = ("properties", "compute") in differences(live, patch)
-    if moved or (endpoint.identity and _identity_key(identity) != _identity_key(live.get("identity") or {})):
+    new_compute = ("properties", "compute") in differences(live, patch)
+    if new_compute or (endpoint.identity and _identity_key(identity) != _identity_key(live.get("identity") or {})):
         raise RefusalError(
-            f"{endpoint.name}: its {'compute' if moved else 'identity'} cannot change in place; declare an endpoint "
-            "of a new name, move the callers there, then set this one to state: absent"
+            f"Azure cannot change the {'compute' if new_compute else 'identity'} of the endpoint {endpoint.name}. "
+            "Add an endpoint with a new name, move the callers to it, then set state: absent on the old endpoint."
         )
     if endpoint.adopt:
         patch["tags"].update(OWNER_TAG)
@@ -180,20 +168,20 @@ def _identity_key(identity: Json) -> tuple[str, set[str]]:
     return str(identity.get("type")).lower(), {name.lower() for name in identity.get("userAssignedIdentities") or {}}
 
 
-def _plan_deployment(result: Plan, snapshot: Snapshot, reading: Reading) -> None:
-    endpoint, declared, definition = snapshot.declared, reading.declared, reading.definition
+def _plan_deployment(result: Plan, snapshot: Snapshot, resolved: ResolvedDeployment) -> None:
+    endpoint, declared, definition = snapshot.declared, resolved.declared, resolved.definition
     name, live = declared.name, snapshot.deployments.get(declared.name)
     subject = f"{endpoint.name}/{name}"
-    _refuse_what_cannot_be(subject, reading, live)
+    _refuse_impossible(subject, resolved, live)
     try:
-        sized = capacity.plan(declared, patched(live, definition.patch), reading.setting)
+        sized = capacity.plan(declared, patched(live, definition.patch), resolved.platform)
     except RefusalError as refusal:
         raise RefusalError(f"{subject}: {refusal}") from None
     result.warnings += [f"{subject}: {warning}" for warning in sized.warnings]
     result.capacity[name] = sized.report
     patch, quota = combine(definition.patch, sized.patch), sized.report.get("quota_cores")
 
-    _refuse_disowning(subject, live, patch)
+    _protect_owner_tag(subject, live, patch)
     if live is None:
         new = {"location": snapshot.location, "tags": OWNER_TAG, "sku": {"name": "Default", "capacity": 1}}
         if (at(patch, "properties", "scaleSettings", "scaleType") or "Default") != "Default":
@@ -201,7 +189,7 @@ def _plan_deployment(result: Plan, snapshot: Snapshot, reading: Reading) -> None
         body = combine(new, patch)
         result.steps.append(Step("create", name, None, body, {}, definition.uploads, quota_cores=quota))
         return
-    # Tuning is what one does to other people's deployments. Anything more needs them to be ours.
+    # Any deployment may be tuned. Other changes need a deployment that the role created or adopted.
     if differences(live, definition.patch):
         _require_ours(endpoint, name, live, "redefine")
     if endpoint.adopt:
@@ -209,19 +197,20 @@ def _plan_deployment(result: Plan, snapshot: Snapshot, reading: Reading) -> None
     result.steps += _update_steps(name, live, patch, definition.uploads, quota)
 
 
-def _refuse_what_cannot_be(subject: str, reading: Reading, live: Json | None) -> None:
-    declared, kind = reading.declared, reading.setting.kind
+def _refuse_impossible(subject: str, resolved: ResolvedDeployment, live: Json | None) -> None:
+    declared, kind = resolved.declared, resolved.platform.kind
     if live is None and not (declared.model or declared.environment):
         raise RefusalError(
-            f"{subject} does not exist, so there is nothing to tune; to create it, give a model or an environment, "
-            "in the inventory or in its file"
+            f"The deployment {subject} does not exist. Check its name. To create it, set its model or environment, "
+            "in the inventory or in its file."
         )
     if kind == "kubernetes" and len(subject) - 1 > 62:
-        raise RefusalError(f"{subject}: on Kubernetes the two names may have 62 characters together; shorten one")
-    if live and ("properties", "instanceType") in differences(live, reading.definition.patch):
+        raise RefusalError(f"{subject}: On Kubernetes, these two names may have 62 characters in total. Shorten one.")
+    if live and ("properties", "instanceType") in differences(live, resolved.definition.patch):
         raise RefusalError(
-            f"{subject}: instance_type cannot change in place from {at(live, 'properties', 'instanceType')} "
-            f"to {declared.instance_type}; {_BLUE_GREEN}"
+            f"Azure cannot change the instance_type of {subject} from {at(live, 'properties', 'instanceType')} to "
+            f"{declared.instance_type}. Add a deployment with a new name, move the traffic to it, then set "
+            "state: absent on the old deployment."
         )
 
 
@@ -231,45 +220,47 @@ def _update_steps(name: str, live: Json, patch: Json, uploads: list[Upload], quo
     rest = {key: value for key, value in patch.items() if key != "sku"}
     steps = []
     if any(keys[0] != "tags" for keys in changed):
-        resets: Json = {}
-        for source in {keys[1] for keys in changed} & _DERIVED_VARIABLES.keys():
-            resets = combine(resets, nest(VARIABLES, dict.fromkeys(_DERIVED_VARIABLES[source])))
+        # The old value of a derived variable must not be sent with a new model or new code.
+        stale = [variable for variable, source in DERIVED_VARIABLES.items() if source in {keys[1] for keys in changed}]
+        resets = nest(VARIABLES, dict.fromkeys(stale)) if stale else {}
         if ("properties", "scaleSettings", "scaleType") in changed:
             resets = combine(resets, nest(("properties", "scaleSettings"), None))
         steps.append(Step("update", name, live, rest, resets, uploads, quota_cores=quota))
     elif state_of(live) in FAILED and count is None:
         steps.append(Step("repair", name, live, rest, quota_cores=quota))
     elif changed:
-        steps.append(Step("amend", name, live, {"tags": patch["tags"]}))
+        steps.append(Step("patch", name, live, {"tags": patch["tags"]}))
     if count is not None:
-        # Azure advises scaling apart from other changes. Out goes first and in goes last, so capacity never dips.
+        # Azure advises scaling in a separate step. Scale out first and scale in last, so that capacity never drops.
         growing = count > (at(live, *_COUNT) or 0)
-        steps.insert(0 if growing else len(steps), Step("amend", name, live, nest(_COUNT, count), quota_cores=quota))
+        steps.insert(0 if growing else len(steps), Step("patch", name, live, nest(_COUNT, count), quota_cores=quota))
     return steps
 
 
-def _traffic_steps(snapshot: Snapshot, leaving: list[str]) -> list[Step]:
+def _traffic_steps(snapshot: Snapshot, to_delete: list[str]) -> list[Step]:
     endpoint, live = snapshot.declared, snapshot.live
-    before = {key: shares(at(live, "properties", key)) for key in ("traffic", "mirrorTraffic")}
-    # `traffic: {}` is what `az ml` writes when it knows of none. Going offline takes an explicit zero.
+    before = {key: traffic_of(live, key) for key in ("traffic", "mirrorTraffic")}
+    # `traffic: {}` is what `az ml` writes by default, so it changes nothing. Going offline needs an explicit zero.
     declared = compact({"traffic": endpoint.traffic or None, "mirrorTraffic": endpoint.mirror_traffic})
     wanted = {key: shares(value) for key, value in declared.items()}
     after = {**before, **wanted}
     served = after["traffic"].keys() | after["mirrorTraffic"].keys()
-    planned = {reading.declared.name for reading in snapshot.readings}
+    planned = {resolved.declared.name for resolved in snapshot.resolved}
     gaining = served - before["traffic"].keys()
     for name in sorted(served):
         subject = f"{endpoint.name}/{name}"
-        if name in leaving:
-            raise RefusalError(f"{subject} cannot be deleted while it has traffic; declare traffic without it")
+        if name in to_delete:
+            raise RefusalError(
+                f"{subject} cannot be deleted while it has traffic. Give its `traffic` to another deployment."
+            )
         if name not in planned and name not in snapshot.deployments:
-            raise RefusalError(f"{subject} is given traffic, but is neither declared nor deployed")
+            raise RefusalError(f"{subject} is given traffic, but does not exist. Correct the name, or declare it.")
         if name in after["traffic"] and name in after["mirrorTraffic"]:
-            raise RefusalError(f"{subject} would have both live and mirrored traffic; set mirror_traffic: {{}}")
+            raise RefusalError(f"{subject} cannot have both live and mirrored traffic. Set mirror_traffic: {{}}.")
         if after != before and name in gaining - planned and state_of(snapshot.deployments[name]) in FAILED:
-            raise RefusalError(f"{subject} has failed, so it gets no traffic")
+            raise RefusalError(f"{subject} has failed, so it cannot be given traffic. Fix the deployment first.")
     if after["mirrorTraffic"] and (snapshot.compute_id or at(live, "properties", "compute")):
-        raise RefusalError(f"{endpoint.name}: Kubernetes endpoints cannot mirror traffic; remove mirror_traffic")
+        raise RefusalError(f"{endpoint.name}: Kubernetes endpoints cannot mirror traffic. Remove mirror_traffic.")
     if after == before:
         return []
     if live:

@@ -1,4 +1,4 @@
-"""Reads and plans every endpoint, and only then carries the plans out."""
+"""Reads and plans every endpoint, and only then applies the plans."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
 
-from .._common.errors import RefusalError
+from .._common.errors import RefusalError, ServiceError
+from .._common.failures import Failures
 from .._common.outcome import Outcome
-from . import load_check, planner, reader
-from .arm import FAILED, Arm, ArmError, OperationFailedError, short
+from . import capacity, load_check, planner, reader
+from .arm import Arm, OperationFailedError, display_name
 from .assets import Assets
 from .declared import Endpoint
-from .documents import VARIABLES, Json, at, combine, differences, fingerprint, label, nest, patched, show, state_of
-from .failures import Failures
+from .documents import FAILED, Json, at, combine, diff_text, differences, fingerprint, label, nest, patched, state_of
 from .load_check import LoadCheck
 from .planner import Plan, Step
 
+RETRY_VARIABLE = "aml_endpoint_retry_failed"
+
 _LOG_LINES = 30
-_SHORTEST_SECRET = 8
-_SET_BY_AZURE = ("AML_APP_ROOT", "AZUREML_ENTRY_SCRIPT", "AZUREML_MODEL_DIR")
 _LABELLED = (("properties", "model"), ("properties", "environmentId"))
 
 
@@ -27,31 +27,23 @@ def converge(arm: Arm, endpoints: list[Endpoint], failures: Failures, check_mode
     assets = Assets(arm)
     snapshots = [reader.read(arm, assets, endpoint, wait=not check_mode) for endpoint in endpoints]
     plans = [planner.plan(snapshot) for snapshot in snapshots]
-    outcome = Outcome(details={"capacity": {plan.endpoint: plan.capacity for plan in plans}, "gates": {}})
+    reports = {plan.endpoint: plan.capacity for plan in plans}
+    summary = [capacity.describe(f"{key}/{name}", report) for key in reports for name, report in reports[key].items()]
+    outcome = Outcome(details={"capacity": reports, "summary": summary, "gates": {}})
     outcome.warnings += [warning for plan in plans for warning in plan.warnings]
     outcome.warnings += [warning for snapshot in snapshots for warning in reader.busy(snapshot)]
 
-    rollout = _Rollout(arm, assets, failures, outcome)
+    rollout = _Rollout(arm, assets, failures, outcome, check_mode)
     problems = []
-    for plan in plans:
-        try:
-            rollout.carry_out(plan, check_mode)
-        except RefusalError as refusal:  # one broken endpoint does not hold the others back
-            problems.append(str(refusal))
-    if problems:
-        message = "\n".join([*problems, *(f"Note: {warning}" for warning in outcome.warnings)])
-        raise RefusalError(message, changed=bool(outcome.changes), changes=outcome.changes, **outcome.details)
+    with outcome.reported_on_failure():
+        for plan in plans:
+            try:
+                rollout.apply(plan)
+            except RefusalError as refusal:  # the other endpoints are still applied
+                problems.append(str(refusal))
+        if problems:
+            raise RefusalError("\n".join(problems))
     return outcome
-
-
-def log_tail(arm: Arm, path: str, *versions: Json | None, lines: int = _LOG_LINES) -> str:
-    """A script may print its environment, so the variables' values are masked."""
-    log = arm.log(path, lines)
-    names = {str(value): name for version in versions for name, value in (at(version, *VARIABLES) or {}).items()}
-    for value in sorted(names, key=len, reverse=True):  # one value may hold another
-        if len(value) >= _SHORTEST_SECRET and names[value] not in _SET_BY_AZURE:
-            log = log.replace(value, f"${names[value]}")
-    return log
 
 
 @dataclass(frozen=True)
@@ -60,102 +52,105 @@ class _Rollout:
     assets: Assets
     failures: Failures
     outcome: Outcome
+    check_mode: bool
 
-    def carry_out(self, plan: Plan, check_mode: bool) -> None:
+    def apply(self, plan: Plan) -> None:
         for step in plan.steps:
             path = self.arm.workspace.path(plan.endpoint, step.deployment)
             if step.action == "repair" and not self.failures.retry:
-                reason = f"{short(path)} is {state_of(step.live)}: {self.arm.last_error(step.live or {})}"
-                raise RefusalError(f"{self._with_context(reason, path, step)}\nChange it, or set retry_failed")
-            if step.action in ("create", "update", "amend"):
-                self._refuse_a_repeat(path, step)
-            if check_mode:
-                self._note(plan, path, step)
+                reason = self._with_context(self.arm.describe_failure(display_name(path), step.live), path, step)
+                raise RefusalError(f"{reason}\nCorrect its settings, or try it again with -e {RETRY_VARIABLE}=true.")
+            if step.action in ("create", "update", "patch") and not step.uploads:  # an upload is a new input
+                self.failures.refuse_a_repeat(path, fingerprint(step.patch))
+            patch = step.patch
+            for upload in step.uploads:
+                if not self.check_mode:
+                    patch = combine(patch, nest(upload.keys, self.assets.upload(upload)))
+                self.outcome.changes.append(upload.describe(display_name(path)))
+            if self.check_mode:
+                self._report(plan, path, step)
             elif step.gate:
-                self._pass_gate(plan.endpoint, path, step, step.gate)
-                self._note(plan, path, step)
+                self._run_gate(plan.endpoint, path, step, step.gate)
+                self._report(plan, path, step)
             else:
-                self._change(plan, path, step)
+                self._write(plan, path, step, patch)
 
-    def _refuse_a_repeat(self, path: str, step: Step) -> None:
-        if not step.uploads:  # else its inputs are new
-            self.failures.refuse_a_repeat(path, fingerprint(step.patch))
-
-    def _note(self, plan: Plan, path: str, step: Step) -> None:
+    def _report(self, plan: Plan, path: str, step: Step) -> None:
         self.outcome.changes.append(step.describe(plan.endpoint))
         if step.action == "delete":
-            self.outcome.add_diff(short(path), "state: present\n", "state: absent\n")
-        elif changed := step.changed:
-            self.outcome.add_diff(short(path), show(step.live, changed), show(step.patch, changed, changed=True))
+            self.outcome.add_diff(display_name(path), "state: present\n", "state: absent\n")
+        elif keys := step.changed:
+            self.outcome.add_diff(display_name(path), diff_text(step.live, keys), diff_text(step.patch, keys, True))
 
-    def _change(self, plan: Plan, path: str, step: Step) -> None:
-        patch = step.patch
-        for upload in step.uploads:
-            patch = combine(patch, nest(upload.keys, self.assets.upload(upload)))
-        self._note(plan, path, step)
+    def _write(self, plan: Plan, path: str, step: Step, patch: Json) -> None:
+        method = {"delete": "DELETE", "patch": "PATCH"}.get(step.action, "PUT")
         try:
-            if step.action == "delete":
-                self.arm.write("DELETE", path, lambda: None)
-                if self.arm.settled(path):
-                    raise RefusalError(f"{short(path)} was deleted, and is still there")
-                self.failures.forget(f"{path}#gate")
-            else:
-                self.arm.write(
-                    "PATCH" if step.action == "amend" else "PUT", path, lambda: self._body(path, step, patch)
-                )
-                self._read_back(path, patch)
-        except ArmError as error:
-            if error.status < 500:
-                self.outcome.changes.pop()  # refused outright, so nothing changed
+            operation = self.arm.start_write(method, path, lambda: self._body(path, step, patch))
+        except ServiceError as error:
+            if not error.refused:  # the write may have taken effect
+                self._report(plan, path, step)
             raise RefusalError(self._with_context(str(error), path, step, log=False)) from None
+        self._report(plan, path, step)
+        try:
+            if operation:
+                self.arm.wait_for(operation, path)
+            self._read_back(path, step, patch)
         except OperationFailedError as error:
             message = self._with_context(str(error), path, step)
             self.failures.remember(path, fingerprint(patch), message)
             raise RefusalError(message) from None
         self.failures.forget(path)
+        if step.action == "delete":
+            self.failures.forget(f"{path}#gate")
 
-    def _body(self, path: str, step: Step, patch: Json) -> Json:
-        """Built on a fresh read: while earlier steps ran, someone may have moved traffic or scaled."""
-        live = self.arm.settled(path)
+    def _body(self, path: str, step: Step, patch: Json) -> Json | None:
+        """Reads the resource again: while earlier steps ran, someone may have moved traffic or scaled."""
+        if step.action == "delete":
+            return None
+        live = self.arm.get_when_idle(path)
         if (live is None) != (step.action == "create"):
-            raise RefusalError(f"{short(path)} was {'made' if live else 'deleted'} meanwhile; run again")
+            raise RefusalError(
+                f"Someone {'created' if live else 'deleted'} {display_name(path)} during this run. Run again."
+            )
         body = patched(patched(live, step.resets), patch)
         for keys in _LABELLED:
-            # Sent again, `labels/latest` would bring in a newer version that the plan does not show.
+            # Sending `labels/latest` again would deploy a newer version, which the plan does not show.
             if at(patch, *keys) and keys not in differences(live, patch):
                 body = combine(body, nest(keys, at(live, *keys)))
-        return {key: body[key] for key in patch} if step.action == "amend" else body
+        return {key: body[key] for key in patch} if step.action == "patch" else body
 
-    def _read_back(self, path: str, patch: Json) -> None:
-        live = self.arm.settled(path)
-        if live and state_of(live) in FAILED:
-            raise OperationFailedError(f"{short(path)} is {state_of(live)}: {self.arm.last_error(live)}")
-        # The service spells a region in its own way, and chooses the SKU's name.
+    def _read_back(self, path: str, step: Step, patch: Json) -> None:
+        live = self.arm.get_when_idle(path)
+        if live and step.action == "delete":
+            raise RefusalError(f"Azure accepted the deletion of {display_name(path)}, but it still exists. Run again.")
+        if state_of(live) in FAILED:
+            raise OperationFailedError(self.arm.describe_failure(display_name(path), live))
+        # Azure has its own spelling of a region, and chooses the SKU's name.
         if ignored := [keys for keys in differences(live, patch) if keys not in (("location",), ("sku", "name"))]:
             raise OperationFailedError(
-                f"Azure accepted the change to {short(path)}, but did not keep {', '.join(map(label, ignored))}. "
-                f"It has:\n{show(live, ignored)}"
+                f"Azure accepted the change to {display_name(path)}, but did not keep {', '.join(map(label, ignored))}. "
+                f"Use values that Azure supports, or remove them. Azure has:\n{diff_text(live, ignored)}"
             )
 
     def _with_context(self, message: str, path: str, step: Step, log: bool = True) -> str:
         if step.quota_cores:
-            message += f"\nIt needs quota for {step.quota_cores} cores, with those that Azure reserves for upgrades."
+            message += f"\nThe deployment needs quota for {step.quota_cores} cores, including Azure's upgrade reserve."
         if "unrecoverable" in message:
-            message += "\nSet this deployment to state: absent, and declare the mended one under a new name."
+            message += "\nSet state: absent on this deployment, and add the corrected deployment with a new name."
         if log and step.deployment:
             with suppress(RefusalError):  # a container that never started has no log
-                if tail := log_tail(self.arm, path, step.live, step.patch):
+                if tail := self.arm.log_tail(path, _LOG_LINES, step.live, step.patch):
                     message += f"\nThe end of the container's log:\n{tail}"
         return message
 
-    def _pass_gate(self, endpoint: str, path: str, step: Step, gate: LoadCheck) -> None:
+    def _run_gate(self, endpoint: str, path: str, step: Step, gate: LoadCheck) -> None:
         deployed = patched(self.arm.call("GET", path), {"tags": None})
         subject, inputs = f"{path}#gate", fingerprint(deployed, dataclasses.asdict(gate), gate.body())
         self.failures.refuse_a_repeat(subject, inputs)
         report = load_check.run(self.arm, endpoint, step.deployment, gate)
-        self.outcome.details["gates"][short(path)] = report.summary()
-        if faults := report.faults():
-            message = f"{short(path)} failed its gate, so the traffic stays as it was: {'; '.join(faults)}"
+        self.outcome.details["gates"][display_name(path)] = report.summary()
+        if not report.passed:
+            message = f"{display_name(path)} failed its gate (load check), so no traffic was moved.\n{report.text()}"
             self.failures.remember(subject, inputs, message)
             raise RefusalError(message)
         self.failures.forget(subject)

@@ -1,4 +1,4 @@
-"""From a load to the workers, concurrency, timeout and instances that serve it.
+"""Computes the workers, concurrency, timeout and instances that serve a load.
 
 Azure's inference server handles one request per worker, and never reads the concurrency setting. So the two are
 always equal here: concurrency beyond the workers would only lengthen the queue.
@@ -15,19 +15,19 @@ from .._common.declared import Declared
 from .._common.errors import RefusalError
 
 DEFAULT_TIMEOUT_MS = 5000
-LONGEST_TIMEOUT_MS = {"managed": 180_000, "kubernetes": 300_000, "promptflow": 300_000}
+MAX_TIMEOUT_MS = {"managed": 180_000, "kubernetes": 300_000, "promptflow": 300_000}
 
 _WORKER_MIB = 45
 _USABLE_MEMORY = 0.7
 _TIMEOUT_MARGIN = 1.5
-_REFUSED_AT_MOST = 0.001
-_LARGEST_LOAD = 100_000
-_MOST_WORKERS = 2000
+_MAX_REFUSED_SHARE = 0.001
+_MAX_LOAD = 100_000
+_MAX_WORKERS = 2000
 
 
 def check_range(name: str, value: float | None, lowest: float, highest: float) -> None:
     if value is not None and not lowest <= value <= highest:
-        raise ValueError(f"{name} is {value}; it must be from {lowest} to {highest}")
+        raise ValueError(f"{name} is {value}. It must be from {lowest} to {highest}.")
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class Load(Declared):
 
     def __post_init__(self) -> None:
         if (self.concurrent_clients is None) == (self.requests_per_second is None):
-            raise ValueError("give either concurrent_clients or requests_per_second")
+            raise ValueError("Set exactly one of concurrent_clients and requests_per_second.")
         check_range("seconds_per_request", self.seconds_per_request, 0.001, 300)
-        check_range("concurrent_clients", self.concurrent_clients, 1, _LARGEST_LOAD)
-        check_range("requests_per_second", self.requests_per_second, 0.001, _LARGEST_LOAD)
+        check_range("concurrent_clients", self.concurrent_clients, 1, _MAX_LOAD)
+        check_range("requests_per_second", self.requests_per_second, 0.001, _MAX_LOAD)
         check_range("cpu_fraction", self.cpu_fraction, 0.001, 128)
         check_range("model_memory_mib", self.model_memory_mib, 0, 4_000_000)
-        check_range("workers_per_instance", self.workers_per_instance, 1, _MOST_WORKERS)
+        check_range("workers_per_instance", self.workers_per_instance, 1, _MAX_WORKERS)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Machine(Declared):
     cores: float
     memory_gib: float
     gpus: int = 0
-    reserved: bool = True  # Azure holds back a fifth more instances of most sizes, for upgrades
+    reserved: bool = True  # for most sizes, Azure reserves 20% more instances for upgrades
 
     def __post_init__(self) -> None:
         check_range("cores", self.cores, 0.001, 1000)
@@ -91,65 +91,65 @@ class Sizing:
 
 def size(load: Load, machine: Machine | None, kind: str = "managed", min_instances: int = 1) -> Sizing:
     """The fewest instances that serve the load, and then the fewest workers on each."""
-    # A managed front end admits twice the concurrency. Kubernetes promises no such thing.
-    depth = 2 if load.allow_waiting and kind != "kubernetes" else 1
-    most = load.workers_per_instance or _workers_that_fit(load, machine)
-    instances = _smallest(min_instances, lambda count: _serves(load, most, count, depth))
-    workers = load.workers_per_instance or _smallest(1, lambda count: _serves(load, count, instances, depth))
+    # A managed endpoint accepts twice the concurrency. A Kubernetes endpoint does not guarantee that.
+    per_worker = 2 if load.allow_waiting and kind != "kubernetes" else 1
+    max_workers = load.workers_per_instance or _workers_that_fit(load, machine)
+    instances = _smallest(min_instances, lambda count: _serves(load, max_workers, count, per_worker))
+    workers = load.workers_per_instance or _smallest(1, lambda count: _serves(load, count, instances, per_worker))
 
-    seconds, longest = load.seconds_per_request, LONGEST_TIMEOUT_MS[kind]
-    if 1000 * seconds * depth > longest:
-        mend = "set allow_waiting: false" if 1000 * seconds <= longest else "use a batch endpoint"
+    seconds, max_ms = load.seconds_per_request, MAX_TIMEOUT_MS[kind]
+    if 1000 * seconds * per_worker > max_ms:
+        fix = "Set load.allow_waiting: false" if 1000 * seconds <= max_ms else "Use a batch endpoint instead"
         raise RefusalError(
-            f"With seconds_per_request {seconds:g}, a request can take {seconds * depth:g} s, "
-            f"and the longest timeout is {longest // 1000} s; {mend}"
+            f"With seconds_per_request {seconds:g}, a request can take {seconds * per_worker:g} s including its wait, "
+            f"but Azure's maximum timeout is {max_ms // 1000} s. {fix}."
         )
-    timeout_ms = min(max(math.ceil(_TIMEOUT_MARGIN * 2000 * seconds), DEFAULT_TIMEOUT_MS), longest)
-    return Sizing(workers, instances, timeout_ms, *_predict(load, workers, instances, depth))
+    timeout_ms = min(max(math.ceil(_TIMEOUT_MARGIN * 2000 * seconds), DEFAULT_TIMEOUT_MS), max_ms)
+    return Sizing(workers, instances, timeout_ms, *_predict(load, workers, instances, per_worker))
 
 
 def _workers_that_fit(load: Load, machine: Machine | None) -> int:
     if machine is None:
-        raise RefusalError("The instance's cores and memory are not known; set load.workers_per_instance")
+        raise RefusalError("The instance's cores and memory are not known. Set load.workers_per_instance.")
     if machine.gpus:
-        raise RefusalError("Only you know how many copies of the model fit a GPU; set load.workers_per_instance")
+        raise RefusalError("Set load.workers_per_instance to the number of copies of the model that fit on the GPU.")
     if load.model_memory_mib + _WORKER_MIB > machine.memory_gib * 1024:
         raise RefusalError(
-            f"model_memory_mib is {load.model_memory_mib:g}, and an instance has {machine.memory_gib:g} GiB; "
-            "choose a larger one"
+            f"model_memory_mib is {load.model_memory_mib:g}, but an instance has only {machine.memory_gib:g} GiB. "
+            "Choose a larger instance_type."
         )
     by_cpu = round(machine.cores / load.cpu_fraction, 6)  # 0.3 / 0.1 is just under 3
     by_memory = _USABLE_MEMORY * machine.memory_gib * 1024 / (_WORKER_MIB + load.model_memory_mib)
-    return max(1, math.floor(min(by_cpu, by_memory, _MOST_WORKERS)))
+    return max(1, math.floor(min(by_cpu, by_memory, _MAX_WORKERS)))
 
 
-def _serves(load: Load, workers: int, instances: int, depth: int) -> bool:
+def _serves(load: Load, workers: int, instances: int, per_worker: int) -> bool:
     if load.concurrent_clients:
-        return depth * workers * instances >= load.concurrent_clients
-    return _chances_of_being_full(load, workers, instances, depth)[-1] <= _REFUSED_AT_MOST
+        return per_worker * workers * instances >= load.concurrent_clients
+    return _blocking_probabilities(load, workers, instances, per_worker)[-1] <= _MAX_REFUSED_SHARE
 
 
-def _chances_of_being_full(load: Load, workers: int, instances: int, depth: int) -> list[float]:
-    """Erlang's recursion for an M/M/c/K queue: entry k is the share refused if k requests had room."""
+def _blocking_probabilities(load: Load, workers: int, instances: int, per_worker: int) -> list[float]:
+    """Erlang's recursion for an M/M/c/K queue: entry k is the share of requests refused if K were k."""
     offered = (load.requests_per_second or 0) * load.seconds_per_request / instances
-    chances = [1.0]
-    for room in range(1, depth * workers + 1):
-        overflow = offered * chances[-1]
-        chances.append(overflow / (min(room, workers) + overflow))
-    return chances
+    blocking = [1.0]
+    for places in range(1, per_worker * workers + 1):
+        overflow = offered * blocking[-1]
+        blocking.append(overflow / (min(places, workers) + overflow))
+    return blocking
 
 
-def _predict(load: Load, workers: int, instances: int, depth: int) -> tuple[float, float]:
+def _predict(load: Load, workers: int, instances: int, per_worker: int) -> tuple[float, float]:
     seconds = load.seconds_per_request
     if clients := load.concurrent_clients:
         return min(clients, workers * instances) / seconds, seconds * math.ceil(clients / (workers * instances))
-    chances = _chances_of_being_full(load, workers, instances, depth)
+    blocking = _blocking_probabilities(load, workers, instances, per_worker)
     # Steps down to the longest queue that an admitted request finds more often than one time in twenty.
-    ahead, share_finding_fewer = depth * workers - 1, 1.0
-    while ahead >= workers and (share_finding_fewer := share_finding_fewer * (1 - chances[ahead])) >= 0.95:
+    ahead, share_finding_fewer = per_worker * workers - 1, 1.0
+    while ahead >= workers and (share_finding_fewer := share_finding_fewer * (1 - blocking[ahead])) >= 0.95:
         ahead -= 1
     wait = seconds * max(0, ahead - workers + 1) / workers
-    return (load.requests_per_second or 0) * (1 - chances[-1]), seconds + wait
+    return (load.requests_per_second or 0) * (1 - blocking[-1]), seconds + wait
 
 
 def _smallest(lowest: int, enough: Callable[[int], bool]) -> int:

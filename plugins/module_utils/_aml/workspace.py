@@ -1,4 +1,4 @@
-"""Where a workspace is, and how we sign in to it."""
+"""The address of a workspace, and the credentials for it."""
 
 from __future__ import annotations
 
@@ -82,14 +82,14 @@ class Credentials(Declared):
     client_secret: Optional[str] = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        # A secret that came out empty must not turn into the operator's own login.
+        # An empty secret must not cause a fallback to the operator's own login.
         if self.method is None and (self.client_id is not None or self.client_secret is not None):
             object.__setattr__(self, "method", "service_principal")
         if self.method == "service_principal" and not (self.tenant_id and self.client_id and self.client_secret):
-            raise ValueError("a service principal needs tenant_id, client_id and client_secret")
+            raise ValueError("A service principal needs tenant_id, client_id and client_secret. Set all three.")
 
     def sign_in(self, cloud: Cloud) -> TokenCredential:
-        """Exactly the method named. DefaultAzureCredential would also try the machine's metadata address."""
+        """Uses only the chosen method. DefaultAzureCredential would also try the machine's metadata address."""
         from azure.identity import AzureCliCredential, ClientSecretCredential, ManagedIdentityCredential
 
         if self.method == "managed_identity":
@@ -100,6 +100,6 @@ class Credentials(Declared):
                 str(self.client_id),
                 str(self.client_secret),
                 authority=cloud.login,
-                disable_instance_discovery=True,  # it asks the public cloud, which others may not reach
+                disable_instance_discovery=True,  # it calls the public cloud, which may be unreachable
             )
         return AzureCliCredential(tenant_id=self.tenant_id or "", process_timeout=60)

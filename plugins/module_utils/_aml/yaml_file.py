@@ -1,4 +1,4 @@
-"""Reads an `az ml` YAML file as editors really save it, and names what is wrong with one."""
+"""Reads an `az ml` YAML file in any form that an editor saves it, or says what is wrong with it."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ def read(path: Path) -> dict[str, Any]:
         with path.open("rb") as stream:
             document = _load(stream.read(MAX_BYTES + 1))
     except OSError as error:
-        raise RefusalError(f"Cannot read {path}: {error.strerror}") from None
+        raise RefusalError(f"Cannot read {path}: {error.strerror}. Check the `file` setting.") from None
     except SavedTextError as error:
         raise RefusalError(f"{path}: {error}") from None
     if not isinstance(document, dict):
-        raise RefusalError(f"{path} holds no settings; it must be an endpoint's or a deployment's YAML file")
+        raise RefusalError(f"{path} has no settings. Set `file` to the YAML file of an endpoint or a deployment.")
     return document
 
 
@@ -41,7 +41,7 @@ def refuse_placeholders(path: Path, value: object, key: str = "") -> None:
             refuse_placeholders(path, item, key)
     elif isinstance(value, str) and (found := _PLACEHOLDER.search(value)):
         raise RefusalError(
-            f"{path}: {key} has the unfilled placeholder {found[0]}; give its value there or in the inventory"
+            f"{path}: {key} has the unfilled placeholder {found[0]}. Set the real value there or in the inventory."
         )
 
 
@@ -62,14 +62,16 @@ def _load(content: bytes) -> object:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         _refuse_placeholder_on(line, content)
-        raise SavedTextError(f"line {line} has braces, a tag or a merge that cannot be read; quote it") from None
-    except (ValueError, LookupError, AttributeError):  # PyYAML's own, for `2024-13-45` or `!!bool maybe`
-        raise SavedTextError("a value looks like a date or has a tag, and is not of that type; quote it") from None
+        raise SavedTextError(
+            f"line {line} has braces, a tag or a merge that cannot be read; put it in quotes"
+        ) from None
+    except (ValueError, LookupError, AttributeError):  # PyYAML raises these for `2024-13-45` or `!!bool maybe`
+        raise SavedTextError("a value looks like a date or has a tag, but is not valid; put it in quotes") from None
 
 
 def _refuse_placeholder_on(line: int | None, content: bytes) -> None:
     if line and (found := _PLACEHOLDER.search("".join(as_text(content).splitlines()[line - 1 : line]))):
-        raise SavedTextError(f"line {line} has the unfilled placeholder {found[0]}; write its value there")
+        raise SavedTextError(f"line {line} has the unfilled placeholder {found[0]}; replace it with the real value")
 
 
 def _keep_text(node: yaml.Node, constructor: yaml.SafeLoader, all_text: bool = False) -> None:

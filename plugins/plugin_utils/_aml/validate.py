@@ -1,4 +1,4 @@
-"""What the role aml_endpoint refuses in its variables, on the controller, before any role changes anything."""
+"""Checks the variables of the role aml_endpoint on the controller, before any role changes anything."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ def check(host: HostVariables) -> None:
     credentials = conform(aml_module.CREDENTIALS, values["aml_endpoint_credentials"], "aml_endpoint_credentials")
     parse(Credentials, credentials, "aml_endpoint_credentials")
     if values["aml_endpoint_timeout"] < 1:
-        raise RefusalError(f"aml_endpoint_timeout is {values['aml_endpoint_timeout']}; give at least 1 second")
-    with contextlib.chdir(host.playbook_dir):  # where a local module starts, and so where relative paths do
+        raise RefusalError(f"aml_endpoint_timeout is {values['aml_endpoint_timeout']}. Set it to 1 second or more.")
+    with contextlib.chdir(host.playbook_dir):  # a local module resolves relative paths from this folder
         for endpoint in parse_endpoints(values["aml_endpoint_endpoints"]):
             for deployment in endpoint.deployments:
                 if deployment.gate and deployment.state == "present":

@@ -8,11 +8,11 @@ argument_specs:
         type: dict
         required: true
       aml_endpoint_credentials: &credentials
-        description: "`tenant_id`, `client_id` and `client_secret`, or a `method`. Left empty, the `az` login."
+        description: "`tenant_id`, `client_id` and `client_secret`, or a `method`. If empty, the `az` login is used."
         type: dict
         no_log: true
         default: {}
-      # Not no_log, with which ansible-core 2.22 hides each name and number in it from all output. No task shows it.
+      # With no_log, ansible-core 2.22 would hide each of its names and numbers in all output. No task prints it.
       aml_endpoint_endpoints: &endpoints
         description: The endpoints, each with its `deployments` and `traffic`.
         type: list
@@ -23,23 +23,23 @@ argument_specs:
         type: int
         default: 3600
       aml_endpoint_retry_failed:
-        description: Try a rollout or a gate again that failed before with the same inputs.
+        description: Retry a rollout or a gate that failed before with the same settings.
         type: bool
         default: false
       aml_endpoint_state_dir:
-        description: The folder in which such failures are remembered.
+        description: The folder in which failed rollouts and gates are recorded.
         type: str
         default: ~/.local/state/mlfleet/aml
 
   verify:
-    short_description: Follow the chain from the credentials to a scored request
+    short_description: Check that the endpoints match the inventory and answer requests
     options:
       aml_endpoint_workspace: *workspace
       aml_endpoint_credentials: *credentials
       aml_endpoint_endpoints: *endpoints
 
   load_check:
-    short_description: Send a bounded load to an endpoint, and report how it was served
+    short_description: Send test requests to an endpoint, and report throughput, latency and errors
     options:
       aml_endpoint_workspace: *workspace
       aml_endpoint_credentials: *credentials

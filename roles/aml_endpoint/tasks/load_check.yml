@@ -1,5 +1,5 @@
 ---
-- name: Send the load
+- name: Send test requests to the Azure ML endpoint
   mlfleet.ops.aml_load_check:
     workspace: "{{ aml_endpoint_workspace }}"
     credentials: "{{ aml_endpoint_credentials }}"
@@ -9,7 +9,7 @@
       {{ aml_endpoint_load_check | dict2items | rejectattr('key', 'in', ['endpoint', 'deployment']) | items2dict }}
   register: __aml_endpoint_load
 
-- name: Show how it was served
+- name: Show the result of the load check
   when: __aml_endpoint_load is not skipped
   ansible.builtin.debug:
-    var: __aml_endpoint_load.report
+    msg: "{{ __aml_endpoint_load.summary }}"

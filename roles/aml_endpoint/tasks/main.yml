@@ -1,9 +1,9 @@
 ---
-- name: Validate
+- name: Validate the variables
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
-- name: Declare the endpoints, their deployments and their traffic
+- name: Create, update or delete the Azure ML endpoints and deployments
   mlfleet.ops.aml_endpoint:
     workspace: "{{ aml_endpoint_workspace }}"
     credentials: "{{ aml_endpoint_credentials }}"
@@ -13,9 +13,7 @@
     state_dir: "{{ aml_endpoint_state_dir }}"
   register: __aml_endpoint_result
 
-- name: Show what changed, and the capacity that it gives
-  when: __aml_endpoint_result.changes | length > 0
+- name: Show the capacity of each deployment
+  when: __aml_endpoint_result is changed and __aml_endpoint_result.summary | length > 0
   ansible.builtin.debug:
-    msg:
-      changes: "{{ __aml_endpoint_result.changes }}"
-      capacity: "{{ __aml_endpoint_result.capacity }}"
+    msg: "{{ __aml_endpoint_result.summary }}"

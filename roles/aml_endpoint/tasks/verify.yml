@@ -1,8 +1,8 @@
 ---
-- name: Validate
+- name: Validate the variables
   ansible.builtin.import_tasks: validate.yml
 
-- name: Follow the chain from the credentials to a scored request
+- name: Check that the Azure ML endpoints match the inventory and answer requests
   mlfleet.ops.aml_endpoint_verify:
     workspace: "{{ aml_endpoint_workspace }}"
     credentials: "{{ aml_endpoint_credentials }}"

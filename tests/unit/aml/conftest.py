@@ -9,7 +9,8 @@ from tests.unit.aml.support import Cloud
 
 @pytest.fixture
 def cloud(tmp_path, monkeypatch):
-    # The product and the SDK set these for the whole process; this has them put back.
+    # The product and the SDK set these for the whole process; monkeypatch restores them.
+    monkeypatch.setenv("NETRC", "")
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", "")
     monkeypatch.setenv("AZUREML_CURRENT_CLOUD", "AzureCloud")
     with server.running(tmp_path, servers=False) as azure:

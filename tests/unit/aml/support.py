@@ -1,4 +1,4 @@
-"""The real logic and SDKs against the stand-in, whose deployments here exist only on paper."""
+"""The real logic and SDKs against the stand-in, which starts no inference server here."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml import declared, rollout
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.arm import Arm
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml.failures import Failures
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.workspace import Credentials, Workspace
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.failures import Failures
 
 from lab.azure import account, rules
 from lab.azure.endpoints import ENDPOINTS
@@ -37,13 +37,14 @@ class Cloud:
     azure: Azure
     folder: Path
 
-    def connect(self, credentials=PRINCIPAL, timeout=20, **workspace):
+    def connect(self, credentials=PRINCIPAL, timeout=120, **workspace):
         return Arm(parse(Workspace, {**self.azure.workspace, **workspace}, "workspace"), credentials, timeout)
 
-    def run(self, *endpoints, check=False, retry=False, timeout=20):
+    def run(self, *endpoints, check=False, retry=False, timeout=120):
         self.azure.writes.clear()
         parsed = declared.parse_endpoints(list(endpoints))
-        return rollout.converge(self.connect(timeout=timeout), parsed, Failures(self.folder / "state", retry), check)
+        failures = Failures(self.folder / "state", rollout.RETRY_VARIABLE, retry)
+        return rollout.converge(self.connect(timeout=timeout), parsed, failures, check)
 
     def fails(self, *endpoints, **options):
         with pytest.raises(RefusalError) as caught:

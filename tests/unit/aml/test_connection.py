@@ -54,7 +54,7 @@ def test_a_wrong_secret_a_wrong_workspace_and_an_unknown_authority_are_named(clo
         cloud.connect(ca_file=None)
     with pytest.raises(RefusalError, match=r"Could not sign in.*AADSTS7000215"):
         cloud.connect(Credentials(**{**vars(PRINCIPAL), "client_secret": "wrong"}))
-    with pytest.raises(RefusalError, match="workspaces/misspelt gave HTTP 404"):
+    with pytest.raises(RefusalError, match="workspaces/misspelt with HTTP 404"):
         cloud.connect(name="misspelt")
 
 

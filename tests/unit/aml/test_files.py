@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from tests.unit.aml.support import LOAD, REGISTERED, blue, concurrency, shop
 
+NEW_ENVIRONMENT = ["upload the environment of shop/blue", "update shop/blue: environmentId (needs quota for 4 cores)"]
+
 
 def read(folder, content):
     (folder / "file.yml").write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -38,7 +40,7 @@ def test_a_file_from_notepad_reads_like_a_clean_one(tmp_path, encoding):
         ("model:\n\tpath: x\n", "line 2 is not valid YAML"),
         ("model:\n  version: {{VERSION}}\n", "line 2 has the unfilled placeholder {{VERSION}}"),
         ("a: 1\n# 说明\n".encode("gbk"), "line 2 is not UTF-8"),
-        ("", "holds no settings"),
+        ("", "has no settings"),
         ("a: &a [*a]", "alias that repeats itself"),
         pytest.param("#" * 300_000, "larger than 256 KiB", id="large"),
     ],
@@ -58,17 +60,17 @@ def test_any_text_in_a_value_stays_text(tmp_path_factory, document):
     [
         (shop(blue(request_setings={})), "deployments[0].request_setings is not a setting; did you mean request_sett"),
         (shop(blue(**concurrency(-1))), "max_concurrent_requests_per_instance is -1"),
-        (shop(blue(load=LOAD, **concurrency(5))), "load sets the concurrency"),
-        (shop(blue(max_instances=2)), "add load"),
+        (shop(blue(load=LOAD, **concurrency(5))), "`load` already sets"),
+        (shop(blue(max_instances=2)), "Add `load`"),
         (shop(blue(environment_variables={"WORKER_COUNT": 0})), "whole number from 1"),
-        (shop(blue(), {"name": "BLUE"}), "has blue 2 times"),
+        (shop(blue(), {"name": "BLUE"}), "has the name blue 2 times"),
         (shop("blue"), "must be a dictionary"),
         (shop(blue(file="/nowhere.yml")), "Cannot read /nowhere.yml"),
         (shop(blue(gate={"callers": 501, "request": {}})), "callers is 501"),
         (shop(name="my--shop"), "single hyphens"),
         (shop(traffic={"blue": 90}), "adds up to 90"),
         (shop(mirror_traffic={"blue": 60}), "from 0 to 50"),
-        (shop(auth_mode="none"), "use key, aml_token or aad_token"),
+        (shop(auth_mode="none"), "Use key, aml_token or aad_token"),
     ],
 )
 def test_a_bad_declaration_is_named(endpoint, words):
@@ -95,7 +97,10 @@ def test_only_what_changed_is_uploaded(cloud, sample):
 
     script = sample.parent / "code/score.py"
     script.write_text(script.read_text() + "# changed\n")
-    assert "codeConfiguration.codeId (uploads the code" in cloud.run(declared).changes[0]
+    assert cloud.run(declared).changes == [
+        "upload the code of shop/blue",
+        "update shop/blue: codeConfiguration.codeId (needs quota for 4 cores)",
+    ]
     assert not any(word in write for write in cloud.azure.writes for word in ("weights", "models", "environments"))
 
     before = cloud.live("blue")["properties"]["environmentVariables"]["AZUREML_MODEL_DIR"]
@@ -108,7 +113,7 @@ def test_a_named_model_keeps_its_version_until_its_files_change(cloud, sample):
     counted = shop(blue(file=str(sample), model={"name": "ranker"}))
     cloud.settles(counted)
     (sample.parent / "model/weights.json").write_text("[1]")
-    assert "raise the version" in cloud.refuses(shop(blue(file=str(sample), model={"name": "ranker", "version": 1})))
+    assert "Set a higher version" in cloud.refuses(shop(blue(file=str(sample), model={"name": "ranker", "version": 1})))
     cloud.settles(counted)
     assert cloud.live("blue")["properties"]["model"].endswith("/ranker/versions/2")
 
@@ -124,7 +129,7 @@ def test_latest_follows_the_workspace(cloud):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model": "azureml:other:1"}, "register it first"),
+        ({"model": "azureml:other:1"}, "Register it first"),
         ({"code_configuration": {"scoring_script": "lost.py"}}, "lost.py does not exist"),
         ({"environment": {"conda_file": "lost.yml"}}, "lost.yml"),
         ({"liveness_probe": {"perod": 1}}, "perod"),
@@ -144,7 +149,7 @@ def test_a_changed_route_of_a_named_environment_is_noticed(cloud):
         )
 
     cloud.settles(declared(8501))
-    assert "environmentId (uploads the environment" in cloud.settles(declared(8080)).changes[0]
+    assert cloud.settles(declared(8080)).changes == NEW_ENVIRONMENT
 
 
 @pytest.mark.parametrize("name", [{"name": "own"}, {}])
@@ -155,13 +160,13 @@ def test_a_changed_build_of_an_environment_is_noticed(cloud, name, change):
         return shop(blue(**{**REGISTERED, "environment": {**name, "build": build}}))
 
     cloud.settles(declared())
-    assert "environmentId (uploads the environment" in cloud.settles(declared(**change)).changes[0]
+    assert cloud.settles(declared(**change)).changes == NEW_ENVIRONMENT
 
 
 @pytest.mark.parametrize(
     "settings", [{"model": 5}, {"data_collector": {"sampling_rate": 1}}, {"liveness_probe": {"timeout": 10**20}}]
 )
-def test_what_the_sdk_stumbles_over_is_refused(cloud, settings):
+def test_what_crashes_the_sdk_is_refused(cloud, settings):
     assert cloud.refuses(shop(blue(**{**REGISTERED, **settings}))).startswith("shop/blue")
 
 

@@ -39,7 +39,7 @@ def test_each_refusal_is_explained_and_none_is_retried(cloud, status, meaning):
 def test_it_signs_in_as_the_endpoint_asks_and_aims_at_one_deployment(cloud, auth_mode):
     blue, green = answering(cloud, 200), answering(cloud, 200, "green")
     cloud.live()["properties"]["authMode"] = auth_mode
-    assert load_check.run(cloud.connect(), "shop", "green", CHECK).faults() == []
+    assert load_check.run(cloud.connect(), "shop", "green", CHECK).problems() == []
     assert (blue, [request.body for request in green]) == ([], [b'{"data": [1]}'] * 7)
 
 
@@ -55,16 +55,35 @@ def test_latency_counts_only_served_requests():
     check = LoadCheck(callers=10, requests=41, request="", max_failures=20, max_p95_seconds=18)
     report = Report(check, answers, seconds=4)
     assert [report.summary()[key] for key in ("requests_per_second", "p50_seconds", "p95_seconds")] == [5, 10, 19]
-    assert report.faults() == [
-        "1 requests were not sent within max_seconds (300)",
-        "p95 is 19 s, over max_p95_seconds (18)",
+    assert report.problems() == [
+        "1 requests were not sent within max_seconds (300).",
+        "The p95 latency is 19 s, above max_p95_seconds (18).",
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_sample_from_notepad_is_sent_as_plain_json(tmp_path, encoding):
-    (tmp_path / "sample.json").write_text('{"问": 1}', encoding)
-    assert LoadCheck(callers=1, request_file=str(tmp_path / "sample.json")).body() == '{"问": 1}'.encode()
+def test_the_report_reads_as_text_and_lists_failures_that_are_allowed():
+    report = Report(LoadCheck(callers=1, requests=3, request="", max_failures=1), [(200, 1), (200, 2), (0, 1)], 4)
+    assert report.passed
+    assert report.text().splitlines() == [
+        "2 of 3 requests were served in 4.0 s.",
+        "That is 0.5 a second. Half were served within 1 s, and 95% within 2 s.",
+        "1 of 3 requests got no answer (the endpoint cannot be reached from this host, or max_seconds ran out).",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("text", ['{"问": 1}', '{"a":0.12345678901234567890, "a":1e400}\r\n', '{"a": 1}\n{"a": 2}\n'])
+def test_a_sample_is_sent_as_it_was_typed_and_in_utf_8(tmp_path, encoding, text):
+    (tmp_path / "sample.json").write_bytes(text.encode(encoding))
+    assert LoadCheck(callers=1, request_file=str(tmp_path / "sample.json")).body() == text.encode()
+
+
+@pytest.mark.parametrize("content", ['{"问": 1}'.encode("gbk"), b'"\xed\xa0\x80"'])
+def test_a_sample_that_is_not_unicode_is_sent_only_with_another_content_type(tmp_path, content):
+    (tmp_path / "sample").write_bytes(content)
+    with pytest.raises(RefusalError, match="Save it as UTF-8"):
+        LoadCheck(callers=1, request_file=str(tmp_path / "sample")).body()
+    assert LoadCheck(callers=1, request_file=str(tmp_path / "sample"), content_type="text/csv").body() == content
 
 
 def test_a_gate_holds_traffic_back_and_runs_only_when_there_is_traffic_to_gain(cloud):
@@ -72,7 +91,7 @@ def test_a_gate_holds_traffic_back_and_runs_only_when_there_is_traffic_to_gain(c
     received = answering(cloud, 429, "green")
     declared = shop({"name": "green", "gate": {"callers": 2, "request": {}}}, traffic={"green": 100}, adopt=True)
     assert "load-check shop/green" in cloud.run(declared, check=True).changes
-    assert "8 of 8 got 429" in cloud.fails(declared)
+    assert "8 of 8 requests got 429" in cloud.fails(declared)
     assert "failed before" in cloud.refuses(declared)
     assert (len(received), cloud.live()["properties"]["traffic"]["blue"]) == (8, 100)
 

@@ -3,8 +3,9 @@ import json
 import threading
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml import documents, inspection, rollout
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml import documents
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml.verify import verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from hypothesis import given
 from hypothesis import strategies as st
@@ -98,11 +99,11 @@ def test_blue_green_deploys_then_moves_traffic_then_deletes(cloud):
         (shop({"name": "green", "state": "absent"}), "adopt: true"),
         (shop(blue(model_mount_path="/m")), "adopt: true"),
         (shop(blue(state="absent"), adopt=True), "while it has traffic"),
-        (shop(traffic={"red": 100}, adopt=True), "neither declared nor deployed"),
+        (shop(traffic={"red": 100}, adopt=True), "is given traffic, but does not exist"),
         (shop(mirror_traffic={"blue": 5}, adopt=True), "both live and mirrored"),
-        (shop(blue(instance_type="Standard_DS3_v2"), adopt=True), "new name beside it, move the traffic"),
-        (shop(compute="azureml:aks", adopt=True), "compute cannot change in place"),
-        (shop(blue(**concurrency(2)), {"name": "red"}), "nothing to tune"),
+        (shop(blue(instance_type="Standard_DS3_v2"), adopt=True), "new name, move the traffic"),
+        (shop(compute="azureml:aks", adopt=True), "cannot change the compute"),
+        (shop(blue(**concurrency(2)), {"name": "red"}), "shop/red does not exist"),
     ],
 )
 def test_what_is_unsafe_or_not_ours_is_refused_before_any_write(cloud, endpoint, words):
@@ -114,7 +115,7 @@ def test_what_is_unsafe_or_not_ours_is_refused_before_any_write(cloud, endpoint,
 def test_our_endpoint_is_not_deleted_with_someone_elses_deployment_on_a_later_page(cloud):
     cloud.run(shop(blue(**REGISTERED), GREEN))
     cloud.hand_made("theirs")
-    assert "shop/theirs was not made by" in cloud.refuses(shop(state="absent"))
+    assert "shop/theirs was not created by" in cloud.refuses(shop(state="absent"))
 
 
 def test_adopting_a_deployment_does_not_restart_it(cloud):
@@ -158,8 +159,8 @@ def test_a_failed_deployment_gets_no_traffic_and_holds_no_other_endpoint_back(cl
     assert "ResourceNotReady" in cloud.refuses(declared)
     assert "has failed" in cloud.refuses(shop(traffic={"green": 100}))
     assert cloud.live()["properties"]["traffic"]["blue"] == 100
-    with pytest.raises(RefusalError, match="green is Failed: ResourceNotReady"):
-        inspection.verify(cloud.connect(), parse_endpoints([declared]))
+    with pytest.raises(RefusalError, match="green is in the state Failed: ResourceNotReady"):
+        verify(parse_endpoints([declared]), cloud.connect())
 
     endpoints.during_operation = lambda _resource: None
     assert cloud.run(declared, retry=True).changes[-1] == "update shop: traffic"
@@ -186,23 +187,25 @@ def test_an_endpoint_that_is_still_updating_is_waited_for_within_the_time_limit(
     refuse_puts(cloud, busy, busy)
     assert cloud.run(shop(blue(**concurrency(2)))).changes
     refuse_puts(cloud, *[busy] * 100)
-    assert "Gave up after 0.2 s" in cloud.fails(shop(blue(**concurrency(3))), timeout=0.2)
+    assert "Timed out after 0.2 s" in cloud.fails(shop(blue(**concurrency(3))), timeout=0.2)
 
 
 def test_a_404_from_a_put_is_an_error(cloud):
     refuse_puts(cloud, account.not_found("shop"))
-    assert "PUT shop gave HTTP 404" in cloud.fails(shop())
+    assert "PUT shop with HTTP 404" in cloud.fails(shop())
     assert cloud.azure.writes == ["PUT /onlineEndpoints/shop"]
 
 
-def test_a_run_that_was_cut_short_is_picked_up(cloud):
+def test_the_next_run_finishes_a_rollout_that_timed_out(cloud):
     cloud.run(shop())
     released = threading.Event()
-    cloud.azure.endpoints.during_operation = lambda _resource: released.wait(30) and None
+    cloud.azure.endpoints.during_operation = lambda _resource: released.wait(300) and None
     declared = shop(GREEN, traffic={"green": 100})
-    assert "run again to pick it up" in cloud.fails(declared, timeout=0.2)
-    assert cloud.run(declared, check=True).warnings == ["shop/green is still Creating"]
-    threading.Timer(0.3, released.set).start()
+    assert "It continues in Azure" in cloud.fails(declared, timeout=0.2)
+    assert cloud.run(declared, check=True).warnings == [
+        "shop/green is still in the state Creating. Wait for Azure to finish."
+    ]
+    cloud.azure.intercept = lambda request: released.set() if "/deployments/green" in request.target else None
     assert cloud.run(declared).changes == ["update shop: traffic"]
 
 
@@ -215,14 +218,14 @@ def test_a_failed_read_is_not_taken_for_a_missing_endpoint(cloud):
 def test_verify_names_the_broken_link(cloud):
     cloud.hand_made()
     for declared, words in (
-        (shop(blue(**concurrency(2))), "not as declared; a run would update shop/blue"),
-        (shop(blue(gate={"callers": 9, "request": {}})), "shop/blue scoring: 1 of 1 got 404"),
+        (shop(blue(**concurrency(2))), "Run the role, which will update shop/blue"),
+        (shop(blue(gate={"callers": 9, "request": {}})), "shop/blue scoring: 1 of 1 requests got 404"),
     ):
         with pytest.raises(RefusalError, match=words):
-            inspection.verify(cloud.connect(), parse_endpoints([declared]))
+            verify(parse_endpoints([declared]), cloud.connect())
     cloud.live()["properties"]["traffic"] = {}
-    with pytest.raises(RefusalError, match="no deployment has traffic"):
-        inspection.verify(cloud.connect(), parse_endpoints([shop()]))
+    with pytest.raises(RefusalError, match="No deployment has traffic"):
+        verify(parse_endpoints([shop()]), cloud.connect())
 
 
 def test_a_deployment_keeps_its_instances_until_its_traffic_has_left(cloud):
@@ -268,11 +271,11 @@ def test_a_log_is_masked_whatever_a_variable_is_called_and_when_one_holds_anothe
     live = cloud.hand_made(environmentVariables=variables)
     path = cloud.connect().workspace.path("shop", "blue")
     cloud.azure.endpoints.logs[path] = lambda: " ".join([*variables.values(), "score.py"])
-    assert rollout.log_tail(cloud.connect(), path, live) == "$AML_KEY $HOST $URL score.py"
+    assert cloud.connect().log_tail(path, 30, live) == "$AML_KEY $HOST $URL score.py"
 
 
 def test_a_failed_change_of_a_secret_shows_neither_the_old_nor_the_new_one(cloud):
     cloud.hand_made(environmentVariables={"TOKEN": "old-secret"})
     cloud.azure.endpoints.during_operation = lambda _resource: CRASH
     cloud.azure.endpoints.logs[cloud.connect().workspace.path("shop", "blue")] = lambda: "old-secret new-secret"
-    assert cloud.fails(shop(blue(environment_variables={"TOKEN": "new-secret"}))).endswith("$TOKEN $TOKEN")
+    assert cloud.fails(shop(blue(environment_variables={"TOKEN": "new-secret"}))).endswith("******** $TOKEN")

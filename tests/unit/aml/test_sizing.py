@@ -62,13 +62,13 @@ def test_a_rate_agrees_with_the_textbook_queue(rate, seconds, cores):
     ("changes", "words"),
     [
         ({"concurent_clients": 5}, "did you mean concurrent_clients"),
-        ({"requests_per_second": 5}, "either concurrent_clients or"),
+        ({"requests_per_second": 5}, "exactly one of concurrent_clients and"),
         ({"seconds_per_request": 0}, "seconds_per_request is 0"),
         ({"seconds_per_request": "500ms"}, "load.seconds_per_request is '500ms'"),
         ({"seconds_per_request": 100}, "allow_waiting: false"),
         ({"seconds_per_request": 200}, "batch endpoint"),
         ({"concurrent_clients": 10**9}, "from 1 to 100000"),
-        ({"model_memory_mib": 9000}, "choose a larger one"),
+        ({"model_memory_mib": 9000}, "Choose a larger instance_type"),
     ],
 )
 def test_a_bad_load_is_named(changes, words):
@@ -89,7 +89,7 @@ def test_a_load_sets_workers_with_concurrency_and_a_timeout_that_covers_the_queu
 def test_a_load_buys_instances_only_up_to_max_instances(cloud):
     cloud.hand_made(instances=2)
     busy = {**LOAD, "cpu_fraction": 1}
-    assert "needs 13 instances of 2 workers, and may have 2; set max_instances: 13" in cloud.refuses(
+    assert "needs 13 instances of 2 workers, but the limit is 2. Set max_instances: 13" in cloud.refuses(
         shop(blue(load=busy))
     )
     outcome = cloud.run(shop(blue(load=busy, max_instances=20)))
@@ -111,20 +111,20 @@ def test_an_autoscalers_minimum_must_carry_the_load(cloud):
     scale = {"scaleType": "TargetUtilization", "minInstances": 1, "maxInstances": 9}
     resources = {"containerResourceLimits": {"cpu": "500m", "memory": "2Gi"}}
     cloud.hand_made(kubernetes=True, scaleSettings=scale, containerResourceRequirements=resources)
-    assert "set scale_settings.min_instances: 5" in cloud.refuses(shop(blue(load=LOAD, max_instances=9)))
+    assert "Set scale_settings.min_instances: 5" in cloud.refuses(shop(blue(load=LOAD, max_instances=9)))
 
 
 def test_concurrency_beyond_the_workers_is_called_out_on_every_run(cloud):
     cloud.hand_made()
     for _run in range(2):
-        assert "concurrency is 50 but WORKER_COUNT is 1" in cloud.run(shop(blue(**concurrency(50)))).warnings[0]
+        assert "per_instance is 50, but WORKER_COUNT is 1" in cloud.run(shop(blue(**concurrency(50)))).warnings[0]
     assert cloud.run(shop(blue(environment_variables={"WORKER_COUNT": 50}))).warnings == []
 
 
 def test_workers_are_not_assumed_of_a_custom_image(cloud):
     cloud.hand_made(environmentId=cloud.register("environments", "own", inferenceConfig={"scoringRoute": {"port": 1}}))
     assert "workers_per_instance" in cloud.refuses(shop(blue(load=LOAD)))
-    assert "others only queue" in cloud.run(shop(blue(**concurrency(9))), check=True).warnings[0]
+    assert "the rest wait in a queue" in cloud.run(shop(blue(**concurrency(9))), check=True).warnings[0]
     cloud.settles(shop(blue(load={**LOAD, "workers_per_instance": 32})))
     assert "WORKER_COUNT" not in cloud.live("blue")["properties"]["environmentVariables"]
 
@@ -137,7 +137,7 @@ def test_prompt_flow_has_its_own_worker_variable(cloud):
 
 def test_a_gpu_needs_its_workers_named_and_an_a100_needs_no_reserve(cloud):
     cloud.hand_made(instanceType="Standard_NC24ads_A100_v4")
-    assert "fit a GPU" in cloud.refuses(shop(blue(load=LOAD)))
+    assert "fit on the GPU" in cloud.refuses(shop(blue(load=LOAD)))
     outcome = cloud.run(shop(blue(load={**LOAD, "workers_per_instance": 25})), check=True)
     assert outcome.details["capacity"]["shop"]["blue"]["quota_cores"] == 24
 
@@ -169,7 +169,12 @@ def test_the_queue_wait_counts_only_on_kubernetes(cloud, kubernetes, kept):
 
 def test_the_prediction_is_for_the_instances_that_stay(cloud):
     cloud.hand_made(instances=3)
-    report = cloud.run(shop(blue(load=LOAD)), check=True).details["capacity"]["shop"]["blue"]
+    details = cloud.run(shop(blue(load=LOAD)), check=True).details
+    assert details["summary"] == [
+        "shop/blue has 3 instance(s). With 25 worker(s) on each and a timeout of 5000 ms, it should serve "
+        "100 requests a second, 95% within 0.5 s. It needs quota for 8 cores."
+    ]
+    report = details["capacity"]["shop"]["blue"]
     assert (report["instance_count"], report["worker_count"]) == (3, 25)
     assert report["predicted"] == {"requests_per_second": 100, "p95_seconds": 0.5}
 

@@ -70,7 +70,7 @@ def test_no_message_quotes_a_value(tmp_path, value):
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 5), st.text("a1 \n\t:,-?[]{}&*!|>'\"#<=%：，\u3000", max_size=6))
-def test_any_slip_gives_a_deployment_or_a_message(tmp_path_factory, position, length, typed):
+def test_any_typo_gives_a_deployment_or_a_message(tmp_path_factory, position, length, typed):
     try:
         result = read(tmp_path_factory.getbasetemp(), CLEAN[:position] + typed + CLEAN[position + length :]).name
     except RefusalError as refusal:
