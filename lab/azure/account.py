@@ -1,4 +1,4 @@
-"""The stand-in's one subscription, and how its services refuse."""
+"""The stand-in's one subscription, and the errors of its services."""
 
 from __future__ import annotations
 

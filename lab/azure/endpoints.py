@@ -26,7 +26,7 @@ _PAGE = 2
 @dataclass
 class Endpoints:
     store: Store
-    folder: Path | None  # where servers run; without one, deployments exist only on paper
+    folder: Path | None  # where servers run; without one, no server is started
     quota_cores: int = 100
     lock: threading.RLock = field(default_factory=threading.RLock)
     resources: dict[str, Json] = field(default_factory=dict)  # by ID

@@ -26,8 +26,11 @@ class FrontEnd:
         self._timeout: float = isodate.parse_duration(settings["requestTimeout"]).total_seconds()
         self._queue_wait: float = isodate.parse_duration(settings["maxQueueWait"]).total_seconds()
         slots = ports * settings["maxConcurrentRequestsPerInstance"]
-        self._admitted = threading.Semaphore(2 * len(slots))
-        # One at a time waits for a slot, so that a request that has just come cannot overtake the others.
+        self._limit = 2 * len(slots)
+        self._counting = threading.Lock()
+        self.in_progress = 0
+        self.refused = 0
+        # Only the oldest request waits for a slot, so that a new request cannot overtake it.
         self._turns: list[object] = []
         self._turn_changed = threading.Condition()
         self._free: queue.SimpleQueue[int] = queue.SimpleQueue()
@@ -36,19 +39,23 @@ class FrontEnd:
 
     def score(self, request: Request) -> Response:
         if not self._managed:
-            return self._wait_and_forward(request, self._queue_wait, overdue=503, timed_out=504)
-        if not self._admitted.acquire(blocking=False):
-            return Response(429)
+            return self._wait_and_forward(request, self._queue_wait, no_slot=503, timed_out=504)
+        with self._counting:
+            if self.in_progress >= self._limit:
+                self.refused += 1
+                return Response(429)
+            self.in_progress += 1
         try:
-            return self._wait_and_forward(request, self._timeout, overdue=408, timed_out=408)
+            return self._wait_and_forward(request, self._timeout, no_slot=408, timed_out=408)
         finally:
-            self._admitted.release()
+            with self._counting:
+                self.in_progress -= 1
 
-    def _wait_and_forward(self, request: Request, patience: float, overdue: int, timed_out: int) -> Response:
+    def _wait_and_forward(self, request: Request, max_wait: float, no_slot: int, timed_out: int) -> Response:
         arrived = time.monotonic()
-        port = self._take_slot(arrived + patience)
+        port = self._take_slot(arrived + max_wait)
         if port is None:
-            return Response(overdue)
+            return Response(no_slot)
         left = max(arrived + self._timeout - time.monotonic(), 0.001)
         try:
             with closing(HTTPConnection("127.0.0.1", port, timeout=left)) as connection:

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from pathlib import Path
 
-from lab.workspace import ROOT, LabError, free_ports
+from lab.workspace import ROOT, LabError
 
 from .account import Json
 from .store import Store
 
 SERVER_PYTHON = ROOT / ".venv-aml/bin/python"
 
-# Left alone, the server listens on every interface.
+# By default, the server listens on every interface.
 _LAUNCH = "from azureml_inference_server_http import amlserver as s; s.DEFAULT_HOST = '127.0.0.1'; s.run()"
 
 
@@ -51,24 +52,24 @@ class Instances:
             "AML_APP_ROOT": str(self.folder / "code"),
             "AZUREML_MODEL_DIR": str(self.folder / "model"),
         }
-        self.ports = free_ports(deployment["sku"]["capacity"])
-        for port in self.ports:
-            options = ["--entry_script", code["scoringScript"], "--port", str(port)]
-            with (self.folder / "log").open("ab") as log:
+        workers = int(variables.get("WORKER_COUNT", 1))
+        with ExitStack() as reservations, (self.folder / "log").open("ab") as log:
+            self.ports = [_reserve_port(reservations) for _instance in range(deployment["sku"]["capacity"])]
+            for port in self.ports:
+                options = ["--entry_script", code["scoringScript"], "--port", str(port)]
                 command = [str(SERVER_PYTHON), "-u", "-c", _LAUNCH, *options]
                 self.processes.append(
                     subprocess.Popen(
                         command, cwd=self.folder / "code", env=variables, stdout=log, stderr=log, start_new_session=True
                     )
                 )
-        workers = int(variables.get("WORKER_COUNT", 1))
-        return all(_ready(process, port, workers) for process, port in zip(self.processes, self.ports))
+            return all(_ready(process, port, workers) for process, port in zip(self.processes, self.ports))
 
     def worker_counts(self) -> list[int]:
         return [_children(process.pid) for process in self.processes]
 
     def stop(self) -> None:
-        """At once, with the workers: a graceful end can outlast the time that the lab is given to go down."""
+        """Kills the servers and their workers. A graceful stop can take longer than `lab down` waits."""
         while self.processes:
             process = self.processes.pop()
             if process.poll() is None:
@@ -81,6 +82,14 @@ def require_server() -> None:
         raise LabError("Azure ML's inference server is not installed; run: make .venv-aml/ready")
 
 
+def _reserve_port(reservations: ExitStack) -> int:
+    """A server takes seconds to start. A socket that is bound but not listening keeps other labs off its port."""
+    reservation = reservations.enter_context(socket.socket())
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return int(reservation.getsockname()[1])
+
+
 def _children(pid: int) -> int:
     count = 0
     for status in Path("/proc").glob("[0-9]*/stat"):
@@ -90,11 +99,10 @@ def _children(pid: int) -> int:
 
 
 def _ready(process: subprocess.Popen[bytes], port: int, workers: int) -> bool:
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 300
     while process.poll() is None and time.monotonic() < deadline:
         time.sleep(0.2)
-        connection = HTTPConnection("127.0.0.1", port, timeout=10)
-        with suppress(OSError):
+        with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
             connection.request("GET", "/")
             if connection.getresponse().status == 200 and _children(process.pid) >= workers:
                 return True

@@ -32,7 +32,7 @@ class Azure:
     endpoints: Endpoints
     ca_file: Path
     writes: list[str] = field(default_factory=list)  # each PUT, PATCH and DELETE that was tried
-    # Tests answer in the service's place with this, or raise a ServiceError.
+    # Tests set this to replace the service's answer, or to raise a ServiceError.
     intercept: Callable[[Request], Response | None] = lambda request: None
 
     @property
@@ -72,9 +72,12 @@ class Azure:
             return error.response
 
     def _observations(self) -> Json:
-        running = self.endpoints.running.items()
-        workers = {path.removeprefix(f"{ENDPOINTS}/"): instances.worker_counts() for path, (instances, _) in running}
-        return {"writes": self.writes, "workers": workers}
+        running = {path.removeprefix(f"{ENDPOINTS}/"): parts for path, parts in self.endpoints.running.items()}
+        return {
+            "writes": self.writes,
+            "workers": {name: instances.worker_counts() for name, (instances, _) in running.items()},
+            "arrived": {name: front_end.in_progress + front_end.refused for name, (_, front_end) in running.items()},
+        }
 
     def _sign_in(self, request: Request, path: str) -> Response:
         tenant = f"{self.origin}/{account.TENANT}"

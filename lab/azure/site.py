@@ -26,7 +26,7 @@ def up(workspace: Workspace) -> None:
     require_server()
     say("Starting the stand-in for Azure ML")
     workspace.start_process("azure", [sys.executable, "-m", "lab.azure.server"])
-    wait_for("the Azure stand-in", lambda: workspace.facts.get("aml_workspace"), 60)
+    wait_for("the Azure stand-in", lambda: workspace.facts.get("aml_workspace"))
 
 
 def endpoint(name: str, **deployment: Any) -> Json:
@@ -39,7 +39,7 @@ class AzureSite:
     workspace: Workspace
 
     def observations(self) -> Json:
-        """The `writes` that the service was sent, and the `workers` of each running instance."""
+        """The `writes` so far. By deployment, the `workers`, and the requests that `arrived` and were not served."""
         facts = self.workspace.facts["aml_workspace"]
         url = f"{facts['custom_cloud']['resource_manager']}/lab"
         return dict(requests.get(url, verify=facts["ca_file"], timeout=60).json())
