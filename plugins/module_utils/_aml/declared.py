@@ -107,7 +107,7 @@ class Deployment(_Resource):
         sets_workers = self.environment_variables.keys() & WORKER_VARIABLES.values()
         if self.load and (sets_workers or self.request_settings.max_concurrent_requests_per_instance):
             raise ValueError(
-                "`load` already sets max_concurrent_requests_per_instance and the worker count. Remove your own values. "
+                "`load` already sets max_concurrent_requests_per_instance and the worker count. Remove your values. "
                 "To choose the number yourself, set load.workers_per_instance."
             )
 

@@ -109,7 +109,7 @@ def plan(snapshot: Snapshot) -> Plan:
 
 
 def _must_wait_for_traffic(snapshot: Snapshot, step: Step) -> bool:
-    """A deployment that is losing traffic keeps its instances until the traffic has new_compute, as the move may fail."""
+    """A deployment that is losing traffic keeps its instances until the move has succeeded."""
     count, name = at(step.patch, *_COUNT), step.deployment or ""
     if count is None or count >= (at(step.live, *_COUNT) or 0) or not snapshot.declared.traffic:
         return False

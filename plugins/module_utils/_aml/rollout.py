@@ -127,8 +127,9 @@ class _Rollout:
             raise OperationFailedError(self.arm.describe_failure(display_name(path), live))
         # Azure has its own spelling of a region, and chooses the SKU's name.
         if ignored := [keys for keys in differences(live, patch) if keys not in (("location",), ("sku", "name"))]:
+            names = ", ".join(map(label, ignored))
             raise OperationFailedError(
-                f"Azure accepted the change to {display_name(path)}, but did not keep {', '.join(map(label, ignored))}. "
+                f"Azure accepted the change to {display_name(path)}, but did not keep {names}. "
                 f"Use values that Azure supports, or remove them. Azure has:\n{diff_text(live, ignored)}"
             )
 
