@@ -21,6 +21,10 @@ class _Record:
     message: str
     earlier: list[dict[str, str]] = field(default_factory=list)  # a revert may go back to inputs that failed too
 
+    def __post_init__(self) -> None:
+        if any(failure.keys() != {"inputs", "message"} for failure in self.earlier):
+            raise ValueError("an earlier failure is not complete")
+
     @property
     def failures(self) -> list[dict[str, str]]:
         return [{"inputs": self.inputs, "message": self.message}, *self.earlier]

@@ -74,6 +74,18 @@ def test_a_failure_is_refused_again_until_its_inputs_change_or_the_user_asks(tmp
     assert list((tmp_path / "failed").iterdir()) == []
 
 
+@pytest.mark.parametrize("earlier", [[1], [{}], "text"])
+def test_a_damaged_failure_is_named_and_can_be_replaced(tmp_path, earlier):
+    failures = Failures(tmp_path, "role_retry_failed")
+    failures.remember("rank", "first", "it crashed")
+    [path] = tmp_path.iterdir()
+    path.write_text(json.dumps({**json.loads(path.read_text()), "earlier": earlier}))
+    with pytest.raises(records.DamagedRecordError):
+        failures.refuse_a_repeat("rank", "second")
+    failures.remember("rank", "first", "it crashed")
+    failures.refuse_a_repeat("rank", "second")
+
+
 @pytest.mark.parametrize(
     ("text", "secrets", "variables", "masked"),
     [

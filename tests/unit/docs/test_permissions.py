@@ -17,7 +17,7 @@ PAGE = (ROOT / "docs/permissions.md").read_text()
 def test_the_huawei_policy_has_an_action_for_each_of_the_daemons_calls_and_no_other():
     rows = dict(re.findall(r"^\| `(\w+:\w+:\w+)` \| ([\w, ]+) \|", PAGE, re.MULTILINE))
     source = (ROOT / "roles/scaler/files/daemon/src/slurm_scaler/cloud/huawei.py").read_text()
-    calls = {name.title().replace("_", "") for name in re.findall(r'\.call\(\s*"(\w+)"', source)}
+    calls = {name.title().replace("_", "") for name in re.findall(r'\.(?:call|list_all)\(\s*"(\w+)"', source)}
     assert set(", ".join(rows.values()).split(", ")) == calls
     assert set(permissions("Huawei Cloud")["Statement"][0]["Action"]) == set(rows)
 
