@@ -18,8 +18,8 @@ _KINDS_THAT_TESTS_CREATE = (HPA, "Deployment", "StatefulSet", "DaemonSet")
 _MAX_WAIT_SECONDS = 180
 
 
-def entry(name, **fields):
-    return {"workload": f"Deployment/{name}", "max_replicas": 4, "targets": {"gpu_utilization": "70%"}, **fields}
+def entry(deployment, **fields):
+    return {"workload": f"Deployment/{deployment}", "max_replicas": 4, "targets": {"gpu_utilization": "70%"}, **fields}
 
 
 def wait_until(read, expected):
