@@ -57,16 +57,16 @@ def main() -> None:
     daemon = Daemon(settings, SlurmCommands(), {"": cloud}, clock, VolatileStore(), "master", observing=True)
     pairs = [
         (
-            seconds(lambda: daemon.round(daemon.observer.look(daemon.memory))),
+            seconds(lambda: daemon.round(daemon.take_snapshot())),
             seconds(lambda: subprocess.run(["sh", "-ec", _BARE], stdout=subprocess.PIPE, check=True)),
         )
         for _repeat in range(7)
     ]
     ours, bare = map(statistics.median, zip(*pairs))
-    picture, peak = daemon.reporter.status.picture, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    last_round, peak = daemon.reporter.status.last_round, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"A large round {ours:.2f} s, the bare commands {bare:.2f} s. Ratio {ours / bare:.2f}; at most 3")
     print(f"The first, with no record parsed before, {pairs[0][0]:.2f} s. Ratio {pairs[0][0] / bare:.2f}")
-    print(f"It found {picture and picture.nodes_needed} nodes needed, in {peak:.0f} MiB; the target is under 150")
+    print(f"It found {last_round and last_round.nodes_needed} nodes needed, in {peak:.0f} MiB; the target is under 150")
     if ours > 3 * bare or peak >= 150:
         sys.exit("A target was missed")
 

@@ -15,18 +15,19 @@ from slurm_scaler.cloud.model import Fleet, Group
 from slurm_scaler.demand.estimate import estimate
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.planning import planner
-from slurm_scaler.planning.rules import Pool, Rules
+from slurm_scaler.planning.rules import PoolRules, Rules
+from slurm_scaler.planning.saved_state import SavedState
+from slurm_scaler.planning.schedule import Schedule
 from slurm_scaler.planning.snapshot import Snapshot
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.limits import Holder
 from slurm_scaler.slurm.model import Cluster, Config, Node, Partition, Request, Shape, WaitingJob
-from slurm_scaler.state import Memory
 from tests.simulation import histories, world
 
 _SHAPE = Shape(4, 16384, features=frozenset(["burst"]))
 _ROUNDS = 100_000
-_MOST_GROWTH = 15
-_MOST_MEMORY_GROWTH = 1.1
+_MAX_GROWTH = 15
+_MAX_MEMORY_GROWTH = 1.1
 _GPU = (Gres("gpu"),)
 _GPU_SHAPE = replace(_SHAPE, cpus=8, cpus_per_core=2, sockets=2, gres=(Gres("gpu", count=2),), tmp_disk=10_000)
 # Each makes its job differ from all others, beside which small jobs leave nodes partly used.
@@ -45,20 +46,20 @@ _KINDS: dict[str, Callable[[int], Request]] = {
 
 def snapshot_of(size: int) -> Snapshot:
     """`size` nearly full nodes, as many mixed jobs, and an array of twenty times as many tasks."""
-    dice, burst = random.Random(size), frozenset(["burst"])
+    rng, burst = random.Random(size), frozenset(["burst"])
     nodes = [
         Node(
             f"hpc-{n}",
             _SHAPE,
             frozenset(["MIXED"]),
             burst,
-            cpus_used=dice.choice([3, 4, 4]),
-            memory_used=dice.randint(8000, 16384),
+            cpus_used=rng.choice([3, 4, 4]),
+            memory_used=rng.randint(8000, 16384),
         )
         for n in range(size)
     ]
     requests = (
-        Request(dice.choice([1, 1, 2, 8]), dice.choice([1, 2, 4]), memory_per_node=dice.randrange(500, 16000, 100))
+        Request(rng.choice([1, 1, 2, 8]), rng.choice([1, 2, 4]), memory_per_node=rng.randrange(500, 16000, 100))
         for _job in range(size)
     )
     jobs = [WaitingJob(str(number), request, ("burst",)) for number, request in enumerate(requests)]
@@ -74,11 +75,11 @@ def snapshot_of(size: int) -> Snapshot:
 
 def planning_seconds(size: int) -> float:
     snapshot = snapshot_of(size)
-    rules, times = Rules((Pool("", "burst", 4),), stable_nodes=frozenset(snapshot.cluster.nodes)), []
+    rules, times = Rules((PoolRules("", "burst", 4),), stable_nodes=frozenset(snapshot.cluster.nodes)), []
     for _repeat in range(3):
         fresh = replace(snapshot, cluster=replace(snapshot.cluster))  # without what the last repeat cached
         started = time.process_time()
-        planner.plan(fresh, rules, Memory())
+        planner.plan(fresh, rules, SavedState(), Schedule())
         times.append(time.process_time() - started)
     return min(times)
 
@@ -131,7 +132,7 @@ def main() -> None:
         say(
             f"Estimate, {name}: {small:.3f} s for 300 jobs, {large:.3f} s for 3,000. Ratio {ratios[-1]:.1f}; at most 15"
         )
-    if max(ratios) > _MOST_GROWTH or late > early * _MOST_MEMORY_GROWTH:
+    if max(ratios) > _MAX_GROWTH or late > early * _MAX_MEMORY_GROWTH:
         sys.exit("A target was missed")
 
 

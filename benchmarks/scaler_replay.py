@@ -14,16 +14,15 @@ from pathlib import Path
 
 from lab.workspace import say
 from slurm_scaler import config_file
-from slurm_scaler.planning import planner
 from slurm_scaler.replay import trace
 from slurm_scaler.replay.outcome import Outcome
 from slurm_scaler.replay.player import Player
-from slurm_scaler.replay.site import Conditions
+from slurm_scaler.replay.simulation import Conditions
 
 _DATA = Path(os.environ.get("MLFLEET_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 _TRACE = _DATA / "NASA-iPSC-1993-3.1-cln.swf.gz"
 _CPUS, _MAX_NODES, _BOOT_SECONDS = 4, 32, 90
-_MOST_SECONDS = 60
+_MAX_SECONDS = 60
 _CONFIG = f"slurm: {{variable-partition: burst, cpu: {_CPUS}, scale-in-time: 300}}\n"
 _METRIC_SECONDS, _COOL_DOWN_SECONDS = 30, 300
 # The step, and whether a removal starts the cool-down too. Huawei documents that it does.
@@ -40,26 +39,25 @@ class AlarmPolicy:
 
     def __init__(self, player: Player, step: int | None, after_removals: bool) -> None:
         self._after_removals = after_removals
-        self._daemon, self._site, self._step = player.daemon, player.site, step
-        self._group = player.site.clouds[""]
+        self._daemon, self._simulation, self._step = player.daemon, player.simulation, step
+        self._group = player.simulation.clouds[""]
         self._group.policies["alarm"] = True
         self._cools_until = -math.inf
-        self._site.clock.call_later(_METRIC_SECONDS / 2, self._read_the_metric)
+        self._simulation.clock.call_later(_METRIC_SECONDS / 2, self._read_the_metric)
 
     def _read_the_metric(self) -> None:
-        clock, group = self._site.clock, self._group.state
+        clock, group = self._simulation.clock, self._group.state
         clock.call_later(_METRIC_SECONDS, self._read_the_metric)
         if clock.monotonic() < self._cools_until or group.scaling or group.desired == group.maximum:
             return
         if self._after_removals and clock.now() < self._group.last_activity[0] + _COOL_DOWN_SECONDS:
             return
-        if not self._site.slurm.queue.partitions:
+        if not self._simulation.slurm.queue.partitions:
             return
-        memory = self._daemon.memory
-        plan = planner.plan(self._daemon.observer.look(memory), self._daemon.rules, memory)
+        plan = self._daemon.plan(self._daemon.take_snapshot())
         if shortfall := plan.pools[0].report.shortfall:
             self._group.set_desired(min(group.desired + (self._step or shortfall), group.maximum))
-            self._cools_until = clock.monotonic() + self._site.delays.launch + _COOL_DOWN_SECONDS
+            self._cools_until = clock.monotonic() + self._simulation.delays.launch + _COOL_DOWN_SECONDS
 
 
 def by_alarm(name: str) -> Outcome:
@@ -83,7 +81,7 @@ def main() -> None:
         say(f"Skipped the replay: there is no {_TRACE}; set MLFLEET_TEST_DATA")
         return
     ours, seconds = by_the_command()
-    say(f"The replay of {ours['jobs']:,} jobs took {seconds:.0f} s; the target is under {_MOST_SECONDS}")
+    say(f"The replay of {ours['jobs']:,} jobs took {seconds:.0f} s; the target is under {_MAX_SECONDS}")
     say(f"The scaler: mean wait {ours['mean_wait_seconds']:,.1f} s, {ours['node_hours']:,.0f} node-hours")
     with ProcessPoolExecutor() as pool:
         baselines = dict(zip(_ALARMS, pool.map(by_alarm, _ALARMS), strict=True))
@@ -93,8 +91,8 @@ def main() -> None:
     best = min(baselines.values(), key=lambda outcome: outcome.mean_wait_seconds)
     wait, hours = ours["mean_wait_seconds"] / best.mean_wait_seconds, ours["node_hours"] / best.node_hours
     say(f"Against the best alarm: wait {wait:.2f}, with an aim of 0.5; node-hours {hours:.3f}, with an aim of 1")
-    if seconds >= _MOST_SECONDS:
-        sys.exit(f"Missed: the replay must take under {_MOST_SECONDS} s")
+    if seconds >= _MAX_SECONDS:
+        sys.exit(f"Missed: the replay must take under {_MAX_SECONDS} s")
 
 
 if __name__ == "__main__":

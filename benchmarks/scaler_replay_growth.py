@@ -14,28 +14,26 @@ from slurm_scaler import config_file
 from slurm_scaler.errors import ScalerError
 from slurm_scaler.replay import trace
 from slurm_scaler.replay.player import Player
-from slurm_scaler.replay.site import Conditions
+from slurm_scaler.replay.simulation import Conditions
 
 _CONFIG = b"slurm: {variable-partition: burst, cpu: 4, memory: 16384, scale-in-time: 300}"
 _HEADER = "JobID|Submit|ElapsedRaw|AllocTRES\n"
 _MAX_NODES = 32
-_MOST_GROWTH = 15
+_MAX_GROWTH = 15
 
 
-def _array_task(dice: random.Random) -> str:
-    return f"0|{dice.randint(300, 900)}|cpu=1,mem=1000M,node=1"
+def _array_task(rng: random.Random) -> str:
+    return f"0|{rng.randint(300, 900)}|cpu=1,mem=1000M,node=1"
 
 
-def _small_job(dice: random.Random) -> str:
-    return f"0|{dice.randint(60, 3600)}|cpu={dice.randint(1, 4)},mem={dice.randint(100, 15000)}M,node=1"
+def _small_job(rng: random.Random) -> str:
+    return f"0|{rng.randint(60, 3600)}|cpu={rng.randint(1, 4)},mem={rng.randint(100, 15000)}M,node=1"
 
 
-def _job_of_any_width(dice: random.Random) -> str:
-    nodes = dice.choice([1, 1, 2, 4, dice.randint(1, _MAX_NODES)])
-    cpus = dice.randint(nodes, 4 * nodes)
-    return (
-        f"{dice.randint(0, 600)}|{dice.randint(60, 3600)}|cpu={cpus},mem={cpus * dice.randint(100, 3800)}M,node={nodes}"
-    )
+def _job_of_any_width(rng: random.Random) -> str:
+    nodes = rng.choice([1, 1, 2, 4, rng.randint(1, _MAX_NODES)])
+    cpus = rng.randint(nodes, 4 * nodes)
+    return f"{rng.randint(0, 600)}|{rng.randint(60, 3600)}|cpu={cpus},mem={cpus * rng.randint(100, 3800)}M,node={nodes}"
 
 
 _BACKLOGS = {
@@ -47,8 +45,8 @@ _BACKLOGS = {
 
 def replay_seconds(path: Path, job: Callable[[random.Random], str], count: int) -> float:
     """From the file to the outcome, without the interpreter's start, which would flatter the ratio."""
-    dice, settings, times = random.Random(1), config_file.parse(_CONFIG, offline=True), []
-    path.write_text(_HEADER + "".join(f"{number}|{job(dice)}\n" for number in range(count)))
+    rng, settings, times = random.Random(1), config_file.parse(_CONFIG, offline=True), []
+    path.write_text(_HEADER + "".join(f"{number}|{job(rng)}\n" for number in range(count)))
     for _repeat in range(3):
         started = time.process_time()
         outcome = Player(settings, Conditions(90, max_nodes={"": _MAX_NODES})).play(trace.read(path)[0])
@@ -79,8 +77,8 @@ def main() -> None:
             ratios.append(large / small)
             say(f"{count:,} and {10 * count:,} {name}: {small:.2f} and {large:.2f} s, {ratios[-1]:.1f} times")
         say(f"A history of {trace.MAX_LINES + 1:,} lines is refused after {refusal_seconds(path):.1f} s")
-    if max(ratios) > _MOST_GROWTH:
-        sys.exit(f"Missed: ten times the backlog may cost {_MOST_GROWTH} times the CPU at most")
+    if max(ratios) > _MAX_GROWTH:
+        sys.exit(f"Missed: ten times the backlog may cost {_MAX_GROWTH} times the CPU at most")
 
 
 if __name__ == "__main__":

@@ -7,14 +7,14 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from lab.workspace import say
-from tests.simulation.histories import BrokenPromiseError, History
+from tests.simulation.histories import History, InvariantError
 
 
 def play(seed: int) -> str | None:
     logging.disable(logging.CRITICAL)
     try:
         History(seed).play()
-    except BrokenPromiseError as error:
+    except InvariantError as error:
         return str(error)
     return None
 
@@ -22,7 +22,7 @@ def play(seed: int) -> str | None:
 def main(count: int = 30_000) -> None:
     with ProcessPoolExecutor() as pool:
         broken = list(filter(None, pool.map(play, range(count), chunksize=50)))
-    say("\n".join([*broken, f"{len(broken)} of {count} histories broke a promise"]))
+    say("\n".join([*broken, f"{len(broken)} of {count} histories broke an invariant"]))
     sys.exit(bool(broken))
 
 

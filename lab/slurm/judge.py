@@ -161,7 +161,7 @@ class Controller(SlurmCommands):
             f"realmemory={node.memory} tmpdisk={node.tmp_disk} feature={','.join(node.features)}"
         )
         if node.gres:
-            create += f" gres={gres.spell(node.gres)}"
+            create += f" gres={gres.to_text(node.gres)}"
         needed = started = added = 0
         while added < needed + _WIDEST_JOB:
             added += 1

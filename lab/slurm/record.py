@@ -164,7 +164,7 @@ def main() -> None:
             "squeue --noheader --states=PENDING --format=%A"
         ).split():  # whichever a read may ask about
             recorder.run("scontrol", "--oneliner", "show", "job", job, time_format=f"%s-{secrets.token_hex(8)}")
-        recorder.glance(with_nodes=True)
+        recorder.poll(with_nodes=True)
         recording = {"at": int(time.time()), "jobs": jobs, "outputs": recorder.outputs}
         path = ROOT / "tests" / "unit" / "daemon" / "recorded" / f"slurm-{cluster.version()}.json"
         path.write_text(json.dumps(recording, indent=1, ensure_ascii=False) + "\n")

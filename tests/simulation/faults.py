@@ -10,8 +10,9 @@ from typing import Any
 
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.errors import SlurmError
+from slurm_scaler.planning.saved_state import SavedState
 from slurm_scaler.sim.clock import SimulatedClock
-from slurm_scaler.state import Memory, VolatileStore
+from slurm_scaler.state import VolatileStore
 
 
 class Killed(BaseException):
@@ -19,7 +20,7 @@ class Killed(BaseException):
 
 
 @dataclass
-class Weather:
+class FaultRates:
     """How likely each fault is for one call."""
 
     kill: float = 0
@@ -42,10 +43,10 @@ SLURM_ERRORS = (SlurmError("Socket timed out on send/recv operation"),)
 class FillingStore(VolatileStore):
     is_full = False
 
-    def save(self, memory: Memory) -> None:
+    def save(self, saved: SavedState) -> None:
         if self.is_full:
             raise OSError(errno.ENOSPC, "No space left on device")
-        super().save(memory)
+        super().save(saved)
 
 
 class Unreliable:
@@ -55,32 +56,32 @@ class Unreliable:
         self,
         service: object,
         errors: tuple[Exception, ...],
-        weather: Weather,
+        rates: FaultRates,
         clock: SimulatedClock,
-        dice: random.Random,
+        rng: random.Random,
         before: Callable[[str, dict[str, Any]], None] = lambda _method, _fields: None,
     ) -> None:
         self._service = service
         self._errors = errors
-        self._weather = weather
+        self._rates = rates
         self._clock = clock
-        self._dice = dice
+        self._rng = rng
         self._before = before
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         def call(*arguments: Any, **fields: Any) -> Any:
-            weather, roll = self._weather, self._dice.random
-            if roll() < weather.kill:
+            rates, roll = self._rates, self._rng.random
+            if roll() < rates.kill:
                 raise Killed
-            if roll() < weather.slow:
-                self._clock.sleep(self._dice.uniform(0, 15))
-            if self._clock.monotonic() < weather.outage_until or roll() < weather.lost_request:
-                raise self._dice.choice(self._errors).with_traceback(None)
+            if roll() < rates.slow:
+                self._clock.sleep(self._rng.uniform(0, 15))
+            if self._clock.monotonic() < rates.outage_until or roll() < rates.lost_request:
+                raise self._rng.choice(self._errors).with_traceback(None)
             self._before(method, fields)
             answer = getattr(self._service, method)(*arguments, **fields)
-            if roll() < weather.kill:
+            if roll() < rates.kill:
                 raise Killed
-            if roll() < weather.lost_answer:
+            if roll() < rates.lost_answer:
                 raise self._errors[-1].with_traceback(None)
             return answer
 

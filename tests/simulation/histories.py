@@ -1,4 +1,4 @@
-"""Seeded histories of the real loop under faults, with the promises that must hold in every one."""
+"""Seeded histories of the real loop under faults, with the invariants that must hold in every one."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from slurm_scaler.planning import marks, placeholders
 from slurm_scaler.planning.rules import Rules
 from slurm_scaler.sim.cloud import SimulatedGroup, Switches
 from slurm_scaler.slurm.model import Node, Shape, Slurm
-from tests.simulation.faults import CLOUD_ERRORS, SLURM_ERRORS, Killed, Unreliable, Weather
-from tests.simulation.mishaps import Mishaps
+from tests.simulation.faults import CLOUD_ERRORS, SLURM_ERRORS, FaultRates, Killed, Unreliable
+from tests.simulation.incidents import Incidents
 from tests.simulation.world import World
 
-_STORM_SECONDS = 900  # in which things happen
-_AFTERMATH_SECONDS = 1500  # in which what has happened stays as it is, and calls go on failing
-_CALM_SECONDS = 6 * 3600
+_INCIDENT_SECONDS = 900  # in which things happen
+_FAULTY_CALLS_SECONDS = 1500  # in which what has happened stays as it is, and calls go on failing
+_RECOVERY_SECONDS = 6 * 3600
 _REMOVAL_SECONDS = 600  # beyond the longest time for which the planner keeps an unused server
 _MAXIMUM = 6
 _SHARED: dict[str, Any] = {
@@ -53,37 +53,37 @@ _SETTINGS = [
 ]
 
 
-class BrokenPromiseError(AssertionError):
+class InvariantError(AssertionError):
     pass
 
 
 class History:
     def __init__(self, seed: int) -> None:
         self._seed = seed
-        self._dice = dice = random.Random(seed)
-        switches = Switches(**{field.name: dice.random() < 0.5 for field in fields(Switches)})
-        self.world = world = World(_SETTINGS[seed % len(_SETTINGS)], dice.choice([0, 0, 1]), _MAXIMUM, switches)
-        world.cloud.reuses_names = dice.random() < 0.3
+        self._rng = rng = random.Random(seed)
+        switches = Switches(**{field.name: rng.random() < 0.5 for field in fields(Switches)})
+        self.world = world = World(_SETTINGS[seed % len(_SETTINGS)], rng.choice([0, 0, 1]), _MAXIMUM, switches)
+        world.cloud.reuses_names = rng.random() < 0.3
 
         def level() -> float:
-            return dice.choice([0, 0.005, 0.03])
+            return rng.choice([0, 0.005, 0.03])
 
-        self._weathers = [Weather(level() / 3, level(), level(), level() * 2) for _side in range(2)]
-        self._slurm = Unreliable(world.slurm, SLURM_ERRORS, self._weathers[0], world.clock, dice, self._ambush)
+        self._all_rates = [FaultRates(level() / 3, level(), level(), level() * 2) for _side in range(2)]
+        self._slurm = Unreliable(world.slurm, SLURM_ERRORS, self._all_rates[0], world.clock, rng, self._provoke_race)
         self._clouds = {
-            name: cast(Cloud, Unreliable(cloud, CLOUD_ERRORS, self._weathers[1], world.clock, dice))
+            name: cast(Cloud, Unreliable(cloud, CLOUD_ERRORS, self._all_rates[1], world.clock, rng))
             for name, cloud in world.clouds.items()
         }
-        self._stormy = True
+        self._incidents_happen = True
 
         # Too small for most jobs, so that these need the cloud.
         for name, dynamic in (("stable", False), ("stranger", True)):
             world.slurm.register(name, name, Shape(1, 1000, features=world.machines.shape.features), dynamic)
         self._not_ours = {name: _marks_on(world.slurm.records[name]) for name in ("stable", "stranger")}
-        self._mishaps = Mishaps(world, dice, self._weathers)
+        self._incidents = Incidents(world, rng, self._all_rates)
         rules = Rules.from_settings(world.settings)
         self._spares = {pool.name: pool.spare_nodes for pool in rules.pools}
-        self._longest_unused = {pool.name: rules.longest_unused(pool) + _REMOVAL_SECONDS for pool in rules.pools}
+        self._max_unused_time = {pool.name: rules.max_unused_time(pool) + _REMOVAL_SECONDS for pool in rules.pools}
         self._unused_for: dict[str, float] = {}  # by server's ID, without the time in which the daemon was blind
         self._checked_at = 0.0
         self._ended: set[str] = set()
@@ -91,28 +91,30 @@ class History:
         self._alerts: dict[str, set[str]] = {pool.name: set() for pool in rules.pools}
 
     def play(self) -> None:
-        world, dice = self.world, self._dice
-        for _event in range(dice.randint(3, 10)):
-            world.clock.call_later(dice.uniform(0, _STORM_SECONDS), self._submit)
-        for mishap in dice.sample(self._mishaps.choices(), dice.randint(0, 7)):
-            world.clock.call_later(dice.uniform(0, _STORM_SECONDS), mishap)
-        self._run(lambda: world.clock.monotonic() > _STORM_SECONDS + 1)
-        self._stormy = False
-        self._run(lambda: world.clock.monotonic() > _STORM_SECONDS + _AFTERMATH_SECONDS or self._is_settled())
-        self._mishaps.end()
+        world, rng = self.world, self._rng
+        for _event in range(rng.randint(3, 10)):
+            world.clock.call_later(rng.uniform(0, _INCIDENT_SECONDS), self._submit)
+        for incident in rng.sample(self._incidents.choices(), rng.randint(0, 7)):
+            world.clock.call_later(rng.uniform(0, _INCIDENT_SECONDS), incident)
+        self._run(lambda: world.clock.monotonic() > _INCIDENT_SECONDS + 1)
+        self._incidents_happen = False
+        self._run(lambda: world.clock.monotonic() > _INCIDENT_SECONDS + _FAULTY_CALLS_SECONDS or self._is_settled())
+        self._incidents.end()
         self._unused_for.clear()  # the holds are over
-        world.clock.call_later(400, self._answer_alerts)  # once, when the storm's last bad server has timed out
-        self._run(lambda: not self._leftovers() or world.clock.monotonic() > _CALM_SECONDS)
-        self._promise(not self._leftovers(), f"left over once the faults stopped: {self._leftovers()}")
+        world.clock.call_later(400, self._answer_alerts)  # once, when the last bad server has timed out
+        self._run(lambda: not self._leftovers() or world.clock.monotonic() > _RECOVERY_SECONDS)
+        self._require(not self._leftovers(), f"left over once the faults stopped: {self._leftovers()}")
 
     def new_daemon(self, slurm: Slurm, clouds: Mapping[str, Cloud]) -> Daemon:
         return Daemon(self.world.settings, slurm, clouds, self.world.clock, self.world.store, "master")
 
     def alerted_servers(self, daemon: Daemon) -> dict[str, set[str]]:
         """The names behind the alert for servers that are billed without a job, for each pool that was read."""
-        picture = daemon.reporter.status.picture
+        last_round = daemon.reporter.status.last_round
         return (
-            {name: {server.name for server in pool.unused} for name, pool in picture.pools.items()} if picture else {}
+            {name: {server.name for server in pool.unused} for name, pool in last_round.pools.items()}
+            if last_round
+            else {}
         )
 
     def _run(self, until: Callable[[], bool]) -> None:
@@ -126,34 +128,34 @@ class History:
                 self.world.clock.sleep(5)
             alerts = self.alerted_servers(daemon)
             self._alerts.update(alerts)
-            self._check_promises()
-            could_look = daemon.reporter.status.failed_rounds == failed_rounds and not self._mishaps.blinds_the_daemon
-            self._check_unused_servers(alerts.keys() if could_look else ())
+            self._check_invariants()
+            could_read = daemon.reporter.status.failed_rounds == failed_rounds and not self._incidents.prevent_decisions
+            self._check_unused_servers(alerts.keys() if could_read else ())
 
-    def _check_promises(self) -> None:
-        slurm, cloud, mishaps = self.world.slurm, self.world.cloud, self._mishaps
-        self._promise(not slurm.killed, f"jobs {slurm.killed} were killed")
+    def _check_invariants(self) -> None:
+        slurm, cloud, incidents = self.world.slurm, self.world.cloud, self._incidents
+        self._require(not slurm.killed, f"jobs {slurm.killed} were killed")
         for group in self.world.clouds.values():
-            self._promise(max(len(group.instances), group.state.desired) <= _MAXIMUM, "the maximum was passed")
+            self._require(max(len(group.instances), group.state.desired) <= _MAXIMUM, "the maximum was passed")
         for name, before in self._not_ours.items():
-            self._promise(name in slurm.records and _marks_on(slurm.records[name]) == before, f"{name} was touched")
-        for key in mishaps.by_hand:
-            self._promise(key in cloud.instances and not cloud.instances[key].protected, "by-hand was touched")
-        for key in mishaps.foreign:
-            self._promise(key in cloud.instances and cloud.instances[key].protected, "another's server was touched")
-        for name, key in mishaps.held.items():
+            self._require(name in slurm.records and _marks_on(slurm.records[name]) == before, f"{name} was touched")
+        for key in incidents.by_hand:
+            self._require(key in cloud.instances and not cloud.instances[key].protected, "by-hand was touched")
+        for key in incidents.foreign:
+            self._require(key in cloud.instances and cloud.instances[key].protected, "another's server was touched")
+        for name, key in incidents.held.items():
             node = slurm.records.get(name)
-            kept = key in self.world.machines.running and node is not None and not _is_held_by_us(node)
-            self._promise(kept, f"{name}, which an operator holds, was touched")
+            kept = key in self.world.machines.running and node is not None and not _has_our_reason(node)
+            self._require(kept, f"{name}, which an operator holds, was touched")
 
     def _check_unused_servers(self, pools_read: Container[str]) -> None:
         """By what the simulated Slurm and cloud know, and not by the daemon's own count."""
-        world, mishaps = self.world, self._mishaps
+        world, incidents = self.world, self._incidents
         passed, self._checked_at = world.clock.monotonic() - self._checked_at, world.clock.monotonic()
         cluster = world.slurm.read()
         ended, self._ended = [job for job in cluster.ended if job.id not in self._ended], {j.id for j in cluster.ended}
-        used = cluster.occupied.union(mishaps.tried_by_a_job, *(job.nodes for job in ended))
-        mishaps.tried_by_a_job.clear()
+        used = cluster.occupied.union(incidents.tried_by_a_job, *(job.nodes for job in ended))
+        incidents.tried_by_a_job.clear()
         for pool, cloud in world.clouds.items():
             overdue = []
             for key, server in cloud.all_servers.items():
@@ -161,25 +163,25 @@ class History:
                     passed if pool in pools_read and key in self._unused_for else 0
                 )
                 self._unused_for[key] = unused_for = 0 if server.hostname in used else unused_for
-                if unused_for > self._longest_unused[pool] and key not in mishaps.by_hand:
+                if unused_for > self._max_unused_time[pool] and key not in incidents.by_hand:
                     overdue.append(server)
             silent = [server for server in overdue if self._alerts[pool].isdisjoint((server.hostname, server.name))]
-            held = (*mishaps.held.values(), *mishaps.foreign)
+            held = (*incidents.held.values(), *incidents.foreign)
             all_held = (
-                cloud in mishaps.paused_groups or mishaps.disk_has_filled or (overdue and self._is_unproven(cloud))
+                cloud in incidents.paused_groups or incidents.disk_has_filled or (overdue and self._is_unproven(cloud))
             )
             declared = max(cloud.state.minimum, self._spares[pool])
             unheld = [server.hostname for server in overdue if server.id not in held and not all_held]
-            self._promise(len(unheld) <= declared, f"{unheld} went unused for too long")
-            self._promise(len(silent) <= declared, f"no alert names {[server.hostname for server in silent]}")
+            self._require(len(unheld) <= declared, f"{unheld} went unused for too long")
+            self._require(len(silent) <= declared, f"no alert names {[server.hostname for server in silent]}")
 
     def _is_unproven(self, cloud: SimulatedGroup) -> bool:
-        """No server of the group has joined, and the daemon's first look came too late to see it unused."""
-        memory = self.world.store.load().of(cloud.state.id)
-        return not memory.serves_this_cluster and memory.used_by_others is not False
+        """No server of the group has joined, and the daemon's first round came too late to see it unused."""
+        saved = self.world.store.load().of(cloud.state.id)
+        return not saved.serves_this_cluster and saved.used_by_others is not False
 
     def _is_settled(self) -> bool:
-        return not self._leftovers() and self.world.clock.monotonic() > _STORM_SECONDS + 400
+        return not self._leftovers() and self.world.clock.monotonic() > _INCIDENT_SECONDS + 400
 
     def _leftovers(self) -> list[str]:
         slurm, clouds = self.world.slurm, self.world.clouds
@@ -201,43 +203,45 @@ class History:
 
     def _floor(self, pool: str) -> int:
         cloud = self.world.clouds[pool]
-        by_hand = len(self._mishaps.by_hand) if cloud is self.world.cloud else 0
+        by_hand = len(self._incidents.by_hand) if cloud is self.world.cloud else 0
         return max(cloud.state.minimum, by_hand + self._spares[pool])
 
-    def _promise(self, kept: bool, otherwise: str) -> None:
+    def _require(self, kept: bool, otherwise: str) -> None:
         if not kept:
-            raise BrokenPromiseError(f"history {self._seed}, at {self.world.clock.monotonic():.0f} s: {otherwise}")
+            raise InvariantError(f"history {self._seed}, at {self.world.clock.monotonic():.0f} s: {otherwise}")
 
     def _submit(self) -> None:
-        self._mishaps.submit()
+        self._incidents.submit()
 
-    def _ambush(self, method: str, call_fields: dict[str, Any]) -> None:
+    def _provoke_race(self, method: str, call_fields: dict[str, Any]) -> None:
         """The worst moments: a job just before a drain, and a late node just after it has been given up on."""
-        if not self._stormy:
+        if not self._incidents_happen:
             return
-        if call_fields.get("state") == "drain" and self._dice.random() < 0.3:
-            self._mishaps.revive_dead_nodes()
+        if call_fields.get("state") == "drain" and self._rng.random() < 0.3:
+            self._incidents.revive_dead_nodes()
             self._submit()
-        if method == "read" and self._dice.random() < 0.1:
-            self._mishaps.revive_dead_nodes()
+        if method == "read" and self._rng.random() < 0.1:
+            self._incidents.revive_dead_nodes()
 
     def _answer_alerts(self) -> None:
         """`scaler resume` in protected mode. What the daemon may not take for its own is put right in the console."""
         world = self.world
-        if any(group.brakes.protected_because for group in world.store.load().groups.values()):
-            world.store.given = world.store.given.model_copy(update={"resumed_at": world.clock.now()})
+        if any(group.launches.protected_because for group in world.store.load().groups.values()):
+            world.store.current_controls = world.store.current_controls.model_copy(
+                update={"resumed_at": world.clock.now()}
+            )
         for cloud in world.clouds.values():
-            if self._mishaps.disk_has_filled and not cloud.state.enabled:
+            if self._incidents.disk_has_filled and not cloud.state.enabled:
                 cloud.set_enabled(True)
             for key in list(cloud.all_servers) if self._is_unproven(cloud) else ():
-                if key not in self._mishaps.by_hand:
-                    self._mishaps.lose(key)
+                if key not in self._incidents.by_hand:
+                    self._incidents.lose(key)
 
 
-def _is_held_by_us(node: Node) -> bool:
+def _has_our_reason(node: Node) -> bool:
     """The reason of an earlier idle drain outlives it, and shows again if Slurm sets the node down."""
-    hold = marks.hold_on(node)
-    return hold is not None and (node.drained or hold[0] is not marks.Hold.IDLE)
+    our_reason = marks.reason_on(node)
+    return our_reason is not None and (node.drained or our_reason[0] is not marks.NodeReason.IDLE)
 
 
 def _marks_on(node: Node) -> Node:

@@ -9,12 +9,12 @@ from dataclasses import replace
 from slurm_scaler.cloud.model import Flavor, Group, Server
 from slurm_scaler.config import Settings
 from slurm_scaler.daemon import Daemon
-from slurm_scaler.planning.rules import Pool, Rules
+from slurm_scaler.planning.rules import PoolRules, Rules
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.cloud import Delays, SimulatedGroup, Switches
-from slurm_scaler.sim.scheduler import SimulatedSlurm
 from slurm_scaler.slurm.model import Config, Shape
 from tests.simulation.faults import FillingStore
+from tests.simulation.slurm import ScriptedSlurm
 
 FEATURE = "burst"
 FLAVOR = Flavor(cpus=4, memory=16384)
@@ -25,7 +25,7 @@ class SimulatedMachines:
     """Servers that join Slurm after `boot_seconds`. Like a real subnet, it hands out freed addresses again."""
 
     def __init__(
-        self, clock: SimulatedClock, slurm: SimulatedSlurm, shape: Shape, running: dict[str, tuple[str, str]]
+        self, clock: SimulatedClock, slurm: ScriptedSlurm, shape: Shape, running: dict[str, tuple[str, str]]
     ) -> None:
         self.boot_seconds: float | None = 60  # None: they never join
         self.shape = shape
@@ -55,12 +55,25 @@ class _GroupOfAnAccount(SimulatedGroup):
     """ECS knows the servers of every group."""
 
     siblings: Collection[SimulatedGroup] = ()
+    reuses_names = False
+    _freed_names: Sequence[str] = ()
 
     def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
         found = super().servers(ids, presumed_gone)
         for sibling in self.siblings if None in found.values() else ():
             found.update({key: sibling.all_servers[key] for key in ids if key in sibling.all_servers})
         return found
+
+    def _new_name(self) -> str:
+        if not (self.reuses_names and self._freed_names):
+            return super()._new_name()
+        *self._freed_names, name = self._freed_names
+        return name
+
+    def _destroy(self, server_id: str) -> None:
+        if server := self.all_servers.get(server_id):
+            self._freed_names = [*self._freed_names[-3:], server.name]
+        super()._destroy(server_id)
 
 
 class World:
@@ -79,8 +92,8 @@ class World:
         rules = Rules.from_settings(settings)
         config = Config(max_node_count=2 * maximum * len(rules.pools) + 16, gres_types=frozenset(["gpu"]))
         features = {name: name if number else FEATURE for number, name in enumerate(rules.partitions)}
-        self.slurm = SimulatedSlurm(self.clock, features, config)
-        self.clouds: dict[str, SimulatedGroup] = {}
+        self.slurm = ScriptedSlurm(self.clock, features, config)
+        self.clouds: dict[str, _GroupOfAnAccount] = {}
         self.machines_of: dict[str, SimulatedMachines] = {}
         running: dict[str, tuple[str, str]] = {}
         for seed, pool in enumerate(rules.pools):
@@ -104,7 +117,7 @@ class World:
             self.daemon.step()
 
 
-def _shape(pool: Pool, flavor: Flavor, features: Mapping[str, str]) -> Shape:
+def _shape(pool: PoolRules, flavor: Flavor, features: Mapping[str, str]) -> Shape:
     own = pool.features if pool.name else frozenset()
     return Shape(
         flavor.cpus, flavor.memory - _SYSTEMS_MEMORY, features=own | {features[pool.partition]}, gres=pool.gres

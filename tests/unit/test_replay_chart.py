@@ -12,5 +12,5 @@ def test_the_chart_names_each_setting(tmp_path, monkeypatch):
     (tmp_path / "config").write_text(CLASSIC)
     with mpl.rc_context({"svg.fonttype": "none"}):
         assert cli.main(["replay", "trace", "--config=config", "--scale-in-time=60,900", "--chart=chart.svg"]) == 0
-    picture = (tmp_path / "chart.svg").read_text("utf-8")
-    assert all(f">{label}<" in picture for label in ("60 s", "900 s", "Node-hours"))
+    svg = (tmp_path / "chart.svg").read_text("utf-8")
+    assert all(f">{label}<" in svg for label in ("60 s", "900 s", "Node-hours"))

@@ -5,7 +5,8 @@ import pytest
 import yaml
 
 from lab.huawei import account
-from slurm_scaler import checks, config_file
+from slurm_scaler import config_file
+from slurm_scaler.checks import verify
 from slurm_scaler.metrics import StatusCollector
 from slurm_scaler.slurm.commands import SlurmCommands
 from slurm_scaler.slurm.model import Request
@@ -98,8 +99,8 @@ class RecordedSlurm(SlurmCommands):
         return next(job for job in self.read().waiting if job.id.partition("_")[0] == self.job_ids[name])
 
 
-def picture(world):
-    return world.daemon.reporter.status.picture
+def last_round(world):
+    return world.daemon.reporter.status.last_round
 
 
 def metric(world, name):
@@ -110,7 +111,7 @@ def metric(world, name):
 
 
 def broken_links(world):
-    findings = checks.outcome(world.settings, world.slurm, world.daemon.reporter.status, world.clock.now())
+    findings = verify.check(world.settings, world.slurm, world.daemon.reporter.status, world.clock.now())
     return {finding.link: finding.detail for finding in findings if not finding.ok}
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from slurm_scaler.planning.controls import Controls
 from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.slurm.model import Request, Reservation, Shape
-from slurm_scaler.state import Orders
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
@@ -15,9 +15,9 @@ from tests.unit.daemon.support import (
     elastic,
     every,
     instance_of,
+    last_round,
     metric,
     nodes,
-    picture,
     run_until,
     settings,
     spy,
@@ -25,7 +25,7 @@ from tests.unit.daemon.support import (
 )
 from tests.unit.daemon.test_pools import TWO, pooled
 
-LONGEST_UNUSED = 300 + 2 * 600 + 2 * 180
+MAX_UNUSED = 300 + 2 * 600 + 2 * 180
 HOUR = 3600
 
 
@@ -85,22 +85,22 @@ def test_a_job_that_was_estimated_a_node_too_low_gets_one_more_and_starts():
     assert (job.state, len(world.cloud.all_servers)) == ("COMPLETED", 3)
 
 
-def test_a_job_that_does_not_start_on_one_more_node_either_is_set_aside_and_named(monkeypatch):
+def test_a_job_that_does_not_start_on_one_more_node_either_is_in_backoff_and_named(monkeypatch):
     world = World(settings())
     boots = spy(monkeypatch, world, world.machines, "boot")
     world.slurm.refuses = lambda _job: True
     world.slurm.submit(nodes(2), 10)
     world.run(1000)
     assert (len(boots), world.cloud.all_servers) == (3, {})
-    assert "buy none for now: 1 (Resources)" in picture(world).warnings[0]
+    assert "buy none for now: 1 (Resources)" in last_round(world).warnings[0]
 
 
-def test_a_job_that_lost_its_node_to_another_is_not_set_aside():
+def test_a_job_that_lost_its_node_to_another_is_not_in_backoff():
     world = World(settings(), maximum=1)
     world.slurm.refuses = lambda job: job.id == "1" and "2" in world.slurm.jobs
     first, _second = (world.slurm.submit(ONE_NODE, 1000) for _job in range(2))
     world.run(1100)
-    assert (first.state, picture(world).jobs_shelved) == ("RUNNING", 0)
+    assert (first.state, last_round(world).jobs_in_backoff) == ("RUNNING", 0)
 
 
 @pytest.mark.parametrize(("steps", "state"), [(16, "COMPLETED"), (10, "PENDING")])
@@ -126,7 +126,7 @@ def test_a_wide_job_behind_a_long_one_buys_in_vain_only_once_and_starts_when_tha
     wide = world.slurm.submit(nodes(4 + on_stable_nodes), 10)
     world.run(3 * HOUR - 100)
     assert broken_links(world) == {}
-    assert (len(boots), len(world.cloud.all_servers), picture(world).jobs_shelved) == (4, 1 - on_stable_nodes, 0)
+    assert (len(boots), len(world.cloud.all_servers), last_round(world).jobs_in_backoff) == (4, 1 - on_stable_nodes, 0)
     world.run(400)
     assert wide.state == "COMPLETED"
 
@@ -149,7 +149,7 @@ def test_a_job_that_stays_completing_is_alerted_on_and_its_server_stays():
     world.run(100)
     job.state = "COMPLETING"
     world.slurm.submit(ONE_NODE, 10)
-    world.run(LONGEST_UNUSED + 100)
+    world.run(MAX_UNUSED + 100)
     assert (len(world.cloud.all_servers), metric(world, "scaler_unused_servers")) == (1, {"completing": 1})
     assert "completing job 1" in broken_links(world)["cost"]
     assert metric(world, "scaler_growth_stopped") == {"unusable-servers": 1}
@@ -166,13 +166,13 @@ def test_servers_that_are_in_no_group_of_the_config_any_more_are_alerted_on():
 
 @pytest.mark.parametrize("reason", ["Reboot ASAP", "NHC: load", "file system maintenance"])
 @pytest.mark.parametrize("after", [120, 1800])
-def test_a_drain_of_all_busy_nodes_leaves_no_brake_behind(reason, after):
+def test_a_drain_of_all_busy_nodes_leaves_no_protected_mode_behind(reason, after):
     world = World(settings(), maximum=6)
     jobs = [world.slurm.submit(ONE_NODE, HOUR) for _job in range(6)]
     world.run(after)
     world.slurm.update_nodes(elastic(world), state="drain", reason=reason)
     world.run(900)
-    assert not picture(world).brakes["protected"] or after < 600
+    assert not last_round(world).brakes["protected"] or after < 600
     world.slurm.update_nodes(elastic(world), state="resume")
     jobs.append(world.slurm.submit(ONE_NODE, 10))
     world.run(HOUR)
@@ -194,8 +194,8 @@ def test_an_undersized_server_is_named_and_forgotten_on_resume():
     world.machines.shape = usual
     job = world.slurm.submit(Request(memory_per_node=12000), 10)
     world.run(600)
-    assert "7800 MiB, far below" in picture(world).warnings[0]
-    world.store.given = Orders(resumed_at=world.clock.now())
+    assert "7800 MiB, far below" in last_round(world).warnings[0]
+    world.store.current_controls = Controls(resumed_at=world.clock.now())
     world.run(200)
     assert job.state == "COMPLETED"
 
@@ -232,7 +232,7 @@ def test_nodes_that_a_health_check_or_slurm_drains_are_replaced_until_protected_
     assert metric(world, "scaler_growth_stopped") == {"protected": 1}
 
 
-def test_an_invalid_registration_is_no_hold_whatever_its_reason():
+def test_an_invalid_registration_is_no_operators_drain_whatever_its_reason():
     world = with_idle_nodes(1, slurm={"scale_in_time": 9999})
     node = world.slurm.records[elastic(world)[0]]
     world.slurm.records[node.name] = replace(node, state=node.state | {"DRAIN", "INVALID_REG"}, reason="a new text")
@@ -255,7 +255,7 @@ def test_a_node_that_a_health_check_drains_and_resumes_by_turns_is_replaced():
 
 
 @pytest.mark.parametrize("maximum", [4, 50])
-def test_holds_on_node_after_node_trip_protected_mode_and_are_alerted_on(maximum):
+def test_drains_of_node_after_node_trip_protected_mode_and_are_alerted_on(maximum):
     world = World(settings(), maximum=maximum)
     drain_every_node(world, "my-own-check failed")
     world.slurm.submit(ONE_NODE, 10)
@@ -274,8 +274,8 @@ def test_a_node_that_fails_before_it_has_finished_a_job_is_a_boot_failure(reason
     for _job in range(6):
         world.slurm.submit(ONE_NODE, 1)
     world.run(HOUR)
-    assert (len(boots), world.cloud.all_servers, picture(world).brakes["protected"]) == (6, {}, True)
-    assert advice in picture(world).growth_limit
+    assert (len(boots), world.cloud.all_servers, last_round(world).brakes["protected"]) == (6, {}, True)
+    assert advice in last_round(world).growth_limit
 
 
 def test_a_few_bad_servers_among_many_on_their_first_job_do_not_trip_protected_mode():
@@ -285,7 +285,7 @@ def test_a_few_bad_servers_among_many_on_their_first_job_do_not_trip_protected_m
     jobs = [world.slurm.submit(ONE_NODE, 2 * HOUR) for _job in range(20)]
     world.run(1500)
     assert sum(job.starts > 1 for job in jobs) >= 5
-    assert ({job.state for job in jobs}, picture(world).brakes["protected"]) == ({"RUNNING"}, False)
+    assert ({job.state for job in jobs}, last_round(world).brakes["protected"]) == ({"RUNNING"}, False)
 
 
 def test_new_nodes_that_fail_for_a_moment_do_not_trip_protected_mode():
@@ -366,14 +366,14 @@ def test_the_minimum_and_spares_raise_no_alert():
     assert (len(world.cloud.all_servers), metric(world, "scaler_unused_servers"), broken_links(world)) == (2, {}, {})
 
 
-def test_an_order_to_remove_a_node_waits_for_its_job_and_overrides_a_drain():
+def test_a_request_to_remove_a_node_waits_for_its_job_and_overrides_a_drain():
     world = World(settings(slurm={"scale_in_time": 9999}))
     job = world.slurm.submit(ONE_NODE, 1000)
     world.slurm.submit(ONE_NODE, 10)
     world.run(150)
     [busy], names = job.shares, elastic(world)
     world.slurm.update_nodes(list({*names} - {busy}), state="drain", reason="mine")
-    world.store.given = Orders(remove=[instance_of(world, name) for name in names])
+    world.store.current_controls = Controls(remove=[instance_of(world, name) for name in names])
     world.run(100)
     assert (elastic(world), world.slurm.records[busy].drained) == ([busy], True)
     world.run(1000)

@@ -8,23 +8,28 @@ from pathlib import Path
 
 import pytest
 
-from slurm_scaler import checks, cli, exclusion, logs
+from slurm_scaler import cli, context, exclusion, java_scaler, logs, subcommands
+from slurm_scaler.checks import preflight, verify
+from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.errors import ScalerError
-from slurm_scaler.exclusion import running_jar
+from slurm_scaler.executor import Executor
+from slurm_scaler.java_scaler import running_jar
+from slurm_scaler.planning.actions import Remove
+from slurm_scaler.planning.saved_state import GroupState, SavedState
 from slurm_scaler.slurm.model import Request, Shape
-from slurm_scaler.state import FileStore, GroupMemory, Memory
+from slurm_scaler.state import FileStore
 from slurm_scaler.status import Status
 from tests.simulation.world import World
-from tests.unit.daemon.support import SK, config_text, elastic, settings
+from tests.unit.daemon.support import SK, config_text, elastic, failing, nodes, settings
 
 
 @pytest.fixture
 def world(monkeypatch):
     world = World(settings())
-    monkeypatch.setattr(cli, "SlurmCommands", lambda *_paths: world.slurm)
-    monkeypatch.setattr(cli, "SystemClock", lambda: world.clock)
-    monkeypatch.setattr(cli.socket, "gethostname", lambda: "master")
-    monkeypatch.setattr(cli.Site, "clouds", world.clouds)
+    monkeypatch.setattr(context, "SlurmCommands", lambda *_paths: world.slurm)
+    monkeypatch.setattr(context, "SystemClock", lambda: world.clock)
+    monkeypatch.setattr(context.socket, "gethostname", lambda: "master")
+    monkeypatch.setattr(context.Context, "clouds", world.clouds)
     return world
 
 
@@ -47,8 +52,8 @@ def broken(findings):
     return {finding.link: finding.detail for finding in findings if not finding.ok}
 
 
-def preflight(world, **sections):
-    return broken(checks.preflight(settings(**sections), world.slurm, world.clouds, world.clock, "master"))
+def refusals(world, **sections):
+    return broken(preflight.check(settings(**sections), world.slurm, world.clouds, world.clock, "master"))
 
 
 def test_check_config(scaler):
@@ -61,7 +66,7 @@ def test_check_config(scaler):
 
 
 def test_demand_needs_no_cloud(scaler, world, monkeypatch):
-    monkeypatch.setattr(cli.Site, "clouds", None)
+    monkeypatch.setattr(context.Context, "clouds", None)
     world.slurm.submit(Request(tasks=3, min_nodes=3), 10)
     world.slurm.submit(Request(cpus_per_task=5), 10)
     code, answer = scaler("demand", "--json")
@@ -94,12 +99,12 @@ def test_pause_and_resume_are_kept_on_disk(scaler, world):
 
 
 def test_nodes_that_did_not_register_themselves_are_explained_at_a_takeover(world, monkeypatch):
-    monkeypatch.setattr(exclusion, "running_jar", lambda: 42)
+    monkeypatch.setattr(java_scaler, "running_jar", lambda: 42)
     world.machines.boot_seconds = None
     world.cloud.set_desired(1)
     world.clock.sleep(1000)
-    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
-    [note] = [finding for finding in checks.for_an_observer(findings) if finding.advisory]
+    findings = preflight.check(world.settings, world.slurm, world.clouds, world.clock, "master")
+    [note] = [finding for finding in preflight.for_observe_mode(findings) if finding.advisory]
     assert (note.ok, "playbooks/scaler_node_image.yml" in note.detail) == (True, True)
 
 
@@ -113,7 +118,7 @@ def test_run_logs_each_action_with_its_reason_and_leaves_a_status(scaler, world,
     def interrupt():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(cli.signal, "signal", lambda *_arguments: None)
+    monkeypatch.setattr(subcommands.signal, "signal", lambda *_arguments: None)
     world.slurm.submit(Request(), 5000)
     world.clock.call_later(100, interrupt)
     assert scaler("run")[0] == 0
@@ -134,12 +139,12 @@ def test_run_logs_each_action_with_its_reason_and_leaves_a_status(scaler, world,
 
 
 def test_preflight_gives_the_lines_that_slurm_conf_lacks(world):
-    assert preflight(world) == {}
+    assert refusals(world) == {}
     world.slurm._config = replace(
         world.slurm.config(), version=(22, 5), select_type="select/linear", tree_width=50, max_node_count=1
     )
     world.slurm.register("hpc-1", "hpc-1", Shape(4, 1000), dynamic=False)
-    assert preflight(world, slurm={"variable_partition": "dyn1"})["slurm.conf"].splitlines()[1:] == [
+    assert refusals(world, slurm={"variable_partition": "dyn1"})["slurm.conf"].splitlines()[1:] == [
         "SelectType=select/cons_tres",
         "TreeWidth=65533",
         "MaxNodeCount=17",
@@ -149,20 +154,20 @@ def test_preflight_gives_the_lines_that_slurm_conf_lacks(world):
 
 
 def test_preflight_names_each_other_obstacle(world):
-    assert "knows none of them" in preflight(world, slurm={"stable_nodes": "typo-[1-2]"})["stable nodes"]
-    assert "stable-partition is typo" in preflight(world, slurm={"stable_partition": "typo"})["stable nodes"]
+    assert "knows none of them" in refusals(world, slurm={"stable_nodes": "typo-[1-2]"})["stable nodes"]
+    assert "stable-partition is typo" in refusals(world, slurm={"stable_partition": "typo"})["stable nodes"]
     world.cloud.policies = {"cpu-alarm": True, "nightly": False}
-    assert "disable cpu-alarm in the console" in preflight(world)["policies"]
+    assert "disable cpu-alarm in the console" in refusals(world)["policies"]
     world.daemon = world.new_daemon("backup")
     world.run(20)
-    assert "the scaler on backup" in preflight(world)["sole scaler"]
+    assert "the scaler on backup" in refusals(world)["sole scaler"]
     world.slurm._config = replace(world.slurm.config(), version=(21, 8))
-    assert "Slurm is 21.08" in preflight(world)["slurm"]
+    assert "Slurm is 21.08" in refusals(world)["slurm"]
 
 
 def test_verify_names_each_broken_link(world):
     def outcome():
-        return broken(checks.outcome(world.settings, world.slurm, world.daemon.reporter.status, world.clock.now()))
+        return broken(verify.check(world.settings, world.slurm, world.daemon.reporter.status, world.clock.now()))
 
     world.slurm.submit(Request(), 10)
     world.run(100)
@@ -185,9 +190,46 @@ def test_verify_names_each_broken_link(world):
     ],
 )
 def test_the_jar_is_recognised(tmp_path, command, found):
-    (tmp_path / "42").mkdir()
-    (tmp_path / "42" / "cmdline").write_text(command)
+    process(tmp_path / "self")
+    process(tmp_path / "42", command)
     assert running_jar(tmp_path) == found
+
+
+@pytest.mark.parametrize(
+    ("ours", "its", "found"),
+    [
+        ({}, {"pids": "42\t1"}, None),
+        ({}, {"root": "0:71 /"}, None),
+        ({}, {"root": "8:1 /var/lib/machines/lab"}, None),
+        ({"pids": None}, {"pids": None, "root": "0:71 /"}, None),
+        ({"pids": None}, {"pids": None}, 42),
+        ({"root": "0:71 /"}, {"root": "0:71 /"}, 42),
+        ({"mount": "530 480", "options": "ro"}, {}, 42),
+    ],
+    ids=["PID namespace", "image", "folder", "old kernel", "old kernel, same root", "both in a container", "sandbox"],
+)
+def test_a_jar_in_another_container_is_not_seen(tmp_path, ours, its, found):
+    process(tmp_path / "self", **ours)
+    process(tmp_path / "42", "java\0-jar\0scaler.jar", **its)
+    assert running_jar(tmp_path) == found
+
+
+def test_a_process_is_found_among_the_real_files_of_proc(tmp_path):
+    (tmp_path / "self").symlink_to("/proc/self")
+    (tmp_path / "42").mkdir()
+    (tmp_path / "42" / "cmdline").write_text("java\0-jar\0scaler.jar")
+    for name in ("status", "mountinfo"):
+        (tmp_path / "42" / name).symlink_to(f"/proc/{os.getppid()}/{name}")
+    assert running_jar(tmp_path) == 42
+
+
+def process(folder, command="", pids="42", root="8:1 /", mount="25 1", options="rw"):
+    folder.mkdir()
+    (folder / "cmdline").write_text(command)
+    (folder / "status").write_text("Name:\tjava\n" + (f"NSpid:\t{pids}\n" if pids else ""))
+    (folder / "mountinfo").write_text(
+        f"{mount} {root} / {options} - ext4 /dev/a rw\n26 25 0:5 / /proc rw - proc proc rw\n"
+    )
 
 
 def test_the_log_rolls_to_the_manuals_name(tmp_path):
@@ -209,11 +251,11 @@ def test_the_log_is_not_written_through_a_link(tmp_path):
 
 def test_state_of_format_1_opens_whole(tmp_path):
     (tmp_path / "state.json").write_bytes(Path(__file__).with_name("recorded").joinpath("state-1.json").read_bytes())
-    assert FileStore(tmp_path, "g").load().of("g") == GroupMemory(
+    assert FileStore(tmp_path, "g").load().of("g") == GroupState(
         shape=Shape(4, 15800, 2, frozenset(["burst"])),
         shape_origin="c1",
         protected={"i-1"},
-        troubled_since={"i-2": 1800000001},
+        not_ready_since={"i-2": 1800000001},
         removed_at={"i-3": 1800000002},
         removal_refused_at={"i-4": 1800000003},
     )
@@ -222,15 +264,36 @@ def test_state_of_format_1_opens_whole(tmp_path):
 def test_state_of_format_2_opens_whole(tmp_path):
     stored = Path(__file__).with_name("recorded").joinpath("state-2.json").read_text()
     (tmp_path / "state.json").write_text(stored)
-    opened = FileStore(tmp_path, "another").load().model_dump(mode="json", exclude_unset=True)
+    opened = FileStore(tmp_path, "another").load().model_dump(mode="json", by_alias=True, exclude_unset=True)
     for added_since in ("sockets", "tmp_disk", "topology"):
         del opened["groups"]["g1"]["shape"][added_since]
     assert opened == json.loads(stored)
 
 
+def test_every_stored_file_keeps_its_keys(tmp_path):
+    recorded = json.loads(Path(__file__).with_name("recorded").joinpath("files.json").read_text())
+    for name, content in recorded.items():
+        (tmp_path / name).write_text(json.dumps(content))
+    store = FileStore(tmp_path, "g")
+    store.save(store.load())
+    store.save_controls(store.controls())
+    Status.read(tmp_path).write(tmp_path)
+
+    def entries(value, path=""):
+        """Without a list's order, since sets are stored as lists."""
+        if isinstance(value, dict):
+            return {entry for key, item in value.items() for entry in entries(item, f"{path}/{key}")}
+        return (
+            {entry for item in value for entry in entries(item, path)} if isinstance(value, list) else {(path, value)}
+        )
+
+    for name, content in recorded.items():
+        assert entries(content) <= entries(json.loads((tmp_path / name).read_text()))
+
+
 def test_damaged_state_is_survived_and_newer_state_is_not_overwritten(tmp_path):
     (tmp_path / "state.json").write_text('{"version": 1, "prot')
-    assert FileStore(tmp_path, "g").load() == Memory()
+    assert FileStore(tmp_path, "g").load() == SavedState()
     (tmp_path / "state.json").write_text('{"version": 99}')
     with pytest.raises(ScalerError, match="newer scaler"):
         FileStore(tmp_path, "g").load()
@@ -262,6 +325,41 @@ def test_status_and_demand_agree_while_nodes_boot_and_are_held(scaler, running):
     assert "protected mode" in scaler("demand")[1]
 
 
+@pytest.mark.parametrize("resize_fails", [False, True])
+def test_plan_lists_exactly_what_the_next_round_does(scaler, world, tmp_path, monkeypatch, resize_fails):
+    sections = {
+        "scaling": {"delete_instance_limit": 2},
+        "task": {"scale_in_period": 40, "delete_instance_period": 60, "discover_instance_period": 100},
+        "slurm": {"scale_in_time": 20},
+        "daemon": {"state_dir": str(tmp_path / "state"), "round_period": 10},
+    }
+    scaler.config.write_text(config_text(**sections))
+    world.settings, world.store = settings(**sections), FileStore(tmp_path / "state", "unused")
+    daemon = world.new_daemon()
+    daemon.reporter.publish = lambda status: status.write(tmp_path / "state")
+    for at, width in ((0, 5), (5, 1), (20, 1), (150, 3)):
+        world.clock.call_later(at, lambda width=width: world.slurm.submit(nodes(width), 30))
+    if resize_fails:
+        monkeypatch.setattr(world.cloud, "set_enabled", failing(CloudError("no permission", 403)))
+    world.clock.call_later(230, lambda: setattr(world.cloud, "state", replace(world.cloud.state, desired=8)))
+
+    tried, carry_out, deferred = [], vars(Executor)["carry_out"], set()
+    monkeypatch.setattr(
+        Executor, "carry_out", lambda self, action: tried.append(action) or carry_out.__get__(self, Executor)(action)
+    )
+    with exclusion.sole_scaler(tmp_path / "state"):
+        for _round in range(50):
+            listed = scaler("plan", "--json")[1]["actions"]
+            plan, done = daemon.round(daemon.take_snapshot())
+            assert listed == [{"action": str(action), "reason": action.reason} for action in tried]
+            removals = [[action for action in each if isinstance(action, Remove)] for each in (tried, done)]
+            assert removals[0] == removals[1]
+            deferred.update(type(action).__name__ for action in plan.deferred)
+            tried.clear()
+            world.clock.sleep(10)
+    assert deferred >= {"ReportWorkload", "Drain", "Remove", "SetDesired"}
+
+
 def test_status_shows_each_nodes_jobs_age_and_idle_time(scaler, running):
     running.slurm.submit(Request(), 9999)
     running.slurm.submit(Request(), 30)
@@ -269,7 +367,7 @@ def test_status_shows_each_nodes_jobs_age_and_idle_time(scaler, running):
     busy, idle = sorted(scaler("status", "--json")[1]["picture"]["members"], key=lambda member: member["standing"])
     assert (busy["jobs"], busy["idle_seconds"], idle["jobs"]) == (["1"], None, [])
     assert idle["age_seconds"] - idle["idle_seconds"] == pytest.approx(60 + 30, abs=1)
-    assert re.search(r"STANDING +AGE +IDLE +JOBS.*\n(.*\n)?.* busy +0:0\d:\d\d +- +1\n", scaler("status")[1])
+    assert re.search(r"STATE +AGE +IDLE +JOBS.*\n(.*\n)?.* busy +0:0\d:\d\d +- +1\n", scaler("status")[1])
 
 
 def test_remove_takes_one_node_once_its_job_has_ended_and_refuses_what_is_not_ours(scaler, running):
@@ -320,7 +418,7 @@ def test_pause_and_resume_work_when_the_states_disk_is_full(scaler, world, tmp_p
 
 def test_preflight_warns_of_a_newer_slurm_and_names_a_topology_that_nodes_cannot_join(world):
     world.slurm._config = replace(world.slurm.config(), version=(24, 11), topology="topology/tree")
-    assert "topology/tree" in preflight(world)["topology"]
+    assert "topology/tree" in refusals(world)["topology"]
     world.slurm._config = replace(world.slurm.config(), version=(26, 11), topology="")
-    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
+    findings = preflight.check(world.settings, world.slurm, world.clouds, world.clock, "master")
     assert [(each.ok, "newer than 26.05" in each.detail) for each in findings if each.advisory] == [(True, True)]

@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -130,6 +131,47 @@ def test_a_fault_names_its_cause(old, new, expected):
     assert expected in faults(CLASSIC.replace(old, new))
 
 
+def test_a_merge_key_is_applied():
+    merged = CLASSIC.replace("  cpu: 8\n  memory: 1\n", "  <<: {cpu: 2, memory: 1}\n  cpu: 8\n")
+    assert config_file.parse(merged.encode()) == config_file.parse(CLASSIC.encode())
+
+
+def test_a_pool_can_take_the_keys_of_another_through_an_anchor():
+    text = """
+slurm: {variable-partition: burst}
+pools:
+  spot: &small {cpu: 4, features: avx, price: 1}
+  steady: {<<: *small, price: 3}
+"""
+    pools = config_file.parse(text.encode(), offline=True).pools
+    assert [(pool.cpu, pool.features, pool.price) for pool in pools.values()] == [(4, "avx", 1), (4, "avx", 3)]
+
+
+@pytest.mark.parametrize("listen", ["off", "127.0.0.1:60000", "0.0.0.0:65535", "master:59", "'[::1]:61000'"])
+def test_metrics_listen_reads_the_same_from_a_file_and_from_an_inventory(listen):
+    text = f"{config_text()}daemon:\n  metrics-listen: {listen}\n"
+    inventory = yaml.safe_load(text)
+    from_file = config_file.parse(text.encode())
+    assert from_file.daemon.metrics_listen == listen.strip("'")
+    assert config_file.from_values(inventory) == config_file.parse(yaml.safe_dump(inventory).encode()) == from_file
+
+
+@pytest.mark.parametrize("listen", ["127.0.0.1:65536", "9817", True])
+def test_a_listen_address_that_cannot_work_is_refused(listen):
+    assert "must be an address and a port up to 65535" in faults(config_text(daemon={"metrics_listen": listen}))
+
+
+def test_a_fault_in_an_inventory_names_its_key_and_no_line():
+    inventory = yaml.safe_load(config_text(slurm={"cpu": 0}))
+    inventory["slurm"][7] = "a key that is a number"
+    with pytest.raises(ConfigError) as caught:
+        config_file.from_values(inventory)
+    assert [fault.partition(";")[0].partition(":")[0] for fault in caught.value.faults] == [
+        "slurm has an unknown key",
+        "slurm.cpu is '0'",
+    ]
+
+
 def test_another_encoding_is_named():
     assert "not UTF-8" in faults(CLASSIC.encode("gbk"))
 
@@ -166,7 +208,7 @@ def test_a_file_of_another_user_is_not_obeyed(tmp_path, monkeypatch):
 
 
 @given(st.integers(0, len(CLASSIC)), st.integers(0, 5), st.text(max_size=6))
-def test_any_slip_gives_settings_or_a_message(position, length, typed):
+def test_any_typo_gives_settings_or_a_message(position, length, typed):
     try:
         result = config_file.parse((CLASSIC[:position] + typed + CLASSIC[position + length :]).encode())
     except ConfigError as error:

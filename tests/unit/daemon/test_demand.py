@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slurm_scaler.demand import constraints
+from slurm_scaler.demand.capacity import CapacityIndex, NodeCapacity
 from slurm_scaler.demand.estimate import estimate
-from slurm_scaler.demand.rooms import Finder, Room
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.scheduler import SimulatedSlurm
@@ -38,12 +38,12 @@ def node(name, partition="burst", state=(), shape=SHAPE, **fields):
     return Node(name, shape, frozenset(state), frozenset([partition]), **fields)
 
 
-def demand(*jobs, nodes=(), wait=0, supply=None, one_more=(), **cluster):
+def demand(*jobs, nodes=(), wait=0, supply=None, extra_node=(), **cluster):
     waiting = [replace(item, id=str(number)) for number, item in enumerate(jobs, 1)]
     fields = {"config": Config(), "partitions": PARTITIONS, **cluster}
     view = Cluster(nodes={item.name: item for item in nodes}, waiting=waiting, **fields)
     return estimate(
-        view, [Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})})], wait, NOW, one_more=one_more
+        view, [Supply(**{"partition": "burst", "shape": SHAPE, **(supply or {})})], wait, NOW, extra_node=extra_node
     )
 
 
@@ -114,18 +114,18 @@ def test_a_new_array_counts_before_slurm_has_made_it_eligible():
 
 @pytest.mark.parametrize(
     ("supply", "nodes"),
-    [({}, 1), ({"booting": 1}, 0), ({"for_sale": 0}, 0), ({"braked": True}, 0), ({"elastic": {"a", "b"}}, 0)],
+    [({}, 1), ({"booting": 1}, 0), ({"launchable": 0}, 0), ({"growth_stopped": True}, 0), ({"elastic": {"a", "b"}}, 0)],
 )
 def test_a_job_that_did_not_start_gets_one_more_node_if_one_can_be_had(supply, nodes):
     supply = {"elastic": {"a"}, **supply}
     idle, array = [node(name) for name in sorted(supply["elastic"])], job(array_id="1", copies=2)
     assert demand(array, nodes=idle, supply=supply).nodes_needed == 0
-    more = demand(array, nodes=idle, supply=supply, one_more={"1"})
+    more = demand(array, nodes=idle, supply=supply, extra_node={"1"})
     assert (more.nodes_needed, more.nodes_awaited) == (nodes, supply["elastic"])
 
 
 def test_a_job_on_stable_nodes_gets_no_further_node():
-    assert demand(job(), nodes=[node("a")], one_more={"1"}).nodes_needed == 0
+    assert demand(job(), nodes=[node("a")], extra_node={"1"}).nodes_needed == 0
 
 
 def test_the_lightest_free_node_is_used_first():
@@ -152,16 +152,18 @@ def test_a_heterogeneous_job_buys_nothing_while_one_component_cannot_start():
 
 
 @given(st.lists(st.integers(-1, 30), max_size=200), st.lists(st.tuples(st.integers(0, 200), st.integers(1, 30))))
-def test_the_finder_agrees_with_looking_at_every_room(memories, searches):
-    rooms = [Room(None, SHAPE, frozenset(), 1, memory) for memory in memories]
-    finder = Finder(rooms, 1, lambda room: room.memory)
+def test_the_index_agrees_with_looking_at_every_node(memories, searches):
+    capacities = [NodeCapacity(None, SHAPE, frozenset(), 1, memory) for memory in memories]
+    search = CapacityIndex(capacities, 1, lambda each: each.memory)
     for start, amount in searches:
-        expected = next((index for index in range(start, len(rooms)) if rooms[index].memory >= amount), len(rooms))
-        assert finder.next_with(start, amount) == expected
-        if expected < len(rooms):
-            rooms[expected].memory -= amount
+        expected = next(
+            (index for index in range(start, len(capacities)) if capacities[index].memory >= amount), len(capacities)
+        )
+        assert search.next_with(start, amount) == expected
+        if expected < len(capacities):
+            capacities[expected].memory -= amount
         else:
-            rooms.append(Room(None, SHAPE, frozenset(), 1, 30 - amount))
+            capacities.append(NodeCapacity(None, SHAPE, frozenset(), 1, 30 - amount))
 
 
 @pytest.mark.parametrize(("waited", "nodes"), [(29, 0), (30, 1)])
@@ -171,7 +173,7 @@ def test_job_wait_time(waited, nodes):
 
 def test_free_and_booting_capacity_is_subtracted():
     result = demand(job(tasks=14), nodes=[node("a", cpus_used=2), node("b")], supply={"booting": 1})
-    assert (result.nodes_needed, result.shares[""].booting, result.nodes_awaited) == (1, 1, {"a", "b"})
+    assert (result.nodes_needed, result.by_pool[""].booting, result.nodes_awaited) == (1, 1, {"a", "b"})
 
 
 @pytest.mark.parametrize(
@@ -268,7 +270,7 @@ def test_idle_stable_nodes_saved_for_a_wide_job_are_no_capacity():
     assert demand(wide, job(partitions=("stable", "burst")), nodes=stable).nodes_needed == 1
 
 
-def test_the_node_nearest_to_release_is_used_last():
+def test_the_node_nearest_to_scale_in_is_used_last():
     nodes = [node("old", last_busy_at=1), node("recent", last_busy_at=9)]
     assert demand(job(), nodes=nodes, supply={"elastic": {"old", "recent"}}).nodes_awaited == {"recent"}
 
@@ -329,5 +331,5 @@ def test_nodes_on_their_way_are_not_bought_again(queue):
     jobs = [WaitingJob("1", request, ("burst",)) for request in queue]
     bought = demand(*jobs).nodes_needed
     again = demand(*jobs, supply={"booting": bought})
-    assert (again.nodes_needed, again.shares[""].booting) == (0, bought)
+    assert (again.nodes_needed, again.by_pool[""].booting) == (0, bought)
     assert bought <= sum(demand(item).nodes_needed for item in jobs)

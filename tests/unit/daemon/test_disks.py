@@ -62,8 +62,8 @@ def disk(tmp_path, monkeypatch, caplog):
 
 
 @contextmanager
-def first_release(state_dir):
-    """How the first release locks."""
+def first_version(state_dir):
+    """How the first version locks."""
     with (state_dir / "lock").open("a+") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
@@ -99,32 +99,32 @@ def test_one_scaler_starts_and_no_second(disk, fault, present, under_systemd):
 
 
 @FAULTS
-def test_a_running_first_release_keeps_us_out(disk, fault):
-    with first_release(disk.path):
+def test_a_running_first_version_keeps_us_out(disk, fault):
+    with first_version(disk.path):
         disk.fault = fault
         assert exclusion.is_running(disk.path)
         with pytest.raises(ScalerError, match="another scaler is running"), exclusion.sole_scaler(disk.path):
             pass
 
 
-def test_the_lock_that_the_first_release_knows_is_taken_once_the_disk_allows(disk, caplog):
+def test_the_lock_that_the_first_version_knows_is_taken_once_the_disk_allows(disk, caplog):
     disk.fault = errno.ENOSPC
     with exclusion.sole_scaler(disk.path):
         disk.fault = None
         wait_until(lambda: "is locked now" in caplog.text)
-        with pytest.raises(BlockingIOError), first_release(disk.path):
+        with pytest.raises(BlockingIOError), first_version(disk.path):
             pass
     assert caplog.text.count("cannot lock") == 1
     assert not exclusion.is_running(disk.path)
 
 
-def test_we_stop_if_the_first_release_gets_that_lock_before_us(disk, monkeypatch):
+def test_we_stop_if_the_first_version_gets_that_lock_before_us(disk, monkeypatch):
     stopped, allowed, real_open = threading.Event(), threading.Event(), exclusion._open
     monkeypatch.setattr(os, "kill", lambda *sent: sent == (os.getpid(), signal.SIGTERM) and stopped.set())
     disk.fault = errno.ENOSPC
     with exclusion.sole_scaler(disk.path):
         monkeypatch.setattr(exclusion, "_open", lambda path: allowed.wait(30) and real_open(path))
-        with first_release(disk.path):
+        with first_version(disk.path):
             allowed.set()
             assert stopped.wait(30)
 
@@ -150,11 +150,11 @@ def test_a_log_that_cannot_be_written_is_reported_once_and_resumes(disk, fault, 
     logs.to_file(file.parent)
     for number in range(3):
         log.info("lost %d", number)
-        assert logs.trouble().startswith(f"cannot write {file}: ")
+        assert logs.write_error().startswith(f"cannot write {file}: ")
     assert (caplog.text.count("cannot write"), caplog.text.count("lost"), capsys.readouterr().err) == (1, 3, "")
 
     disk.fault = None
-    assert logs.trouble() is None
+    assert logs.write_error() is None
     log.info("kept \udcff")
     note, line = file.read_text().splitlines()[-2:]
     assert ("can be written again" in note, line.endswith(r"INFO kept \udcff")) == (True, True)
@@ -166,7 +166,7 @@ def test_a_link_in_the_logs_place_stops_only_the_log(disk):
     (disk.path / "scaler.log").symlink_to(disk.path / "elsewhere")
     logs.to_file(disk.path)
     log.info("started")
-    assert ("symbolic links" in logs.trouble(), (disk.path / "elsewhere").exists()) == (True, False)
+    assert ("symbolic links" in logs.write_error(), (disk.path / "elsewhere").exists()) == (True, False)
 
 
 def test_the_daemon_restarts_when_only_its_sandbox_is_still_read_only(tmp_path, monkeypatch):

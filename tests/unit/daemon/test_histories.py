@@ -7,14 +7,14 @@ import pytest
 
 from lab import released
 from slurm_scaler.executor import Executor
-from slurm_scaler.planning import brakes, growing, members, planner
+from slurm_scaler.planning import growing, launches, members, planner
 from slurm_scaler.planning.actions import SetDesired
 from slurm_scaler.planning.snapshot import Snapshot
-from tests.simulation.histories import BrokenPromiseError, History
+from tests.simulation.histories import History, InvariantError
 
 
 @pytest.mark.parametrize("first", range(0, 60, 20))
-def test_every_promise_holds(first):
+def test_every_invariant_holds(first):
     for seed in range(first, first + 20):
         History(seed).play()
 
@@ -28,11 +28,11 @@ def test_a_job_that_slurm_forgets_after_a_jump_of_the_clock_restarts_no_idle_tim
     History(7424).play()
 
 
-def lower_without_pausing(situation, need, careful=growing.resize):
-    group, staying = situation.group, len(situation.staying)
-    if group.desired > staying - 1 >= group.minimum and not situation.cluster.waiting and not group.scaling:
-        return [SetDesired("careless", situation.pool.name, group.desired, staying - 1)]
-    return careful(situation, need)
+def lower_without_pausing(view, need, careful=growing.resize):
+    group, remaining = view.group, len(view.remaining)
+    if group.desired > remaining - 1 >= group.minimum and not view.cluster.waiting and not group.scaling:
+        return [SetDesired("careless", view.pool.name, group.desired, remaining - 1)]
+    return careful(view, need)
 
 
 CARELESS = {
@@ -44,7 +44,7 @@ CARELESS = {
         (planner, "_protect", lambda _situation: ()),
     ],
     "a paused group is forgotten": [
-        (brakes, "_PAUSE_MAY_LAND_SECONDS", -1),
+        (launches, "_PAUSE_MAY_LAND_SECONDS", -1),
         (growing, "_finish_cancelling", lambda _situation: []),
     ],
 }
@@ -59,7 +59,7 @@ def test_a_careless_scaler_is_caught(fault, monkeypatch):
         for seed in range(300):
             History(seed).play()
 
-    with pytest.raises(BrokenPromiseError):
+    with pytest.raises(InvariantError):
         play_all()
 
 
@@ -75,6 +75,7 @@ def released_history(tmp_path, monkeypatch):
     class ReleasedHistory(History):
         def new_daemon(self, slurm, clouds):
             self.store = getattr(self, "store", None) or state.VolatileStore()
+            slurm.glance = slurm.poll  # its name for that call
             return daemon.Daemon(self.world.settings, slurm, clouds, self.world.clock, self.store, "master")
 
         def _is_unproven(self, cloud):
@@ -90,11 +91,11 @@ def released_history(tmp_path, monkeypatch):
 
 
 def test_the_released_planner_is_caught_with_servers_that_go_unused(released_history):
-    def broken_promises():
+    def violations():
         for seed in range(300):
             try:
                 released_history(seed).play()
-            except BrokenPromiseError as error:
+            except InvariantError as error:
                 yield str(error)
 
-    assert any("went unused for too long" in promise for promise in broken_promises())
+    assert any("went unused for too long" in violation for violation in violations())

@@ -206,7 +206,7 @@ def test_a_failed_launch_is_cancelled_through_the_sdk(bench):
     world.slurm.submit(Request(), 30)
     world.run(200)
     assert (bench.group.state.desired, bench.group.state.enabled) == (0, True)
-    assert "AS.2038" in world.daemon.reporter.status.picture.growth_limit
+    assert "AS.2038" in world.daemon.reporter.status.last_round.growth_limit
 
 
 def test_an_unchanged_desired_number_is_success(bench):
@@ -245,12 +245,12 @@ def test_keys_that_may_not_show_a_server_confirm_only_what_is_presumed(bench):
     assert reader.servers(ids, presumed) == bench.group.servers(ids, presumed) == expected
 
 
-def spoil_first_row(bench, key, spoil):
+def damage_first_row(bench, key, damage):
     def answer(request):
         response = bench.gateway.handle(request)
         body = json.loads(response.body)
         if key in body:
-            body[key][0] = spoil(body[key][0])
+            body[key][0] = damage(body[key][0])
         return web.Response.json(body, response.status)
 
     bench.answer = answer
@@ -272,11 +272,11 @@ def spoil_first_row(bench, key, spoil):
 )
 def test_an_instance_that_is_not_understood_stays_a_member(bench, odd):
     first, second = bench.launch(2)
-    spoil_first_row(bench, "scaling_group_instances", lambda row: odd and {**row, **odd})
-    spoilt, whole = FleetReader(bench.cloud(), SimulatedClock(), page_size=100).read()[0].instances
+    damage_first_row(bench, "scaling_group_instances", lambda row: odd and {**row, **odd})
+    damaged, whole = FleetReader(bench.cloud(), SimulatedClock(), page_size=100).read()[0].instances
     assert whole == bench.group.instances[second]
-    assert (spoilt.id, spoilt.life_cycle) == (first if odd and "instance_id" not in odd else None, "UNKNOWN")
-    assert "cannot be understood" in spoilt.unreadable
+    assert (damaged.id, damaged.life_cycle) == (first if odd and "instance_id" not in odd else None, "UNKNOWN")
+    assert "cannot be understood" in damaged.unreadable
 
 
 @pytest.mark.parametrize(
@@ -286,7 +286,7 @@ def test_an_instance_that_is_not_understood_stays_a_member(bench, odd):
 )
 def test_a_server_that_is_not_understood_is_unknown_and_named_once(bench, odd, caplog):
     first, second = bench.launch(2)
-    spoil_first_row(bench, "servers", lambda row: {**row, **odd})
+    damage_first_row(bench, "servers", lambda row: {**row, **odd})
     cloud = bench.cloud()
     for _round in range(2):
         assert cloud.servers([first, second], presumed_gone={first}) == {second: bench.group.all_servers[second]}
@@ -295,13 +295,13 @@ def test_a_server_that_is_not_understood_is_unknown_and_named_once(bench, odd, c
 
 def test_a_row_without_an_id_may_be_any_servers(bench):
     [alive], bench.group.may_show_server = bench.launch(1), False
-    spoil_first_row(bench, "servers", lambda _row: "?")
+    damage_first_row(bench, "servers", lambda _row: "?")
     assert bench.cloud().servers([alive], presumed_gone={alive}) == {}
 
 
 def test_an_odd_field_that_we_do_not_use_does_no_harm(bench):
     ids = bench.launch(1)
-    spoil_first_row(bench, "servers", lambda row: {**row, "progress": "half", "flavor": 3})
+    damage_first_row(bench, "servers", lambda row: {**row, "progress": "half", "flavor": 3})
     assert bench.cloud().servers(ids) == bench.group.all_servers
 
 

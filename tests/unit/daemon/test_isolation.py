@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from slurm_scaler import checks
+from slurm_scaler.checks import preflight
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.planning import marks
+from slurm_scaler.planning.controls import Controls
+from slurm_scaler.planning.saved_state import GroupState, SavedState
 from slurm_scaler.release import release
 from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.sim.scheduler import SimulatedSlurm
 from slurm_scaler.slurm.model import Node, Shape, Unreadable
-from slurm_scaler.state import GroupMemory, Memory, Orders, VolatileStore
+from slurm_scaler.state import VolatileStore
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
@@ -20,9 +22,9 @@ from tests.unit.daemon.support import (
     elastic,
     failing,
     instance_of,
+    last_round,
     metric,
     nodes,
-    picture,
     run_until,
     settings,
     spy,
@@ -51,7 +53,7 @@ def test_a_job_on_a_node_that_the_list_lacks_makes_the_read_implausible(lower_ca
     monkeypatch.setattr(world.slurm, "nodes", lambda: {k: v for k, v in world.slurm.records.items() if k != name})
     world.run(3000)
     assert (len(world.cloud.all_servers), world.slurm.killed) == (2, [])
-    assert f"job 1 is on {name}, which Slurm does not list" in picture(world).warnings[0]
+    assert f"job 1 is on {name}, which Slurm does not list" in last_round(world).warnings[0]
 
 
 def test_a_node_that_is_not_understood_stays_and_is_named_while_the_others_go(monkeypatch):
@@ -112,8 +114,8 @@ def run_both(production, staging, seconds):
         staging.step()
 
 
-def refusals(world, slurm, memory=None):
-    findings = checks.preflight(world.settings, slurm, world.clouds, world.clock, "master", memory)
+def refusals(world, slurm, saved=None):
+    findings = preflight.check(world.settings, slurm, world.clouds, world.clock, "master", saved)
     return {finding.link: finding.detail for finding in findings if not finding.ok}
 
 
@@ -133,7 +135,7 @@ def test_another_clusters_group_is_refused_and_a_daemon_that_gets_it_anyway_writ
     while production.clock.monotonic() < 4000:
         staging.step()
     assert (writes, {job.state for job in jobs}) == ([[]] * 4, {"RUNNING"})
-    assert staging.reporter.status.picture.growth_stopped == "foreign-group"
+    assert staging.reporter.status.last_round.growth_stopped == "foreign-group"
 
 
 def test_a_server_that_staging_bought_from_productions_empty_group_keeps_productions_job():
@@ -159,7 +161,7 @@ def test_what_staging_bought_is_not_removed_while_productions_scaler_is_down(ins
     while production.clock.monotonic() < 5000:
         staging.step()
     assert (production.slurm.killed, job.state, job.starts) == ([], "RUNNING", 1)
-    assert staging.reporter.status.picture.growth_stopped == "foreign-group"
+    assert staging.reporter.status.last_round.growth_stopped == "foreign-group"
 
 
 @pytest.mark.parametrize("kind", ["static", "dynamic", "labelled"])
@@ -199,7 +201,7 @@ def test_a_group_whose_servers_are_all_in_slurm_conf_under_other_names_is_ours()
 def test_preflight_tells_for_which_cluster_an_unknown_group_was_made():
     world = World(settings())
     world.cloud.state = replace(world.cloud.state, made_for="prod-3fa94c07")
-    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
+    findings = preflight.check(world.settings, world.slurm, world.clouds, world.clock, "master")
     assert [finding.made_for for finding in findings if finding.made_for] == ["prod-3fa94c07"]
 
 
@@ -217,7 +219,7 @@ def test_a_server_that_the_released_version_bought_stays_ours_though_it_never_jo
     world.cloud.set_desired(1)
     world.clock.sleep(100)
     world.cloud.set_protection(list(world.cloud.instances), True)
-    world.store.save(Memory(groups={world.cloud.state.id: GroupMemory(protected=set(world.cloud.instances))}))
+    world.store.save(SavedState(groups={world.cloud.state.id: GroupState(protected=set(world.cloud.instances))}))
     assert refusals(world, world.slurm, world.store.load()) == {}
     world.daemon = world.new_daemon()
     world.run(800)
@@ -253,7 +255,7 @@ def test_the_other_pools_are_handed_back_when_one_group_is_deleted():
     world.slurm.submit(ONE_NODE, 9999)
     world.run(150)
     world.clouds["steady"].deleted, daemon = True, world.new_daemon()
-    list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
+    list(release(daemon))
     assert [instance.protected for instance in world.cloud.instances.values()] == [False]
     assert [(node.extra, node.weight) for node in world.slurm.records.values()] == [("", 1)]
 
@@ -290,12 +292,12 @@ def hold_every_node(world):
 
 STOPS = {
     "group-disabled": lambda world: world.cloud.set_enabled(False),
-    "paused": lambda world: setattr(world.store, "given", Orders(paused="everything")),
+    "paused": lambda world: setattr(world.store, "current_controls", Controls(paused="everything")),
     "policy": lambda world: world.cloud.policies.update(alarm=True),
     "shortage": lambda world: setattr(world.cloud, "stock", 0),
     "max-node-count": lambda world: vars(world.slurm).update(_config=replace(world.slurm.config(), max_node_count=1)),
     "partition": lambda world: vars(world.slurm).update(partition_features=lambda *_arguments: None),
-    "standing-by": lambda world: setattr(world.daemon.observer, "_find_rival", lambda: "the Java scaler"),
+    "standing-by": lambda world: setattr(world.daemon.reader, "_find_other_scaler", lambda: "the Java scaler"),
     "unusable-servers": hold_every_node,
 }
 
@@ -321,7 +323,7 @@ def test_a_group_that_is_full_of_working_nodes_is_not_stopped():
     assert (metric(world, "scaler_growth_stopped"), broken_links(world)) == ({}, {})
 
 
-@pytest.mark.parametrize("method", ["glance", "read"])
+@pytest.mark.parametrize("method", ["poll", "read"])
 @pytest.mark.parametrize("seconds", [30, 55])
 def test_one_slow_answer_delays_growth_by_no_more_than_itself(method, seconds, monkeypatch):
     world = World(settings())

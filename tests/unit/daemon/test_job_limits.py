@@ -6,7 +6,7 @@ import pytest
 
 from slurm_scaler.demand.estimate import estimate
 from slurm_scaler.demand.supply import Supply
-from slurm_scaler.slurm.limits import Association, Holder, Limits, Measure, Qos, Quota
+from slurm_scaler.slurm.limits import Association, Holder, Limits, Measure, Qos, Quota, Scope
 from slurm_scaler.slurm.model import Cluster, Config, Node, Partition, PlacedJob, Request, Shape, WaitingJob
 
 NOW, SHAPE, USER = 10_000, Shape(4, 15800), Holder("1000", "team", "normal")
@@ -36,7 +36,7 @@ def needed(waiting, nodes=(), burst=Partition("burst"), **fields):  # noqa: B008
 @pytest.mark.parametrize("partitions", [("burst", "stable"), ("stable", "burst")])
 @pytest.mark.parametrize(("limited", "count"), [("of-stable", 1), ("normal", 0)])
 def test_a_job_overflows_from_a_partition_whose_limit_it_has_reached(partitions, limited, count):
-    full = limits(**{limited: [Quota("user u1", "each user", "job", 1, used=1)]})
+    full = limits(**{limited: [Quota("user u1", Scope.USER, "job", 1, used=1)]})
     waiting = job(partitions=partitions, reason="QOSMaxJobsPerUserLimit")
     assert needed(waiting, [node("master", "stable")], limits=full) == count
 
@@ -46,16 +46,16 @@ def test_free_nodes_of_another_partition_count_only_until_slurm_has_passed_them_
     assert needed(job(partitions=("burst", "stable"), waited=waited), [node("master", "stable")]) == count
 
 
-@pytest.mark.parametrize("kind", ["each job", "each user"])
-def test_a_job_passes_over_a_partly_used_node_to_stay_within_its_node_limit(kind):
-    two_nodes = limits(normal=[Quota("QOS normal", kind, "node", 2)])
+@pytest.mark.parametrize("scope", [Scope.JOB, Scope.USER])
+def test_a_job_passes_over_a_partly_used_node_to_stay_within_its_node_limit(scope):
+    two_nodes = limits(normal=[Quota("QOS normal", scope, "node", 2)])
     assert needed(job(Request(tasks=8, memory_per_cpu=1000)), [node("n1", "burst", 2)], limits=two_nodes) == 2
     assert needed(job(Request(tasks=9, memory_per_cpu=1000)), [node("n1", "burst", 2)], limits=two_nodes) == 0
 
 
 @pytest.mark.parametrize(("qos", "count"), [("normal", 1), ("another", 0)])
 def test_a_node_that_a_limit_has_counted_already_is_not_counted_again(qos, count):
-    two_nodes = limits(normal=[Quota("user u1", "each user", "node", 2, used=1)])
+    two_nodes = limits(normal=[Quota("user u1", Scope.USER, "node", 2, used=1)])
     placed = [PlacedJob("1", "RUNNING", frozenset(["n1"]), holder=USER._replace(qos=qos), partition="burst")]
     wide = job(SMALL._replace(tasks=2, min_nodes=2, max_nodes=2))
     assert needed(wide, [node("n1", "burst", 1)], limits=two_nodes, placed=placed) == count
@@ -75,12 +75,12 @@ def test_a_partitions_limit_that_slurm_has_let_a_job_pass_does_not_stop_it(waiti
 @pytest.mark.parametrize(
     ("quota", "gets_a_trial"),
     [
-        (Quota("QOS normal", "each job", "cpu", 2), True),
-        (Quota("QOS normal", "each job", "wall", 10, measure=Measure.AHEAD), True),
-        (Quota("account team", "all", "cpu", 2), True),
-        (Quota("account team", "all", "cpu", 8, used=8), False),
-        (Quota("account team", "all", "cpu", 0), False),
-        (Quota("account team", "all", "cpu", 5, used=5, measure=Measure.SPENT), False),
+        (Quota("QOS normal", Scope.JOB, "cpu", 2), True),
+        (Quota("QOS normal", Scope.JOB, "wall", 10, measure=Measure.AHEAD), True),
+        (Quota("account team", Scope.GROUP, "cpu", 2), True),
+        (Quota("account team", Scope.GROUP, "cpu", 8, used=8), False),
+        (Quota("account team", Scope.GROUP, "cpu", 0), False),
+        (Quota("account team", Scope.GROUP, "cpu", 5, used=5, measure=Measure.SPENT), False),
     ],
 )
 def test_a_job_that_a_limit_would_stop_for_ever_gets_a_trial_after_ten_minutes(quota, gets_a_trial):

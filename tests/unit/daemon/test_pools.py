@@ -8,17 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry
 
-from slurm_scaler import checks, config_file, display, metrics
+from slurm_scaler import config_file, display, metrics
+from slurm_scaler.checks import preflight, verify
 from slurm_scaler.demand.estimate import estimate
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.errors import ConfigError
 from slurm_scaler.planning import placeholders, slurm_only
+from slurm_scaler.planning.controls import Controls
+from slurm_scaler.planning.saved_state import GroupState
 from slurm_scaler.release import release
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.scheduler import SimulatedSlurm
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Config, Request, Shape
-from slurm_scaler.state import GroupMemory, Orders
 from tests.simulation.world import World
 from tests.unit.daemon.support import ONE_NODE, config_text, elastic, nodes, run_until, settings, spy, with_idle_nodes
 
@@ -97,7 +99,7 @@ def test_a_sold_out_pool_falls_over_and_is_used_again_later(stock):
     job = world.slurm.submit(nodes(3), 200)
     world.run(250)
     assert (job.state, sizes(world)) == ("RUNNING", {**({"spot": stock} if stock else {}), "steady": 3 - stock})
-    assert world.daemon.reporter.status.picture.growth_limit.startswith("pool spot: backing off")
+    assert world.daemon.reporter.status.last_round.growth_limit.startswith("pool spot: backing off")
     world.clouds["spot"].stock = None
     world.run(1000)
     world.slurm.submit(ONE_NODE, 1000)
@@ -125,7 +127,7 @@ def test_servers_reclaimed_while_they_boot_are_no_boot_failures():
         world.cloud.delete_server(key)
     world.run(200)
     assert (job.state, sizes(world)) == ("RUNNING", {"spot": 3})
-    assert not world.daemon.reporter.status.picture.brakes["protected"]
+    assert not world.daemon.reporter.status.last_round.brakes["protected"]
 
 
 def test_each_pool_has_its_own_idle_time():
@@ -193,10 +195,10 @@ def test_with_the_metric_only_the_policy_grows_and_the_daemon_shrinks(monkeypatc
     assert (sizes(world), writes) == ({}, [[], []])
 
 
-def test_a_brake_holds_the_policy_back_too():
+def test_stopped_growth_holds_the_policy_back_too():
     world = World(settings(scaling={"scale_out": "metric"}))
     world.cloud.policies = {"by-workload": True}
-    world.store.given = Orders(paused="everything")
+    world.store.current_controls = Controls(paused="everything")
     world.slurm.submit(nodes(3), 10)
     world.run(100)
     assert (world.cloud.workloads[-1], world.cloud.shortfall) == (0, 0)
@@ -209,7 +211,7 @@ def test_a_policy_that_is_enabled_later_takes_growth_from_the_daemon():
     world.run(100)
     job = world.slurm.submit(ONE_NODE, 5000)
     world.run(300)
-    assert (sizes(world), "cpu-alarm" in world.daemon.reporter.status.picture.growth_limit) == ({}, True)
+    assert (sizes(world), "cpu-alarm" in world.daemon.reporter.status.last_round.growth_limit) == ({}, True)
     world.cloud.policies = {"cpu-alarm": False}
     run_until(world, lambda: job.state == "RUNNING")
 
@@ -217,8 +219,8 @@ def test_a_policy_that_is_enabled_later_takes_growth_from_the_daemon():
 def test_the_metric_without_a_policy_is_warned_of():
     world = World(settings(scaling={"scale_out": "metric"}))
     world.run(1)
-    assert "no enabled policy" in world.daemon.reporter.status.picture.warnings[0]
-    findings = checks.preflight(world.settings, world.slurm, world.clouds, world.clock, "master")
+    assert "no enabled policy" in world.daemon.reporter.status.last_round.warnings[0]
+    findings = preflight.check(world.settings, world.slurm, world.clouds, world.clock, "master")
     assert [finding.link for finding in findings if finding.advisory or not finding.ok] == ["policies"]
 
 
@@ -226,7 +228,7 @@ def test_preflight_gives_slurm_confs_lines_for_every_pool():
     world = World(pooled())
     world.slurm._config = Config(max_node_count=20)
     config = pooled(changed("gpu", partition="accelerated", features="v100"))
-    [fault] = [f for f in checks.preflight(config, world.slurm, world.clouds, world.clock, "master") if not f.ok]
+    [fault] = [f for f in preflight.check(config, world.slurm, world.clouds, world.clock, "master") if not f.ok]
     assert fault.detail.splitlines()[1:] == [
         "GresTypes=gpu",
         "MaxNodeCount=64",
@@ -244,10 +246,10 @@ def test_status_metrics_demand_and_verify_tell_the_pools_apart():
     busy = [registry.get_sample_value("scaler_instances", {"pool": pool, "standing": "busy"}) for pool in POOLS]
     assert busy == [1, 0, 0, 0]
     assert any(line.startswith("gpu ") and "busy" in line for line in display.status(status))
-    assert all(finding.ok for finding in checks.outcome(world.settings, world.slurm, status, world.clock.now()))
+    assert all(finding.ok for finding in verify.check(world.settings, world.slurm, status, world.clock.now()))
 
     world.slurm.submit(A_GPU, 5000)
-    blank = dict.fromkeys(POOLS, GroupMemory())
+    blank = dict.fromkeys(POOLS, GroupState())
     cluster, now = world.slurm.read(), world.clock.now()
     demand = estimate(cluster, slurm_only.supplies(cluster, world.daemon.rules, {"burst": ()}, blank, now), 0, now)
     assert demand.verdicts[0].reason == "it needs 1 more node of pool gpu"
@@ -259,9 +261,12 @@ def test_a_classic_group_that_becomes_a_pool_keeps_its_nodes_and_is_handed_back(
     world.clouds = {"cpu": world.cloud}
     daemon = world.daemon = world.new_daemon()
     world.run(100)
-    slots = placeholders.in_cluster(world.slurm.read())
-    assert (len(elastic(world)), [placeholders.pool_of(slot) for slot in slots]) == (2, ["cpu"] * 8)
-    list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
+    placeholder_nodes = placeholders.in_cluster(world.slurm.read())
+    assert (len(elastic(world)), [placeholders.pool_of(placeholder) for placeholder in placeholder_nodes]) == (
+        2,
+        ["cpu"] * 8,
+    )
+    list(release(daemon))
     assert [instance.protected for instance in world.cloud.instances.values()] == [False, False]
 
 
@@ -314,10 +319,10 @@ def test_what_is_bought_runs_the_job_and_a_pool_that_could_is_never_passed_over(
         return slurm.submit(request, 1).state == "RUNNING", slurm
 
     supplies = [
-        Supply("burst", shape, f"p{n}", n + 1, maximum=most, for_sale=most) for n, (shape, most) in enumerate(pools)
+        Supply("burst", shape, f"p{n}", n + 1, maximum=most, launchable=most) for n, (shape, most) in enumerate(pools)
     ]
     demand = estimate(starts_on([])[1].read(), supplies, 0, 2e9)
-    bought = [share.nodes for share in demand.shares.values()]
+    bought = [share.nodes for share in demand.by_pool.values()]
     assert all(count <= most for count, (_shape, most) in zip(bought, pools))
     assert starts_on(bought)[0] == demand.verdicts[0].counts
     for number, (_shape, most) in enumerate(pools):
@@ -357,6 +362,6 @@ def test_an_image_without_the_declared_gpus_is_reported():
     world.slurm.submit(A_GPU, 10)
     world.run(900)
     status = world.daemon.reporter.status.model_copy(update={"running": True})
-    broken = [f.detail for f in checks.outcome(world.settings, world.slurm, status, world.clock.now()) if not f.ok]
-    assert broken == status.picture.warnings
+    broken = [f.detail for f in verify.check(world.settings, world.slurm, status, world.clock.now()) if not f.ok]
+    assert broken == status.last_round.warnings
     assert broken[0].startswith("pool gpu: its nodes register without gpu:2")

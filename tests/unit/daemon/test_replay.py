@@ -10,7 +10,7 @@ from slurm_scaler import cli, config_file
 from slurm_scaler.replay import backlog
 from slurm_scaler.replay.jobs import PastJob
 from slurm_scaler.replay.player import Player
-from slurm_scaler.replay.site import Conditions
+from slurm_scaler.replay.simulation import Conditions
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Request
 from tests.unit.daemon.support import spy
@@ -66,7 +66,7 @@ def test_there_is_no_maximum_and_no_stable_node_unless_options_give_them(replay)
 
 def test_a_backlog_at_the_maximum_is_not_planned_again_for_each_job(monkeypatch):
     player = Player(config_file.parse(CLASSIC.encode(), offline=True), Conditions(90, max_nodes={"": 2}))
-    rounds = spy(monkeypatch, player.site, player.daemon, "round")
+    rounds = spy(monkeypatch, player.simulation, player.daemon, "round")
     done = []
     player.progress = done.append
     outcome = player.play([PastJob(10 * n, 1000, Request(tasks=4, memory_per_cpu=1)) for n in range(200)])
@@ -77,15 +77,15 @@ def test_a_backlog_at_the_maximum_is_not_planned_again_for_each_job(monkeypatch)
 @pytest.mark.parametrize(
     ("config", "sizes", "longest"),
     [(CLASSIC, [1, 2, 3, 4, 7, 9], 600), (CLASSIC, [8], 3000), (CLASSIC, [5, 8, 11], 3000), (POOLS, [2, 4, 8], 600)],
-    ids=["short jobs", "like jobs that are set aside", "different jobs that are set aside", "pools"],
+    ids=["short jobs", "like jobs in backoff", "different jobs in backoff", "pools"],
 )
 def test_hiding_the_tail_of_a_backlog_changes_no_result(monkeypatch, config, sizes, longest):
-    settings, dice = config_file.parse(config.encode(), offline=True), random.Random(1)
-    requests = [Request(tasks=dice.choice(sizes), memory_per_cpu=1) for _job in range(30)]
+    settings, rng = config_file.parse(config.encode(), offline=True), random.Random(1)
+    requests = [Request(tasks=rng.choice(sizes), memory_per_cpu=1) for _job in range(30)]
     if settings.pools:
         requests.append(Request(gres_per_node=(Gres("gpu"),), memory_per_cpu=1))
         settings = config_file.parse(config.replace("partition: gpu, ", "").encode(), offline=True)
-    history = [PastJob(0, dice.uniform(longest / 2, longest), request) for request in requests]
+    history = [PastJob(0, rng.uniform(longest / 2, longest), request) for request in requests]
 
     def play():
         player = Player(settings, Conditions(90, max_nodes={**dict.fromkeys(settings.all_pools, 3), "gpu": 1}))
@@ -94,7 +94,7 @@ def test_hiding_the_tail_of_a_backlog_changes_no_result(monkeypatch, config, siz
         return player.play(history), max(lengths)
 
     outcome, longest_queue = play()
-    monkeypatch.setattr(backlog, "_FILLS_LISTED", math.inf)
+    monkeypatch.setattr(backlog, "_QUEUE_LISTED_IN_CLUSTER_SIZES", math.inf)
     assert play() == (outcome, len(history))
     assert longest_queue < len(history)
 
@@ -231,11 +231,12 @@ def test_what_cannot_work_is_refused(scaler, monkeypatch, options, message):
     ids=["classic", "spares", "job-wait-time", "periods", "no idle time", "pools"],
 )
 def test_skipping_rounds_gives_what_the_whole_loop_gives(config):
-    settings, dice = config_file.parse(config.encode(), offline=True), random.Random(config)
+    settings, rng = config_file.parse(config.encode(), offline=True), random.Random(config)
     requests = [Request(tasks=tasks, memory_per_cpu=1) for tasks in (1, 1, 4, 8, 16)]
-    requests += [Request(gres_per_node=(Gres("gpu"),), memory_per_cpu=1)] * bool(settings.pools)
-    times = sorted(dice.uniform(0, 2 * HOUR) for _job in range(30))
-    history = [PastJob(at, dice.choice([0, 30, 200, 900]), dice.choice(requests)) for at in times]
+    if settings.pools:
+        requests.append(Request(gres_per_node=(Gres("gpu"),), memory_per_cpu=1))
+    times = sorted(rng.uniform(0, 2 * HOUR) for _job in range(30))
+    history = [PastJob(at, rng.choice([0, 30, 200, 900]), rng.choice(requests)) for at in times]
     conditions = Conditions(90, max_nodes=dict.fromkeys(settings.all_pools, 6))
     skipping = Player(settings, conditions)
     skipped = skipping.play(history)
@@ -244,7 +245,7 @@ def test_skipping_rounds_gives_what_the_whole_loop_gives(config):
 
     def step():
         whole.daemon.step()
-        return whole.site.clock.monotonic() < skipping.site.clock.monotonic()
+        return whole.simulation.clock.monotonic() < skipping.simulation.clock.monotonic()
 
     whole.turn = step
     stepped = whole.play(history)

@@ -6,8 +6,8 @@ import pytest
 
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.queue import Queue
-from slurm_scaler.sim.scheduler import SimulatedSlurm
 from slurm_scaler.slurm.model import Config, Request, Reservation, Shape
+from tests.simulation.slurm import ScriptedSlurm
 
 SHAPE = Shape(4, 16000, features=frozenset(["burst"]))
 WHOLE_NODE = Request(cpus_per_task=4)
@@ -15,7 +15,7 @@ WHOLE_NODE = Request(cpus_per_task=4)
 
 def cluster(*names):
     clock = SimulatedClock()
-    slurm = SimulatedSlurm(clock, {"burst": "burst"}, Config(max_node_count=20))
+    slurm = ScriptedSlurm(clock, {"burst": "burst"}, Config(max_node_count=20))
     for name in names:
         slurm.register(name, name, SHAPE)
     return clock, slurm
@@ -80,7 +80,7 @@ def test_a_job_counts_as_killed_on_a_drained_node_and_on_one_without_a_record():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_queue_starts_what_a_visit_to_every_job_would(seed, monkeypatch):
     def starts(visit_every_job):
-        dice = random.Random(seed)
+        rng = random.Random(seed)
         clock, slurm = cluster(*"abcd")
         slurm.refuses = lambda job: int(job.id) % 7 == 0 and clock.monotonic() < 300
 
@@ -91,12 +91,12 @@ def test_the_queue_starts_what_a_visit_to_every_job_would(seed, monkeypatch):
             monkeypatch.setattr(Queue, "candidates", every_job)
         jobs = []
         for _job in range(120):
-            tasks = dice.choice([1, 1, 2, 6])
-            memory = dice.choice(
-                [{}, {"memory_per_cpu": dice.randint(1, 4000)}, {"memory_per_node": dice.randint(1, 16000)}]
+            tasks = rng.choice([1, 1, 2, 6])
+            memory = rng.choice(
+                [{}, {"memory_per_cpu": rng.randint(1, 4000)}, {"memory_per_node": rng.randint(1, 16000)}]
             )
-            jobs.append(slurm.submit(Request(tasks, dice.choice([1, 2]), **memory), dice.randint(0, 100)))
-            clock.sleep(dice.choice([0, 0, 5]))
+            jobs.append(slurm.submit(Request(tasks, rng.choice([1, 2]), **memory), rng.randint(0, 100)))
+            clock.sleep(rng.choice([0, 0, 5]))
         slurm.update_nodes(["a"], state="down")
         slurm.update_nodes(["a"], state="resume")
         clock.sleep(86400)

@@ -173,17 +173,17 @@ def test_cpus_and_memory_for_each_gpu(slurm):
     ],
 )
 def test_a_nodes_gres(printed, meant):
-    assert gres.spell(gres.parse(printed)) == meant
+    assert gres.to_text(gres.parse(printed)) == meant
 
 
 def test_gres_is_used_up_across_types_unless_it_is_shared():
-    left = gres.less(gres.parse("gpu:a:2,gpu:b:2,bw:no_consume:4"), gres.parse("gpu:3,bw:4"))
-    assert gres.spell(left) == "bw:no_consume:4,gpu:a:0,gpu:b:1"
-    assert gres.spell(gres.common(map(gres.parse, ["gpu:a:2,mps:9", "gpu:b:4"]))) == "gpu:2"
+    left = gres.subtract(gres.parse("gpu:a:2,gpu:b:2,bw:no_consume:4"), gres.parse("gpu:3,bw:4"))
+    assert gres.to_text(left) == "bw:no_consume:4,gpu:a:0,gpu:b:1"
+    assert gres.to_text(gres.common(map(gres.parse, ["gpu:a:2,mps:9", "gpu:b:4"]))) == "gpu:2"
 
 
-def test_a_glance_sees_the_jobs_that_could_start(slurm):
-    seen = slurm.glance(with_nodes=True).jobs
+def test_a_poll_sees_the_jobs_that_could_start(slurm):
+    seen = slurm.poll(with_nodes=True).jobs
     assert [slurm.job_ids[name] in seen for name in ("plain", "array", "held", "dependent")] == [
         True,
         True,
@@ -223,7 +223,7 @@ def test_nodes_with_awkward_text(slurm):
     assert (first.reason, first.comment) == ("fan=bad, see [ticket] 7", "State=DOWN\nNodeName=x")
     assert (first.up, first.dynamic, first.drained) == (True, True, True)
     assert marks.labelled_instance(first) == "i-1"
-    assert (marks.hold_on(first), marks.hold_on(second)) == (None, (marks.Hold.IDLE, "i-2"))
+    assert (marks.reason_on(first), marks.reason_on(second)) == (None, (marks.NodeReason.IDLE, "i-2"))
     assert slurm.now - 600 < first.started_at <= slurm.now
     assert nodes["big"].shape == Shape(64, 126000, 2, frozenset(["burst", "big"]))
     assert not nodes["big"].up
@@ -249,10 +249,10 @@ def test_a_job_is_looked_up_once(slurm):
 
 
 @pytest.mark.parametrize("command", ["--Format", "show partitions", "show reservations", "show config"])
-@pytest.mark.parametrize("spoil", [lambda output: output[:70], lambda output: "Something went wrong\n"])
-def test_spoilt_output_is_an_error_not_an_empty_answer(slurm, command, spoil):
+@pytest.mark.parametrize("damage", [lambda output: output[:70], lambda output: "Something went wrong\n"])
+def test_damaged_output_is_an_error_not_an_empty_answer(slurm, command, damage):
     [key] = [key for key in slurm.outputs if command in key]
-    slurm.outputs[key] = spoil(slurm.outputs[key])
+    slurm.outputs[key] = damage(slurm.outputs[key])
     with pytest.raises(SlurmError, match="cannot understand"):
         slurm.read()
 
@@ -271,7 +271,7 @@ def test_the_callers_environment_does_not_reach_slurm(tmp_path, monkeypatch):
 def test_array_sizes(ranges, throttle):
     expression = ",".join(f"{first}-{first + (count - 1) * step}:{step}" for first, count, step in ranges)
     expected = sum(count for _first, count, _step in ranges)
-    assert parse_jobs.array_size(expression + f"%{throttle}" * bool(throttle)) == (expected, throttle or None)
+    assert parse_jobs.array_size(f"{expression}%{throttle}" if throttle else expression) == (expected, throttle or None)
 
 
 @given(st.text())

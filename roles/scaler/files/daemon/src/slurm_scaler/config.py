@@ -51,6 +51,15 @@ def _endpoint(value: str) -> str:
     return _address(value if "://" in value else f"https://{value}")
 
 
+def _listen_address(value: str) -> str:
+    if value.lower() in ("off", "false", "no"):  # Ansible reads an unquoted `off` as false
+        return "off"
+    match = re.fullmatch(r"([\w.-]+|\[[0-9a-f:]+\]):(\d{1,5})", value, re.ASCII)
+    if not match or int(match[2]) > 65535:
+        raise ValueError("must be an address and a port up to 65535, as in 127.0.0.1:9817, or off")
+    return value
+
+
 def _namespace(value: str) -> str:
     if len(value) > 32 or value.startswith(("SYS.", "AGT.", "SRE.")) or value == "SERVICE.BMS":
         raise ValueError("must have at most 32 characters, and not be one of Cloud Eye's own (SYS, AGT, SRE)")
@@ -65,7 +74,7 @@ def _node_list(value: str) -> str:
     expression = re.sub(r"\s*,[\s,]*", ",", value).strip(",")
     if not re.fullmatch(r"[\w.,\[\]-]*", expression, re.ASCII):
         raise ValueError("must be node names or Slurm ranges, separated by ASCII commas")
-    # Counted before it is expanded, so that a slip such as [1-99999999999] is refused at once.
+    # Counted before it is expanded, so that a typo such as [1-99999999999] is refused at once.
     count = sum(
         math.prod(_range_size(ranges) for ranges in re.findall(r"\[([^\]]*)\]", item))
         for item in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", expression)
@@ -169,7 +178,7 @@ class Metric(Section):
 
 
 class Task(Section):
-    """The least time between two runs of each duty. Zero means every round."""
+    """The least time between two actions of each kind. Zero means every round."""
 
     health_audit_period: Seconds = 0
     metric_report_period: Seconds = 30
@@ -179,7 +188,7 @@ class Task(Section):
     diff_instance_and_node_period: Seconds = 0
 
 
-class Slurm(Section):
+class SlurmSection(Section):
     stable_nodes: Annotated[str, BeforeValidator(_comma_list), AfterValidator(_node_list)] = ""
     stable_partition: Optional[SlurmName] = None
     variable_partition: Optional[SlurmName] = None
@@ -223,17 +232,15 @@ class _OnePoolAutoScaling(AutoScaling):
     group: Identifier
 
 
-class _OnePoolSlurm(Slurm):
+class _OnePoolSlurm(SlurmSection):
     variable_partition: SlurmName
     cpu: Cpus
 
 
-class Daemon(Section):
+class DaemonSection(Section):
     round_period: float = Field(default=5, ge=0.2, le=60)
     glance_period: float = Field(default=1, ge=0.2, le=60)
-    metrics_listen: Annotated[
-        str, _matching(r"off|([\w.-]+|\[[0-9a-f:]+\]):[1-5]?\d{1,4}", "an address and a port, or off")
-    ] = "127.0.0.1:9817"
+    metrics_listen: Annotated[str, AfterValidator(_listen_address)] = "127.0.0.1:9817"
     state_dir: AbsolutePath = "/var/lib/slurm-scaler"
     log_dir: Optional[AbsolutePath] = None
     log_days: int = Field(default=90, ge=0)
@@ -246,13 +253,13 @@ class Settings(Section):
     ecs: Ecs = Ecs()
     metric: Metric = Metric()
     task: Task = Task()
-    slurm: Slurm
-    daemon: Daemon = Daemon()
+    slurm: SlurmSection
+    daemon: DaemonSection = DaemonSection()
 
     @field_validator("as_", "slurm", mode="before")
     @classmethod
     def _without_pools(cls, section: Any, info: ValidationInfo) -> Any:
-        if info.data.get("pools", "given, with faults"):
+        if "pools" not in info.data or info.data["pools"]:  # pydantic leaves out a section that has faults
             return section
         return (_OnePoolAutoScaling if info.field_name == "as_" else _OnePoolSlurm).model_validate(section)
 
@@ -260,11 +267,14 @@ class Settings(Section):
     def _pools_are_unambiguous(self) -> Settings:
         if not self.pools:
             return self
-        stray = ["as.group"] * bool(self.as_.group)
-        stray += [f"slurm.{key.replace('_', '-')}" for key in _NODE_KEYS if key in self.slurm.model_fields_set]
-        stray += ["metric.dimension-id"] * bool(self.metric.dimension_id and len(self.pools) > 1)
-        if stray:
-            raise ValueError(f"{', '.join(stray)} describes a single pool, so it cannot stand beside pools; remove it")
+        misplaced = ["as.group"] if self.as_.group else []
+        misplaced += [f"slurm.{key.replace('_', '-')}" for key in _NODE_KEYS if key in self.slurm.model_fields_set]
+        if self.metric.dimension_id and len(self.pools) > 1:
+            misplaced.append("metric.dimension-id")
+        if misplaced:
+            raise ValueError(
+                f"{', '.join(misplaced)} describes a single pool, so it cannot stand beside pools; remove it"
+            )
         if len(self.pools) > MAX_POOLS:
             raise ValueError(f"pools has {len(self.pools)} entries; the limit is {MAX_POOLS}")
         names_by_group = {pool.group: name for name, pool in self.pools.items()}

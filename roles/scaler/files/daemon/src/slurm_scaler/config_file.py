@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from ._common.masking import MASK
 from ._common.yaml_text import MAX_BYTES, Key, SavedTextError, is_safe_to_quote, load_as_text, look_alike
 from .config import Pool, Section, Settings
 from .errors import ConfigError
@@ -40,8 +41,8 @@ def parse(content: bytes, offline: bool = False) -> Settings:
 
 
 def from_values(document: object, offline: bool = False) -> Settings:
-    """Every value in `document` is text or None."""
-    sections, faults = _read_sections(document)
+    """Also takes an inventory's dictionary. Its numbers and booleans are read as the text that a file would have."""
+    sections, faults = _read_sections(_as_text(document))
     if offline:
         _fill_in_the_cloud(sections)
     try:
@@ -51,6 +52,16 @@ def from_values(document: object, offline: bool = False) -> Settings:
     if faults:
         raise ConfigError(faults)
     return settings
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, dict):
+        return {key if isinstance(key, str) else str(key): _as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if value is None else str(value)
 
 
 def _fill_in_the_cloud(sections: dict[str, dict[str, Any]]) -> None:
@@ -122,6 +133,6 @@ def _describe(detail: ErrorDetails) -> str:
         return problem
     if detail["loc"][0] == "user":
         return f"{key}: {problem}"
-    value = re.sub(r"[^/].*@", "********@", str(detail["input"]), flags=re.DOTALL)  # a login in an address
+    value = re.sub(r"[^/].*@", f"{MASK}@", str(detail["input"]), flags=re.DOTALL)  # a login in an address
     cause = f"; it has {character}" if (character := look_alike(value)) else ""
     return f"{key} is {value[:80]!r}: {problem}{cause}"

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from .checks import Finding
+from .checks.finding import Finding
 from .demand.estimate import Verdict
+from .planning.members import MemberState
 from .planning.planner import Plan
 from .status import MemberStatus, Status
 
@@ -24,6 +25,7 @@ def demand(nodes_needed: int, spares: int, verdicts: Sequence[Verdict], growth_l
 
 def plan(result: Plan) -> Iterator[str]:
     yield from (f"Would {action}: {action.reason}" for action in result.actions)
+    yield from (f"In a later round, would {action}: {action.reason}" for action in result.deferred)
     yield from (f"Warning: {warning}" for warning in (*result.unreadable, *result.warnings))
 
 
@@ -32,18 +34,18 @@ def status(result: Status) -> Iterator[str]:
     if result.observing:
         yield "Observing only: it changes nothing"
     yield from (f"Error: {error}" for error in result.errors)
-    if picture := result.picture:
-        for name, pool in picture.pools.items():
+    if last_round := result.last_round:
+        for name, pool in last_round.pools.items():
             yield (
-                f"At {_clock_time(picture.at)}: {f'pool {name}' if name else 'group'} {pool.group_status}, "
+                f"At {_clock_time(last_round.at)}: {f'pool {name}' if name else 'group'} {pool.group_status}, "
                 f"{len(pool.members)} instances, desired {pool.desired}, limits {pool.minimum} to {pool.maximum}"
             )
             yield f"Workload {pool.workload}; {pool.nodes_needed} more nodes needed, of {pool.node_shape}"
-        yield f"Growth is limited by: {picture.growth_limit or 'nothing'}"
-        yield from (f"Warning: {warning}" for warning in picture.warnings)
-        rows = [(name, *_member_row(member)) for name, pool in picture.pools.items() for member in pool.members]
-        first = 0 if any(picture.pools) else 1
-        header = ("POOL", "NODE", "INSTANCE", "STANDING", "AGE", "IDLE", "JOBS", "DETAIL")
+        yield f"Growth is limited by: {last_round.growth_limit or 'nothing'}"
+        yield from (f"Warning: {warning}" for warning in last_round.warnings)
+        rows = [(name, *_member_row(member)) for name, pool in last_round.pools.items() for member in pool.members]
+        first = 0 if any(last_round.pools) else 1
+        header = ("POOL", "NODE", "INSTANCE", "STATE", "AGE", "IDLE", "JOBS", "DETAIL")
         yield from table(header[first:], [row[first:] for row in rows])
     rows_of_decisions = [(_clock_time(item.at), f"{item.action}: {item.reason}") for item in result.decisions[-10:]]
     yield from table(("TIME", "LAST DECISIONS"), rows_of_decisions)
@@ -67,7 +69,14 @@ def _member_row(member: MemberStatus) -> tuple[str, ...]:
     more = len(member.jobs) - _JOBS_SHOWN
     jobs = ",".join(member.jobs[:_JOBS_SHOWN]) + (f" and {more} more" if more > 0 else "")
     times = map(_duration, (member.age_seconds, member.idle_seconds))
-    return (member.node or "-", member.instance_id or "-", member.standing, *times, jobs or "-", member.detail)
+    return (
+        member.node or "-",
+        member.instance_id or "-",
+        MemberState(member.state).label,
+        *times,
+        jobs or "-",
+        member.detail,
+    )
 
 
 def _duration(seconds: float | None) -> str:

@@ -1,7 +1,9 @@
 from __future__ import annotations
 
+from ._common.errors import RefusalError
 
-class ScalerError(Exception):
+
+class ScalerError(RefusalError):
     """A fault whose message is all that the operator needs: it is shown without a traceback."""
 
 

@@ -5,9 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import logging
-import math
 import os
-import re
 import signal
 import threading
 import time
@@ -25,31 +23,30 @@ RUNTIME_DIR = Path("/run/slurm-scaler")
 _LOCK = "lock"
 _ATTEMPTS = 5
 _RETRY_SECONDS = 1
-_JAR_WATCH_SECONDS = 60
 
 
 @contextmanager
 def sole_scaler(state_dir: Path) -> Iterator[None]:
     """Earlier versions know only the lock in the state's folder. The spare one serves while that cannot be made."""
-    lock, spare = state_dir / _LOCK, _spare_lock(state_dir)
+    lock, fallback = state_dir / _LOCK, _fallback_lock(state_dir)
     with ExitStack() as held:
-        has_spare = spare.parent.is_dir() and _take(spare, held) is None
+        has_fallback = fallback.parent.is_dir() and _take(fallback, held) is None
         if error := _take(lock, held):
-            if not has_spare and _take(spare, held):
-                raise ScalerError(f"cannot lock {lock} or {spare}, so a second scaler could start: {error.strerror}")
-            log.warning("cannot lock %s (%s); %s stands in until that is possible", lock, error.strerror, spare)
+            if not has_fallback and _take(fallback, held):
+                raise ScalerError(f"cannot lock {lock} or {fallback}, so a second scaler could start: {error.strerror}")
+            log.warning("cannot lock %s (%s); %s stands in until that is possible", lock, error.strerror, fallback)
             held.enter_context(_taking_later(lock))
         yield
 
 
 def is_running(state_dir: Path) -> bool:
     with suppress(PermissionError):
-        if _is_held(_spare_lock(state_dir)):
+        if _is_held(_fallback_lock(state_dir)):
             return True
     return _is_held(state_dir / _LOCK)
 
 
-def _spare_lock(state_dir: Path) -> Path:
+def _fallback_lock(state_dir: Path) -> Path:
     return RUNTIME_DIR / f"{_LOCK}-{hashlib.sha256(os.fsencode(state_dir.resolve())).hexdigest()[:8]}"
 
 
@@ -113,8 +110,8 @@ def _taking_later(lock: Path) -> Iterator[None]:
                 if _take(lock, held) is None:
                     log.info("%s is locked now", lock)
                     return
-        except ScalerError as rival:  # an earlier version, which started the moment that the disk let it
-            log.warning("stopping, because %s", rival)
+        except ScalerError as refusal:  # an earlier version, which started the moment that the disk let it
+            log.warning("stopping, because %s", refusal)
             os.kill(os.getpid(), signal.SIGTERM)
 
     with ExitStack() as held:
@@ -125,29 +122,3 @@ def _taking_later(lock: Path) -> Iterator[None]:
         finally:
             leaving.set()
             thread.join()
-
-
-def running_jar(proc: Path = Path("/proc")) -> int | None:
-    """The process ID of the Java scaler, which its manual starts as root."""
-    for process in proc.glob("[0-9]*"):
-        with suppress(OSError):  # it may end while we look
-            words = (process / "cmdline").read_bytes().split(b"\0")
-            is_jar = words[0].endswith(b"java") and any(
-                re.fullmatch(rb"(.*/)?scaler[^/]*\.jar", word) for word in words
-            )
-            if is_jar and process.stat().st_uid in (0, os.getuid()):
-                return int(process.name)
-    return None
-
-
-class JarWatch:
-    """Notices a jar that someone starts later. Reading all of /proc is not cheap, so it looks once a minute."""
-
-    def __init__(self) -> None:
-        self._looked_at = -math.inf
-        self._pid: int | None = None
-
-    def __call__(self) -> str | None:
-        if time.monotonic() - self._looked_at >= _JAR_WATCH_SECONDS:
-            self._looked_at, self._pid = time.monotonic(), running_jar()
-        return f"the Java scaler (process {self._pid})" if self._pid else None

@@ -1,4 +1,4 @@
-"""Carries out actions. Whatever could cost a job is checked against a fresh look at Slurm first."""
+"""Carries out actions. Whatever could cost a job is checked against a fresh read of Slurm first."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from .clock import Clock
 from .cloud.connection import CloudError
 from .cloud.model import PROTECT_BATCH, Cloud, is_shortage
 from .errors import SlurmError
-from .planning import actions, brakes, concerns, marks, matching
-from .planning.actions import Action, Target
-from .planning.marks import Hold
+from .planning import actions, launches, marks, matching, plausibility
+from .planning.actions import Action, Removal
+from .planning.marks import NodeReason
+from .planning.saved_state import GroupState, SavedState
 from .planning.snapshot import Snapshot
 from .slurm.model import Node, Slurm
-from .state import GroupMemory, Memory
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _SMALL_BATCH = 10  # some regions take no more, whatever the manual says
 
 
 class Executor:
-    """Serves one round. `remember` puts `memory` on disk."""
+    """Serves one round. `save` puts `saved` on disk."""
 
     def __init__(
         self,
@@ -32,17 +32,15 @@ class Executor:
         clouds: Mapping[str, Cloud],
         clock: Clock,
         snapshot: Snapshot,
-        memory: Memory,
-        remember: Callable[[Memory], None],
-        removal_batch: int,
+        saved: SavedState,
+        save: Callable[[SavedState], None],
     ) -> None:
         self._slurm = slurm
         self._clouds = clouds
         self._clock = clock
         self._snapshot = snapshot
-        self._memory = memory
-        self._remember = remember
-        self._removal_batch = removal_batch
+        self._saved = saved
+        self._save = save
 
     @singledispatchmethod
     def carry_out(self, action: Action) -> Action | None:
@@ -81,21 +79,21 @@ class Executor:
 
     @carry_out.register(actions.Protect)
     def _protect(self, action: actions.Protect) -> Action:
-        self._memory_of(action.pool).protected.update(action.instance_ids)
-        self._remember(self._memory)
+        self._saved_of(action.pool).protected.update(action.instance_ids)
+        self._save(self._saved)
         set_protection(self._clouds[action.pool], action.instance_ids, True)
         return action
 
     @carry_out.register(actions.SetDesired)
     def _set_desired(self, action: actions.SetDesired) -> Action:
-        self._memory_of(action.pool).ordered += max(action.number - action.before, 0)
-        self._remember(self._memory)
+        self._saved_of(action.pool).requested += max(action.number - action.before, 0)
+        self._save(self._saved)
         try:
             self._clouds[action.pool].set_desired(action.number)
         except CloudError as error:
             if error.refused and is_shortage(f"{error.code} {error}"):
-                brakes.note_shortage(self._memory_of(action.pool).brakes, str(error), self._now())
-                self._remember(self._memory)
+                launches.note_shortage(self._saved_of(action.pool).launches, str(error), self._now())
+                self._save(self._saved)
             raise
         return action
 
@@ -114,14 +112,16 @@ class Executor:
         return action
 
     def _note_pause(self, pool: str, at: float | None) -> None:
-        self._memory_of(pool).brakes.group_paused_at = at
-        self._remember(self._memory)
+        self._saved_of(pool).launches.group_paused_at = at
+        self._save(self._saved)
 
     @carry_out.register(actions.Fence)
     def _fence(self, action: actions.Fence) -> Action | None:
         if not self._is_as_planned(action.node):
             return None
-        self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(Hold.REMOVING, action.instance_id))
+        self._slurm.update_nodes(
+            [action.node], state="drain", reason=marks.reason(NodeReason.REMOVING, action.instance_id)
+        )
         return action
 
     @carry_out.register(actions.ReportWorkload)
@@ -133,7 +133,7 @@ class Executor:
     def _drain(self, action: actions.Drain) -> Action | None:
         if not self._is_as_planned(action.node):
             return None
-        self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(Hold.IDLE, action.instance_id))
+        self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(NodeReason.IDLE, action.instance_id))
         return action
 
     @carry_out.register(actions.Resume)
@@ -147,7 +147,7 @@ class Executor:
     def _set_down(self, action: actions.SetDown) -> Action | None:
         if not self._is_as_planned(action.node):
             return None
-        self._slurm.update_nodes([action.node], state="down", reason=marks.reason(Hold.LOST, action.instance_id))
+        self._slurm.update_nodes([action.node], state="down", reason=marks.reason(NodeReason.LOST, action.instance_id))
         return action
 
     @carry_out.register(actions.DeleteNode)
@@ -159,92 +159,92 @@ class Executor:
 
     @carry_out.register(actions.Remove)
     def _remove(self, action: actions.Remove) -> Action | None:
-        if any(target.looks_dead for target in action.targets):
-            self._memory_of(action.pool).brakes.dead_removed_at = self._now()
-            self._remember(self._memory)
-        condemned = [target for target in action.targets[: self._removal_batch] if self._condemn(target)]
-        empty = self._still_empty(condemned) if condemned else []
+        if any(removal.unresponsive for removal in action.removals):
+            self._saved_of(action.pool).launches.unresponsive_removed_at = self._now()
+            self._save(self._saved)
+        marked = [removal for removal in action.removals if self._mark_for_removal(removal)]
+        empty = self._still_empty(marked) if marked else []
         if not empty:
             return None
-        self._memory_of(action.pool).ordered += len(empty)  # the group may launch others in their place
-        self._remember(self._memory)
+        self._saved_of(action.pool).requested += len(empty)  # the group may launch others in their place
+        self._save(self._saved)
         if not (removed := self._ask_to_remove(action.pool, empty)):
             return None
-        self._memory_of(action.pool).removed_at.update({target.instance_id: self._now() for target in removed})
-        self._remember(self._memory)
+        self._saved_of(action.pool).removed_at.update({removal.instance_id: self._now() for removal in removed})
+        self._save(self._saved)
         return actions.Remove.of(action.pool, *removed)
 
-    def _condemn(self, target: Target) -> bool:
-        if target.node is None:
+    def _mark_for_removal(self, removal: Removal) -> bool:
+        if removal.node is None:
             return True
-        if not self._is_as_planned(target.node):
+        if not self._is_as_planned(removal.node):
             return False
         try:
-            reason = marks.reason(Hold.REMOVING, target.instance_id)
-            self._slurm.update_nodes([target.node], state="drain", reason=reason)
+            reason = marks.reason(NodeReason.REMOVING, removal.instance_id)
+            self._slurm.update_nodes([removal.node], state="drain", reason=reason)
         except SlurmError as error:
-            log.warning("%s stays, because it could not be drained: %s", target.node, error)
+            log.warning("%s stays, because it could not be drained: %s", removal.node, error)
             return False
         return True
 
-    def _still_empty(self, targets: Sequence[Target]) -> list[Target]:
-        """No job lands once a drain has returned, so this look settles it."""
+    def _still_empty(self, removals: Sequence[Removal]) -> list[Removal]:
+        """No job lands once a drain has returned, so this read settles it."""
         cluster = self._slurm.read()
-        if concerns.why_jobs_may_be_hidden(cluster):
+        if plausibility.why_jobs_may_be_hidden(cluster):
             return []
         node_of = matching.match(self._snapshot.instances, self._snapshot.servers, cluster.nodes)
 
-        def is_empty(target: Target) -> bool:
-            node = node_of.get(target.instance_id)
-            if node is None or target.node is None:
-                return node is None and target.node is None
-            ours = marks.hold_on(node) == (Hold.REMOVING, target.instance_id)
+        def is_empty(removal: Removal) -> bool:
+            node = node_of.get(removal.instance_id)
+            if node is None or removal.node is None:
+                return node is None and removal.node is None
+            ours = marks.reason_on(node) == (NodeReason.REMOVING, removal.instance_id)
             return ours and node.name not in cluster.occupied and node.name not in cluster.reserved
 
-        return list(filter(is_empty, targets))
+        return list(filter(is_empty, removals))
 
-    def _ask_to_remove(self, pool: str, targets: list[Target]) -> list[Target]:
+    def _ask_to_remove(self, pool: str, removals: list[Removal]) -> list[Removal]:
         """A removal locks the group, so the first call that is accepted is also the round's last."""
-        ids = [target.instance_id for target in targets]
+        ids = [removal.instance_id for removal in removals]
         try:
             self._unprotect(pool, ids)
             self._clouds[pool].remove(ids)
         except CloudError as error:
             if not error.refused or error.status != 400 or error.group_is_busy:
                 raise
-            if error.code in _BATCH_TOO_LARGE and len(targets) > _SMALL_BATCH:
-                return self._ask_to_remove(pool, targets[:_SMALL_BATCH])
-            if len(targets) > 1:  # one bad instance fails its whole batch, so find it
-                half = len(targets) // 2
-                return self._ask_to_remove(pool, targets[:half]) or self._ask_to_remove(pool, targets[half:])
-            log.warning("the cloud will not remove %s, which is set aside for a while: %s", targets[0].name, error)
-            self._memory_of(pool).removal_refused_at[targets[0].instance_id] = self._now()
-            self._remember(self._memory)
+            if error.code in _BATCH_TOO_LARGE and len(removals) > _SMALL_BATCH:
+                return self._ask_to_remove(pool, removals[:_SMALL_BATCH])
+            if len(removals) > 1:  # one bad instance fails its whole batch, so find it
+                half = len(removals) // 2
+                return self._ask_to_remove(pool, removals[:half]) or self._ask_to_remove(pool, removals[half:])
+            log.warning("the cloud will not remove %s, so that is tried again later: %s", removals[0].name, error)
+            self._saved_of(pool).removal_refused_at[removals[0].instance_id] = self._now()
+            self._save(self._saved)
             return []
-        return targets
+        return removals
 
     def _unprotect(self, pool: str, ids: Sequence[str]) -> None:
         """Removing a protected instance may only take it out of the group, and leave its server running."""
         protected = {instance.id for instance in self._snapshot.fleets[pool].instances if instance.protected}
-        protected.update(self._memory_of(pool).protected)  # the list may be older than this round's protection
+        protected.update(self._saved_of(pool).protected)  # the list may be older than this round's protection
         set_protection(self._clouds[pool], [key for key in ids if key in protected], False)
 
     def _now(self) -> float:
-        return self._memory.steady_time(self._clock)
+        return self._saved.steady_time(self._clock)
 
-    def _memory_of(self, pool: str) -> GroupMemory:
-        return self._memory.groups[self._snapshot.fleets[pool].group.id]
+    def _saved_of(self, pool: str) -> GroupState:
+        return self._saved.groups[self._snapshot.fleets[pool].group.id]
 
     def _is_as_planned(self, name: str) -> bool:
         """Our reason would overwrite that of an operator who has drained the node since the snapshot.
 
-        Slurm has no conditional update, so each write gets a look of its own, right before it.
+        Slurm has no conditional update, so each write gets a read of its own, right before it.
         """
         then, now = self._snapshot.cluster.nodes[name], self._slurm.nodes().get(name)
-        return now is not None and _standing(now) == _standing(then)
+        return now is not None and _condition(now) == _condition(then)
 
 
-def _standing(node: Node) -> tuple[object, ...]:
+def _condition(node: Node) -> tuple[object, ...]:
     return (node.drained, node.down, node.reason, node.started_at, node.cpus_used)
 
 

@@ -61,12 +61,12 @@ def _is_ours(path: Path) -> bool:
         return _OUR_LINE.match(file.read(64)) is not None
 
 
-class _FallibleFile(logging.Handler):
+class _RetryingFile(logging.Handler):
     """A DailyFile whose disk may be full or read-only. Each line is another try."""
 
     def __init__(self, directory: Path, keep_days: int) -> None:
         super().__init__()
-        self.trouble: str | None = None
+        self.write_error: str | None = None
         self._directory, self._keep_days = directory, keep_days
         self._file: DailyFile | None = None
         self._reporting = False
@@ -76,15 +76,15 @@ class _FallibleFile(logging.Handler):
             return
         self.recover()
         try:
-            if not self.trouble:
+            if not self.write_error:
                 self._write(record)
         except Exception:  # a fault in the line itself must not stop the daemon either
             self.handleError(record)
 
     def recover(self) -> None:
         note = "the log can be written again; the lines that it lacks are in `journalctl -u slurm-scaler`"
-        if self.trouble and self._write(logging.makeLogRecord({"msg": note, "levelname": "INFO"})):
-            self.trouble = None
+        if self.write_error and self._write(logging.makeLogRecord({"msg": note, "levelname": "INFO"})):
+            self.write_error = None
             self._report(logging.INFO, note)
 
     def close(self) -> None:
@@ -101,12 +101,12 @@ class _FallibleFile(logging.Handler):
             self._file.emit(record)
         except OSError as error:
             self.close()
-            is_news = not self.trouble
-            self.trouble = (
+            is_new = not self.write_error
+            self.write_error = (
                 f"cannot write {self._directory / 'scaler.log'}: {error.strerror}; the journal has every line"
             )
-            if is_news:
-                self._report(logging.WARNING, self.trouble)
+            if is_new:
+                self._report(logging.WARNING, self.write_error)
             return False
         return True
 
@@ -138,20 +138,20 @@ def to_file(directory: Path, keep_days: int = 90) -> None:
     for earlier in _files():
         logger.removeHandler(earlier)
         earlier.close()
-    logger.addHandler(_FallibleFile(directory, keep_days))
+    logger.addHandler(_RetryingFile(directory, keep_days))
 
 
-def trouble() -> str | None:
+def write_error() -> str | None:
     """Why the log file cannot be written at present."""
     for handler in _files():
         handler.acquire()
         try:
             handler.recover()  # a quiet daemon may have no line to try with for hours
-            return handler.trouble
+            return handler.write_error
         finally:
             handler.release()
     return None
 
 
-def _files() -> list[_FallibleFile]:
-    return [handler for handler in logging.getLogger(__package__).handlers if isinstance(handler, _FallibleFile)]
+def _files() -> list[_RetryingFile]:
+    return [handler for handler in logging.getLogger(__package__).handlers if isinstance(handler, _RetryingFile)]

@@ -10,9 +10,9 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from .planning.brakes import Cause
-from .planning.members import Kept, Standing
-from .status import Picture, PoolPicture, Status
+from .planning.growth_stops import StopCause
+from .planning.members import MemberState, UnusedCause
+from .status import PoolStatus, RoundStatus, Status
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ class StatusCollector(Collector):
         self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        status, picture = self._status, self._status.picture
+        status, last_round = self._status, self._status.last_round
         actions = CounterMetricFamily("scaler_actions", "Actions carried out.", labels=["action"])
         for kind, count in sorted(dict(status.actions_done).items()):
             actions.add_metric([kind], count)
@@ -30,51 +30,60 @@ class StatusCollector(Collector):
         yield CounterMetricFamily("scaler_failed_rounds", "Rounds that could not read a side.", status.failed_rounds)
         yield CounterMetricFamily("scaler_failed_servers", "Servers removed for a fault.", status.failed_servers)
         yield GaugeMetricFamily("scaler_errors", "What went wrong in the last round.", len(status.errors))
-        seen_at = picture.at if picture else 0
+        seen_at = last_round.at if last_round else 0
         yield GaugeMetricFamily("scaler_last_round_timestamp_seconds", "When both sides were last read.", seen_at)
-        if picture:
-            yield from _of_picture(picture)
+        if last_round:
+            yield from _of_round(last_round)
 
 
-def _of_picture(picture: Picture) -> Iterator[Metric]:
+def _of_round(last_round: RoundStatus) -> Iterator[Metric]:
     """The one pool of a classic file has an empty name, which to Prometheus is no label at all."""
 
-    def by_pool(name: str, text: str, values_of: Callable[[PoolPicture], Mapping[str, int]], *label: str) -> Metric:
+    def by_pool(name: str, text: str, values_of: Callable[[PoolStatus], Mapping[str, int]], *label: str) -> Metric:
         family = GaugeMetricFamily(name, text, labels=["pool", *label])
-        for pool_name, pool in picture.pools.items():
+        for pool_name, pool in last_round.pools.items():
             for key, value in values_of(pool).items():
                 family.add_metric([pool_name, key], value)
         return family
 
-    yield GaugeMetricFamily("scaler_jobs_shelved", "Jobs that did not start on nodes that fit.", picture.jobs_shelved)
+    yield GaugeMetricFamily(
+        "scaler_jobs_shelved", "Jobs that did not start on nodes that fit.", last_round.jobs_in_backoff
+    )
     yield by_pool(
         "scaler_nodes_needed", "Further nodes that the queue could use.", lambda pool: {"": pool.nodes_needed}
     )
     yield by_pool("scaler_workload", "Elastic nodes wanted, busy ones included.", lambda pool: {"": pool.workload})
-    yield by_pool("scaler_instances", "The group's instances.", _standings, "standing")
+    yield by_pool("scaler_instances", "The group's instances.", _states, "standing")
     yield by_pool("scaler_group_size", "The group's settings.", _sizes, "bound")
-    yield by_pool("scaler_brake", "1 while a brake or a pause is on.", lambda pool: pool.brakes, "brake")
+    yield by_pool(
+        "scaler_brake",
+        "1 during backoff after a shortage, protected mode or a pause.",
+        lambda pool: pool.brakes,
+        "brake",
+    )
     yield by_pool("scaler_unused_servers", "Servers that are billed without a job for too long.", _unused, "cause")
     stopped = GaugeMetricFamily("scaler_growth_stopped", "1 while jobs wait for this cause.", labels=["pool", "cause"])
-    causes = {name: pool.growth_stopped for name, pool in picture.pools.items()}
-    causes.update(dict.fromkeys(picture.unread_pools, Cause.UNREADABLE_GROUP.value if picture.jobs_waiting else None))
+    causes = {name: pool.growth_stopped for name, pool in last_round.pools.items()}
+    causes.update(
+        dict.fromkeys(last_round.unread_pools, StopCause.UNREADABLE_GROUP.value if last_round.jobs_waiting else None)
+    )
     for name, cause in causes.items():
-        for each in Cause:
+        for each in StopCause:
             stopped.add_metric([name, each.value], int(cause == each.value))
     yield stopped
 
 
-def _unused(pool: PoolPicture) -> dict[str, int]:
+def _unused(pool: PoolStatus) -> dict[str, int]:
     counts = Counter(server.cause for server in pool.unused)
-    return {cause.value: counts[cause.value] for cause in Kept}
+    return {cause.value: counts[cause.value] for cause in UnusedCause}
 
 
-def _standings(pool: PoolPicture) -> dict[str, int]:
-    counts = Counter(member.standing for member in pool.members)
-    return {standing.value: counts[standing.value] for standing in Standing}
+def _states(pool: PoolStatus) -> dict[str, int]:
+    counts = Counter(member.state for member in pool.members)
+    return {state.value: counts[state.value] for state in MemberState}
 
 
-def _sizes(pool: PoolPicture) -> dict[str, int]:
+def _sizes(pool: PoolStatus) -> dict[str, int]:
     return {"minimum": pool.minimum, "desired": pool.desired, "maximum": pool.maximum}
 
 

@@ -1,4 +1,4 @@
-"""When the next round is due. Between rounds only a cheap glance at Slurm is taken, and none at the cloud."""
+"""When the next round is due. Between rounds Slurm gets only a cheap poll, and the cloud none."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from .clock import Clock
 from .errors import SlurmError
-from .slurm.model import Glance, Slurm
+from .slurm.model import PollResult, Slurm
 
 # However slow Slurm is, it spends no more than about this share of its time on us.
 _SHARE_OF_SLURMS_TIME = 0.2
-_LONGEST_PAUSE_SECONDS = 60
+_MAX_PAUSE_SECONDS = 60
 # The tightest limit known of Huawei's gateway is 200 calls in five minutes for each API. This allows 170.
 _CALLS_IN_A_BURST = 20
 _CALLS_PER_SECOND = 0.5
@@ -23,13 +23,13 @@ _SAME_BURST_SECONDS = 30
 
 
 class Pacer:
-    def __init__(self, slurm: Slurm, clock: Clock, glance_period: float) -> None:
+    def __init__(self, slurm: Slurm, clock: Clock, poll_period: float) -> None:
         self._slurm = slurm
         self._clock = clock
-        self._glance_period = glance_period
-        self._seen = Glance()
+        self._poll_period = poll_period
+        self._seen = PollResult()
         # The last two of each. Slurm counts as slow only if both were, so one slow answer delays nothing further.
-        self._glance_seconds = deque([0.0], maxlen=2)
+        self._poll_seconds = deque([0.0], maxlen=2)
         self._read_seconds = deque([0.0], maxlen=2)
         self._calls_left: float = _CALLS_IN_A_BURST
         self._counted_at = self._earliest = clock.monotonic()
@@ -42,44 +42,44 @@ class Pacer:
         for_cloud = max(cloud_calls - self._calls_left, 0) / _CALLS_PER_SECOND
         self._read_seconds.append(slurm_seconds)
         for_slurm = min(self._read_seconds) * (1 / _SHARE_OF_SLURMS_TIME - 1)
-        self._earliest = now + max(for_cloud, min(for_slurm, _LONGEST_PAUSE_SECONDS))
+        self._earliest = now + max(for_cloud, min(for_slurm, _MAX_PAUSE_SECONDS))
         if grew:
             self._grew_at = now
 
-    def wait(self, seconds: float, for_nodes: bool, woken: Callable[[], bool]) -> None:
-        """Returns after `seconds`, or sooner if a job arrives, a node joins or `woken` says so."""
+    def wait(self, seconds: float, for_nodes: bool, wake_up: Callable[[], bool]) -> None:
+        """Returns after `seconds`, or sooner if a job arrives, a node joins or `wake_up` says so."""
         deadline = self._clock.monotonic() + seconds
         while (left := deadline - self._clock.monotonic()) > 0:
-            self._clock.sleep(min(left, self._pause(self._glance_period)))
-            if self._has_news(for_nodes):
-                self._let_the_burst_end()
+            self._clock.sleep(min(left, self._pause(self._poll_period)))
+            if self._poll_shows_change(for_nodes):
+                self._wait_for_end_of_burst()
                 break
-            if woken():
+            if wake_up():
                 break
         self.sleep(0)
 
     def sleep(self, seconds: float) -> None:
         self._clock.sleep(max(seconds, self._earliest - self._clock.monotonic()))
 
-    def _let_the_burst_end(self) -> None:
+    def _wait_for_end_of_burst(self) -> None:
         now = self._clock.monotonic()
         recently_grew = self._grew_at is not None and now - self._grew_at < _SAME_BURST_SECONDS
         deadline = now + (_LATER_BURST_SECONDS if recently_grew else _FIRST_BURST_SECONDS)
         while self._clock.monotonic() + (pause := self._pause(_BURST_PAUSE_SECONDS)) <= deadline:
             self._clock.sleep(pause)
-            if not self._has_news(for_nodes=False):
+            if not self._poll_shows_change(for_nodes=False):
                 return
 
-    def _has_news(self, for_nodes: bool) -> bool:
+    def _poll_shows_change(self, for_nodes: bool) -> bool:
         started = self._clock.monotonic()
         try:
-            glance = self._slurm.glance(for_nodes)
+            result = self._slurm.poll(for_nodes)
         except SlurmError:
             return False  # the next round will meet it, and report it
         finally:
-            self._glance_seconds.append(self._clock.monotonic() - started)
-        seen, self._seen = self._seen, Glance(glance.jobs, glance.nodes if for_nodes else self._seen.nodes)
-        return not glance.jobs <= seen.jobs or self._seen.nodes != seen.nodes
+            self._poll_seconds.append(self._clock.monotonic() - started)
+        seen, self._seen = self._seen, PollResult(result.jobs, result.nodes if for_nodes else self._seen.nodes)
+        return not result.jobs <= seen.jobs or self._seen.nodes != seen.nodes
 
     def _pause(self, seconds: float) -> float:
-        return max(seconds, min(min(self._glance_seconds) / _SHARE_OF_SLURMS_TIME * 2, _LONGEST_PAUSE_SECONDS))
+        return max(seconds, min(min(self._poll_seconds) / _SHARE_OF_SLURMS_TIME * 2, _MAX_PAUSE_SECONDS))

@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterable
 
-from . import logs
+from . import logs, summary
 from .clock import Clock
-from .planning.actions import ROUTINE, Action, Kind, Remove, ReportWorkload
-from .planning.members import GONE
+from .planning.actions import ROUTINE, Action, Remove, ReportWorkload
 from .planning.planner import Plan
 from .planning.snapshot import Snapshot
-from .status import Decision, Picture, Status
+from .status import Decision, Status
 
 log = logging.getLogger(__name__)
 
@@ -26,22 +25,23 @@ class Reporter:
         self.heartbeat: Callable[[], None] = lambda: None
         self._clock = clock
         self._warned_at: dict[str, float] = {}
-        self._waiting_to: dict[Kind, str] = {}
+        self._waiting_to: dict[str, str] = {}
         self._proposed: set[str] = set()
-        self._blind = False
-        self._publish_error = ""
+        self._read_failed = False
+        self._publish_error: str | None = None
 
-    def could_not_look(self, error: Exception) -> None:
-        self._blind = True
+    def could_not_read(self, error: Exception) -> None:
+        self._read_failed = True
         self.status.failed_rounds += 1
         self.warn([f"nothing is changed until this can be read again: {error}"])
         self._end_round([str(error)])
 
     def finish_round(self, snapshot: Snapshot, plan: Plan, errors: list[str]) -> None:
-        if self._blind:
+        if self._read_failed:
             log.info("Slurm and the cloud can be read again")
-        self._blind = False
-        self.status.picture = Picture.of(snapshot, plan)
+        self._read_failed = False
+        self.status.last_round = summary.of_round(snapshot, plan)
+        self.status.schedule = plan.schedule
         self.warn([*plan.warnings, *errors])
         self._end_round(errors)
 
@@ -49,10 +49,10 @@ class Reporter:
         if isinstance(action, ReportWorkload):
             self.status.metric_reported_at = self._clock.now()
         if isinstance(action, Remove):
-            self.status.failed_servers += sum(target.faulty and target.reason != GONE for target in action.targets)
+            self.status.failed_servers += sum(removal.failed and not removal.server_gone for removal in action.removals)
         if not isinstance(action, ROUTINE):
             self._waiting_to.pop(action.kind, None)
-            kind = type(action).__name__
+            kind = type(action).__name__  # a metric's label, so the classes keep their names
             self.status.actions_done[kind] = self.status.actions_done.get(kind, 0) + 1
             self._decide(str(action), action.reason)
 
@@ -86,11 +86,11 @@ class Reporter:
         self.status.decisions = [*self.status.decisions, decision][-_DECISIONS_KEPT:]
 
     def _end_round(self, errors: list[str]) -> None:
-        self.status.errors = [*errors, *filter(None, [logs.trouble(), self._publish_error])]
+        self.status.errors = [*errors, *filter(None, [logs.write_error(), self._publish_error])]
         self.heartbeat()
         try:
             self.publish(self.status)
-            self._publish_error = ""
+            self._publish_error = None
         except OSError as error:
             self._publish_error = f"cannot write the status in daemon.state-dir: {error}"
             self.warn([self._publish_error])

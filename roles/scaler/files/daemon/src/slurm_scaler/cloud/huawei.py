@@ -12,7 +12,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..config import Metric, Settings
-from .connection import Access, CloudError, Service, importing_sdk
+from .connection import PAGE, Access, CloudError, Service, importing_sdk
 from .model import Flavor, Group, Instance, Server
 
 with importing_sdk():
@@ -22,12 +22,11 @@ with importing_sdk():
 
 log = logging.getLogger(__name__)
 
-_MISREADINGS = (KeyError, TypeError, ValueError, AttributeError)
+_PARSE_ERRORS = (KeyError, TypeError, ValueError, AttributeError)
 _DESIRED_UNCHANGED = "AS.2028"
-_PAGE = 100
 _CLUSTER_MARK = re.compile(r"\(mlfleet\.ops cluster: ([a-z0-9_-]+)\)")  # as scaler_cloud writes it
 _LOOKUPS_IN_FIVE_MINUTES = 170
-_LONGEST_ACTIVITY_SECONDS = 1800
+_MAX_ACTIVITY_SECONDS = 1800
 _SHORTFALL_METRIC = "nodes_needed"
 
 
@@ -61,7 +60,7 @@ class HuaweiCloud:
 
     def group(self) -> Group:
         answer = self._scaling.call("show_scaling_group", scaling.ShowScalingGroupRequest(self._group_id))
-        with _understanding("the group"):
+        with _parsing("the group"):
             group = answer["scaling_group"]
             return Group(
                 id=self._group_id,
@@ -79,13 +78,13 @@ class HuaweiCloud:
     def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
         request = scaling.ListScalingInstancesRequest(self._group_id, start_number=start, limit=limit)
         answer = self._scaling.call("list_scaling_instances", request)
-        with _understanding("the group's instances"):
+        with _parsing("the group's instances"):
             return int(answer["total_number"]), [_instance(row) for row in answer.get("scaling_group_instances") or ()]
 
     def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
         request = ecs.ListServersDetailsRequest(server_id=",".join(ids), limit=len(ids), offset=1)
         answer = self._ecs.call("list_servers_details", request)
-        with _understanding("the servers"):
+        with _parsing("the servers"):
             rows = {row["id"]: row for row in answer["servers"] if _text_in(row, "id")}
             all_named = len(rows) == len(answer["servers"])
         found: dict[str, Server | None] = {}
@@ -93,7 +92,7 @@ class HuaweiCloud:
             row = rows.get(server_id, {})
             # An unknown ID comes back as a stub, but so might one that ECS has trouble with. Only a 404 is proof.
             if row.get("status") or row.get("name"):
-                found.update(self._understood(server_id, row))
+                found.update(self._parse_server(server_id, row))
             else:
                 found.update(self._one_server(server_id, presumed_gone=all_named and server_id in presumed_gone))
         return found
@@ -115,12 +114,12 @@ class HuaweiCloud:
             # A gateway's or a proxy's 404 is about the path.
             from_ecs = error.code is not None and not error.code.startswith("APIG")
             return {server_id: None} if from_ecs and error.status == 404 else {}
-        return self._understood(server_id, answer.get("server"))
+        return self._parse_server(server_id, answer.get("server"))
 
-    def _understood(self, server_id: str, row: Any) -> dict[str, Server | None]:
+    def _parse_server(self, server_id: str, row: Any) -> dict[str, Server | None]:
         try:
             return {server_id: _server(row)}
-        except _MISREADINGS as error:
+        except _PARSE_ERRORS as error:
             if server_id not in self._unreadable:
                 self._unreadable.add(server_id)
                 log.warning(
@@ -130,7 +129,7 @@ class HuaweiCloud:
 
     def flavor(self, configuration_id: str) -> Flavor | None:
         answer = self._scaling.call("show_scaling_config", scaling.ShowScalingConfigRequest(configuration_id))
-        with _understanding("the group's flavour"):
+        with _parsing("the group's flavour"):
             names = (answer["scaling_configuration"]["instance_config"].get("flavorRef") or "").split(",")
             flavors = [
                 row
@@ -143,21 +142,15 @@ class HuaweiCloud:
             return Flavor(min(int(row["vcpus"]) for row in flavors), min(int(row["ram"]) for row in flavors))
 
     def enabled_policies(self) -> list[str]:
-        policies: list[dict[str, Any]] = []
-        while True:
-            request = scaling.ListScalingPoliciesRequest(self._group_id, start_number=len(policies), limit=_PAGE)
-            answer = self._scaling.call("list_scaling_policies", request)
-            with _understanding("the group's policies"):
-                page = answer.get("scaling_policies") or []
-                policies += page
-                if len(policies) >= int(answer["total_number"]) or not page:
-                    return [row["scaling_policy_name"] for row in policies if row["policy_status"] != "PAUSED"]
+        request = scaling.ListScalingPoliciesRequest(self._group_id)
+        names = self._scaling.list_all("list_scaling_policies", request, "scaling_policies", _name_if_enabled)
+        return [name for name in names if name is not None]
 
     def launch_failure(self, since: float | None) -> str | None:
-        start = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since - _LONGEST_ACTIVITY_SECONDS)) if since else None
-        request = scaling.ListScalingActivityV2LogsRequest(self._group_id, start_time=start, limit=_PAGE)
+        start = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since - _MAX_ACTIVITY_SECONDS)) if since else None
+        request = scaling.ListScalingActivityV2LogsRequest(self._group_id, start_time=start, limit=PAGE)
         answer = self._scaling.call("list_scaling_activity_v2_logs", request)
-        with _understanding("the group's activities"):
+        with _parsing("the group's activities"):
             ended = [row for row in answer.get("scaling_activity_log") or () if row.get("end_time")]
             newest = max(ended, key=lambda row: str(row["end_time"]), default=None)
             if not newest or newest["status"] != "FAIL" or _timestamp(newest["end_time"]) < int(since or 0):
@@ -169,11 +162,11 @@ class HuaweiCloud:
             return " ".join(next(causes, newest.get("description") or "no cause given").split())[:200]
 
     def has_launched(self) -> bool:
-        request = scaling.ListScalingActivityV2LogsRequest(self._group_id, limit=_PAGE)
+        request = scaling.ListScalingActivityV2LogsRequest(self._group_id, limit=PAGE)
         answer = self._scaling.call("list_scaling_activity_v2_logs", request)
-        with _understanding("the group's activities"):
+        with _parsing("the group's activities"):
             rows = answer.get("scaling_activity_log") or ()
-            return len(rows) == _PAGE or any(str(row.get("scaling_value")) != "0" for row in rows)
+            return len(rows) == PAGE or any(str(row.get("scaling_value")) != "0" for row in rows)
 
     def set_enabled(self, enabled: bool) -> None:
         if enabled:
@@ -229,10 +222,10 @@ class HuaweiCloud:
 
 
 @contextmanager
-def _understanding(subject: str) -> Iterator[None]:
+def _parsing(subject: str) -> Iterator[None]:
     try:
         yield
-    except _MISREADINGS as error:
+    except _PARSE_ERRORS as error:
         raise CloudError(f"cannot understand the answer about {subject}: {error!r}") from None
 
 
@@ -256,6 +249,10 @@ def _text_in(row: object, key: str) -> str:
     return value if isinstance(value, str) else ""
 
 
+def _name_if_enabled(policy: Any) -> str | None:
+    return None if policy["policy_status"] == "PAUSED" else str(policy["scaling_policy_name"])
+
+
 def _instance(row: Any) -> Instance:
     try:
         joined, life_cycle = row.get("create_time"), _text(row["life_cycle_state"])
@@ -271,7 +268,7 @@ def _instance(row: Any) -> Instance:
             configuration_id=configuration_id,
             added_by_hand=named_manual or (life_cycle == "INSERVICE" and not configuration_id),
         )
-    except _MISREADINGS as error:
+    except _PARSE_ERRORS as error:
         why = f"its row in the group's list cannot be understood: {error!r}"
         return Instance(_text_in(row, "instance_id") or None, _text_in(row, "instance_name"), "UNKNOWN", unreadable=why)
 

@@ -72,7 +72,7 @@ class Flavor:
 
 @dataclass(frozen=True)
 class Fleet:
-    """One look at a group."""
+    """One read of a group."""
 
     group: Group
     instances: Sequence[Instance] = ()

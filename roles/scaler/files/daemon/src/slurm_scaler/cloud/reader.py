@@ -1,4 +1,4 @@
-"""Puts one whole look at a group together from pages and batches, or fails."""
+"""Puts one whole read of a group together from pages and batches, or fails."""
 
 from __future__ import annotations
 
@@ -28,14 +28,14 @@ class FleetReader:
         self.calls: Counter[str] = Counter()  # by API, since the last read began
 
     def read(
-        self, unfilled_since: float | None = None, with_history: bool = False
+        self, below_desired_since: float | None = None, with_history: bool = False
     ) -> tuple[Fleet, dict[str, Server | None]]:
         """The group, and its members' servers."""
         self.calls.clear()
         policies, instances = self._enabled_policies(), self._instances()
         servers = self.servers(instance.id for instance in instances if instance.id)
         group = self._cloud.group()  # after the list, so that `scaling` is no older than it
-        failure = self._launch_failure(unfilled_since) if unfilled_since or group.status == "ERROR" else None
+        failure = self._launch_failure(below_desired_since) if below_desired_since or group.status == "ERROR" else None
         has_launched = self._has_launched() if with_history else None
         return Fleet(group, instances, self._flavor(group.configuration_id), failure, policies, has_launched), servers
 

@@ -27,7 +27,7 @@ _OF_ONE_PARTITION = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit")
 _LIMITS = ("QOS", "Assoc", "Max", "AccountNotAllowed", "Job's ")
 # Slurm gets as far as these only with a job that its partition's limits allow, or whose QOS lifts them.
 _LOOKED_FOR_NODES = ("Resources", "Nodes required for job", "ReqNodeNotAvail")
-_STUMBLES_ON_OPTIONS = (26, 5)
+_REJECTS_OPTION_MIXES = (26, 5)
 
 # Slurm defers a requeued job by two minutes, about the time that a node takes to boot.
 _REQUEUE_DELAY_SECONDS = 150
@@ -50,8 +50,8 @@ def obstacle(job: WaitingJob, version: tuple[int, int], now: float) -> str | Non
         return "it is deferred to a later start time"
     if job.reservation:
         return f"it is tied to the nodes of reservation {job.reservation}"
-    if job.awkward_options and version == _STUMBLES_ON_OPTIONS:
-        return f"this Slurm never starts a job that has {job.awkward_options}; submit it without one of them"
+    if job.conflicting_options and version == _REJECTS_OPTION_MIXES:
+        return f"this Slurm never starts a job that has {job.conflicting_options}; submit it without one of them"
     if job.reason in _OF_ONE_PARTITION and (len(job.partitions) > 1 or job.min_time):
         return None
     if len(job.partitions) > 1 and job.reason.startswith(_LIMITS):

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import NamedTuple
 
+from .. import wording
 from ..slurm import gres
 from ..slurm.model import Cluster, Node, Request, WaitingJob
-from . import eligibility, market
-from .market import Offer
+from . import eligibility, pool_choice
+from .capacity import NodeCapacity
 from .packing import Packer, Placement
+from .pool_choice import CandidatePool
 from .quotas import Budget
-from .rooms import Room
 from .routes import Route, Routes
 from .supply import Supply
 
@@ -38,7 +39,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass
-class Share:
+class PoolDemand:
     """What the queue asks of one pool."""
 
     nodes: int = 0  # further ones, before the pool's maximum
@@ -48,7 +49,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Demand:
-    shares: Mapping[str, Share]  # by pool
+    by_pool: Mapping[str, PoolDemand]  # by pool
     awaited_by: Mapping[str, str]  # registered nodes that waiting jobs are going to use, with the first one's key
     ready: frozenset[str]  # keys of the jobs that could start now, on elastic nodes
     verdicts: tuple[Verdict, ...]
@@ -59,7 +60,7 @@ class Demand:
 
     @property
     def nodes_needed(self) -> int:
-        return sum(share.nodes for share in self.shares.values())
+        return sum(pool_demand.nodes for pool_demand in self.by_pool.values())
 
 
 def estimate(
@@ -67,29 +68,31 @@ def estimate(
     supplies: Sequence[Supply],
     job_wait_time: float,
     now: float,
-    shelved: Mapping[str, str] = MappingProxyType({}),
-    one_more: Container[str] = (),
+    in_backoff: Mapping[str, str] = MappingProxyType({}),
+    extra_node: Container[str] = (),
 ) -> Demand:
-    """`supplies` are listed cheapest first. `shelved` says, by job's key, why a job counts for nothing.
+    """`supplies` are listed cheapest first. `in_backoff` says, by job's key, why a job counts for nothing.
 
-    The jobs in `one_more` did not start where they seemed to fit, and get a whole node more if one can be had.
+    The jobs in `extra_node` did not start where they seemed to fit, and get a whole node more if one can be had.
     """
     if not cluster.waiting:
-        return Demand({supply.pool: Share() for supply in supplies}, {}, frozenset(), ())
-    queue = _Queue(cluster, supplies, job_wait_time, now, shelved, one_more)
-    in_line = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.key)))
-    tallies = list(map(queue.admit, in_line))
-    queue.place([tally for tally in tallies if isinstance(tally, _Tally)])
-    verdicts = tuple(queue.judge(tally) if isinstance(tally, _Tally) else tally for tally in tallies)
-    awaited_by = {room.name: key for room, key in queue.used.items() if room.name}
-    for room in queue.used:
-        if room.name is None and not room.new:
-            queue.shares[room.pool].booting += 1
-    return Demand(queue.shares, awaited_by, frozenset(queue.ready), verdicts)
+        return Demand({supply.pool: PoolDemand() for supply in supplies}, {}, frozenset(), ())
+    queue = _Queue(cluster, supplies, job_wait_time, now, in_backoff, extra_node)
+    by_priority = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.key)))
+    progresses = list(map(queue.admit, by_priority))
+    queue.place([progress for progress in progresses if isinstance(progress, _Progress)])
+    verdicts = tuple(
+        queue.verdict(progress) if isinstance(progress, _Progress) else progress for progress in progresses
+    )
+    awaited_by = {node.name: key for node, key in queue.used.items() if node.name}
+    for node in queue.used:
+        if node.name is None and not node.new:
+            queue.by_pool[node.pool].booting += 1
+    return Demand(queue.by_pool, awaited_by, frozenset(queue.ready), verdicts)
 
 
 @dataclass
-class _Tally:
+class _Progress:
     """How far one job's copies have been placed."""
 
     job: WaitingJob
@@ -114,35 +117,37 @@ class _Queue:
         supplies: Sequence[Supply],
         job_wait_time: float,
         now: float,
-        shelved: Mapping[str, str],
-        one_more: Container[str],
+        in_backoff: Mapping[str, str],
+        extra_node: Container[str],
     ) -> None:
-        self._one_more = one_more
+        self._extra_node = extra_node
         self._job_wait_time = job_wait_time
         self._now = now
         self._version = cluster.config.version
-        self._shelved = shelved
-        self._offers = {supply.pool: Offer(supply) for supply in supplies}
-        self._doubtful = {supply.pool for supply in supplies if supply.doubtful}
+        self._in_backoff = in_backoff
+        self._candidates = {supply.pool: CandidatePool(supply) for supply in supplies}
+        self._recently_sold_out = {supply.pool for supply in supplies if supply.recently_sold_out}
         self._price_of = {name: supply.price for supply in supplies for name in supply.elastic}
         usable = sorted(_usable_nodes(cluster, supplies), key=self._preference)
         self._stable = [node for node in usable if node.name not in self._price_of]
-        booting = (replace(o.node, new=False) for o in self._offers.values() for _index in range(o.supply.booting))
-        self._packer = Packer(cluster.config, [*_free_rooms(cluster, usable), *booting])
-        self._routes = Routes(cluster, list(self._offers.values()), self._stable, now)
+        booting = (
+            replace(each.node, new=False) for each in self._candidates.values() for _index in range(each.supply.booting)
+        )
+        self._packer = Packer(cluster.config, [*_free_capacities(cluster, usable), *booting])
+        self._routes = Routes(cluster, list(self._candidates.values()), self._stable, now)
         self._budget = Budget(cluster)
         self._most_nodes = max(sum(supply.maximum or 0 for supply in supplies), _LARGEST_GROUP)
         self._started = Counter(job.array_id for job in cluster.placed if job.array_id)
         self._throttles = {job.array_id: job.throttle for job in cluster.waiting if job.throttle}
         self._held_up: dict[str, str] = {}  # by heterogeneous job
-        self._someone_blocks: set[str] = set()
-        self._components: dict[str, set[Room]] = {}
-        self.shares = {supply.pool: Share() for supply in supplies}
-        self.used: dict[Room, str] = {}  # with the key of the first job on each
+        self._blocked_partitions: set[str] = set()
+        self._components: dict[str, set[NodeCapacity]] = {}
+        self.by_pool = {supply.pool: PoolDemand() for supply in supplies}
+        self.used: dict[NodeCapacity, str] = {}  # with the key of the first job on each
         self.ready: set[str] = set()
 
-    def admit(self, job: WaitingJob) -> _Tally | Verdict:
-        if obstacle := eligibility.obstacle(job, self._version, self._now) or self._shelved.get(job.key):
+    def admit(self, job: WaitingJob) -> _Progress | Verdict:
+        if obstacle := eligibility.obstacle(job, self._version, self._now) or self._in_backoff.get(job.key):
             self._hold_up_components(job, obstacle)
             return Verdict(job.id, False, 0, obstacle)
         copies = job.copies
@@ -152,31 +157,34 @@ class _Queue:
                 return Verdict(job.id, False, 0, f"its array already runs the {throttle} tasks that it may")
             self._started[job.key] += copies
         route = self._routes.of(job)
-        if self._job_wait_time and route.outlets and self._waited(job) < self._job_wait_time:
+        if self._job_wait_time and route.elastic_partitions and self._waited(job) < self._job_wait_time:
             route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self._job_wait_time:g} s)")
-        if len(route.partitions) > 1 and route.outlets and self._was_passed_over(job):
-            route = route.without(set(job.partitions) - {outlet.partition.name for outlet in route.outlets})
+        if len(route.partitions) > 1 and route.elastic_partitions and self._was_passed_over(job):
+            route = route.without(
+                set(job.partitions)
+                - {elastic_partition.partition.name for elastic_partition in route.elastic_partitions}
+            )
         if job.heterogeneous_id and not self._find(route, ()):
             self._hold_up_components(job, route.refusal)
-        return _Tally(job, route, copies, {})
+        return _Progress(job, route, copies, {})
 
-    def place(self, tallies: Sequence[_Tally]) -> None:
-        if 1 < len(tallies) <= _SHORT_QUEUE and any(tally.job.request.may_span_nodes for tally in tallies):
-            self._place_as_nodes_arrive(tallies)
-        for tally in tallies:
-            if tally.route.plain and not tally.placed and not self._needs_care(tally):
-                self._place_plain(tally)
+    def place(self, progresses: Sequence[_Progress]) -> None:
+        if 1 < len(progresses) <= _SHORT_QUEUE and any(progress.job.request.may_span_nodes for progress in progresses):
+            self._place_as_nodes_arrive(progresses)
+        for progress in progresses:
+            if progress.route.plain and not progress.placed and not self._needs_full_search(progress):
+                self._place_plain(progress)
             else:
-                self._place_copies(tally)
+                self._place_copies(progress)
 
-    def judge(self, tally: _Tally) -> Verdict:
-        job = tally.job
-        for pool, count in tally.pools.items():
-            self.shares[pool].nodes += count
-            self.shares[pool].jobs.append(job.key)
-        if tally.counts:
-            return Verdict(job.id, True, tally.opened, _how_it_counts(job, tally))
-        return Verdict(job.id, False, 0, tally.stopped_by or tally.route.refusal)
+    def verdict(self, progress: _Progress) -> Verdict:
+        job = progress.job
+        for pool, count in progress.pools.items():
+            self.by_pool[pool].nodes += count
+            self.by_pool[pool].jobs.append(job.key)
+        if progress.counts:
+            return Verdict(job.id, True, progress.opened, _why_it_counts(job, progress))
+        return Verdict(job.id, False, 0, progress.stopped_by or progress.route.refusal)
 
     def _hold_up_components(self, job: WaitingJob, why: str) -> None:
         """They start together or not at all."""
@@ -189,18 +197,18 @@ class _Queue:
     def _waited(self, job: WaitingJob) -> float:
         return 0 if job.eligible_at is None else self._now - job.eligible_at
 
-    def _place_as_nodes_arrive(self, tallies: Sequence[_Tally]) -> None:
+    def _place_as_nodes_arrive(self, progresses: Sequence[_Progress]) -> None:
         """Nodes register one by one, and Slurm fills each with what fits by then, so narrow jobs pass wide ones."""
         arrived = 0
         for _turn in range(_SHORT_QUEUE):
-            first: tuple[int, _Tally, Placement] | None = None
-            for tally in tallies:
-                if placement := self._next_placement(tally):
+            first: tuple[int, _Progress, Placement] | None = None
+            for progress in progresses:
+                if placement := self._next_placement(progress):
                     arrivals = self._packer.arrivals_before(placement)
-                    if tally.job.heterogeneous_id and not self._components.get(tally.job.heterogeneous_id):
+                    if progress.job.heterogeneous_id and not self._components.get(progress.job.heterogeneous_id):
                         arrivals += 1  # for another component, at least
                     if not first or arrivals < first[0]:
-                        first = (arrivals, tally, placement)
+                        first = (arrivals, progress, placement)
                     if arrivals <= arrived:
                         break
             if not first:
@@ -209,143 +217,145 @@ class _Queue:
                 arrived = max(arrived, first[0])
                 self._take(*first[1:])
 
-    def _needs_care(self, tally: _Tally) -> bool:
-        job, partition = tally.job, tally.route.outlets[0].partition
-        return bool(job.heterogeneous_id) or job.key in self._one_more or self._budget.applies_to(job, partition)
+    def _needs_full_search(self, progress: _Progress) -> bool:
+        job, partition = progress.job, progress.route.elastic_partitions[0].partition
+        return bool(job.heterogeneous_id) or job.key in self._extra_node or self._budget.applies_to(job, partition)
 
-    def _place_plain(self, tally: _Tally) -> None:
-        [(partition, request, [offer], _in_part)] = tally.route.outlets
-        used, opened = self._packer.fill(request, partition, offer.node, tally.copies)
-        for room in used:
-            self.used.setdefault(room, tally.job.key)
+    def _place_plain(self, progress: _Progress) -> None:
+        [(partition, request, [candidate], _in_part)] = progress.route.elastic_partitions
+        used, opened = self._packer.fill(request, partition, candidate.node, progress.copies)
+        for node in used:
+            self.used.setdefault(node, progress.job.key)
         if used and used[0].name:
-            self._note_if_ready(tally.job, used[:1])
+            self._note_if_ready(progress.job, used[:1])
         if opened:
-            offer.left -= opened
-            tally.opened = tally.pools[offer.supply.pool] = opened
-        tally.placed = tally.copies
+            candidate.left -= opened
+            progress.opened = progress.pools[candidate.supply.pool] = opened
+        progress.placed = progress.copies
 
-    def _place_copies(self, tally: _Tally) -> None:
+    def _place_copies(self, progress: _Progress) -> None:
         first_mark = None
-        while placement := self._next_placement(tally):
-            if not self._within_budget(tally, placement):
+        while placement := self._next_placement(progress):
+            if not self._within_budget(progress, placement):
                 continue
-            if placement.opened and tally.opened >= _RATE_MEASURED_FROM_NODES:
-                first_mark = first_mark or replace(tally)
-                if tally.opened - first_mark.opened >= self._most_nodes:
-                    self._carry_on(placement, tally, first_mark)
+            if placement.opened and progress.opened >= _RATE_MEASURED_FROM_NODES:
+                first_mark = first_mark or replace(progress)
+                if progress.opened - first_mark.opened >= self._most_nodes:
+                    self._extrapolate(placement, progress, first_mark)
                     return
-            self._take(tally, placement)
+            self._take(progress, placement)
 
-    def _next_placement(self, tally: _Tally) -> Placement | None:
-        if tally.done or tally.placed == tally.copies:
+    def _next_placement(self, progress: _Progress) -> Placement | None:
+        if progress.done or progress.placed == progress.copies:
             return None
-        if tally.job.heterogeneous_id in self._held_up:
-            tally.stopped_by = self._held_up[tally.job.heterogeneous_id]
+        if progress.job.heterogeneous_id in self._held_up:
+            progress.stopped_by = self._held_up[progress.job.heterogeneous_id]
             return None
         # Slurm gives each component of a heterogeneous job nodes of its own.
-        placement = self._find(tally.route, self._components.get(tally.job.heterogeneous_id, ()))
+        placement = self._find(progress.route, self._components.get(progress.job.heterogeneous_id, ()))
         if not placement:
-            self._give_up(tally)
+            self._give_up(progress)
         return placement
 
-    def _within_budget(self, tally: _Tally, placement: Placement) -> bool:
-        job, partition = tally.job, placement.partition
+    def _within_budget(self, progress: _Progress, placement: Placement) -> bool:
+        job, partition = progress.job, placement.partition
         if not self._budget.applies_to(job, partition):
-            tally.stopped_by = None
+            progress.stopped_by = None
             return True
         on_trial = len(job.partitions) == 1 and self._waited(job) >= _TRIAL_AFTER_SECONDS
         allowed = self._budget.nodes_left(job, partition)
-        too_wide = not tally.narrowed and job.request.min_nodes <= allowed < len(placement.tasks)
+        too_wide = not progress.narrowed and job.request.min_nodes <= allowed < len(placement.tasks)
         resources = self._packer.resources_of(placement)
-        tally.stopped_by = self._budget.spend(job, partition, placement.tasks, resources, on_trial and not too_wide)
-        if not tally.stopped_by:
+        progress.stopped_by = self._budget.spend(job, partition, placement.tasks, resources, on_trial and not too_wide)
+        if not progress.stopped_by:
             return True
         if too_wide:  # Slurm would pass over the nodes that are partly in use
-            tally.route, tally.narrowed = tally.route.on_at_most(int(allowed), partition.name), True
-        elif len(tally.route.partitions) > 1:  # the limit may be that partition's alone
-            tally.route = tally.route.without([partition.name])
+            progress.route, progress.narrowed = progress.route.on_at_most(int(allowed), partition.name), True
+        elif len(progress.route.partitions) > 1:  # the limit may be that partition's alone
+            progress.route = progress.route.without([partition.name])
         else:
-            self._give_up(tally)
+            self._give_up(progress)
         return False
 
-    def _give_up(self, tally: _Tally) -> None:
-        tally.done = True
-        if not tally.counts:
-            self._let_block(tally.job, tally.route)
+    def _give_up(self, progress: _Progress) -> None:
+        progress.done = True
+        if not progress.counts:
+            self._hold_nodes_for(progress.job, progress.route)
 
-    def _find(self, route: Route, avoid: Container[Room]) -> Placement | None:
-        # The one outlet of a job in one partition takes the free nodes first by itself.
-        if len(route.partitions) > 1 or not route.outlets or not route.outlets[0].alone:
+    def _find(self, route: Route, avoid: Container[NodeCapacity]) -> Placement | None:
+        # For a job in one elastic partition, the choice of a pool takes the free nodes first.
+        if len(route.partitions) > 1 or not route.elastic_partitions or not route.elastic_partitions[0].alone:
             for partition, request in route.partitions:
                 if placement := self._packer.find(request, partition, None, avoid):
                     return placement
-        return market.find(self._packer, route.outlets, avoid)
+        return pool_choice.find(self._packer, route.elastic_partitions, avoid)
 
-    def _take(self, tally: _Tally, placement: Placement) -> None:
-        job = tally.job
+    def _take(self, progress: _Progress, placement: Placement) -> None:
+        job = progress.job
         if job.heterogeneous_id:
             self._components.setdefault(job.heterogeneous_id, set()).update(placement.tasks)
-        rooms = self._occupy(job, placement, tally)
-        if not tally.placed and job.key in self._one_more and (further := self._further_node(placement)):
-            rooms += self._occupy(job, further, tally)
-        if not tally.placed:
-            self._note_if_ready(job, rooms)
-        tally.placed += 1
+        nodes = self._occupy(job, placement, progress)
+        if not progress.placed and job.key in self._extra_node and (further := self._further_node(placement)):
+            nodes += self._occupy(job, further, progress)
+        if not progress.placed:
+            self._note_if_ready(job, nodes)
+        progress.placed += 1
 
-    def _note_if_ready(self, job: WaitingJob, rooms: Sequence[Room]) -> None:
+    def _note_if_ready(self, job: WaitingJob, nodes: Sequence[NodeCapacity]) -> None:
         if self._price_of and (job.eligible_at or 0) <= self._now:
-            names = [room.name for room in rooms]
+            names = [node.name for node in nodes]
             if all(names) and not self._price_of.keys().isdisjoint(names):
                 self.ready.add(job.key)
 
-    def _occupy(self, job: WaitingJob, placement: Placement, tally: _Tally) -> list[Room]:
+    def _occupy(self, job: WaitingJob, placement: Placement, progress: _Progress) -> list[NodeCapacity]:
         self._packer.take(placement)
-        for room in placement.tasks:
-            self.used.setdefault(room, job.key)
+        for node in placement.tasks:
+            self.used.setdefault(node, job.key)
         if placement.opened:
-            self._buy(placement.opened, tally)
+            self._buy(placement.opened, progress)
         return list(placement.tasks)
 
     def _further_node(self, placement: Placement) -> Placement | None:
         """A whole one, of the pool that the job's other nodes are from."""
-        for offer in self._offers.values():
-            supply = offer.supply
-            if any(room.name in supply.elastic if room.name else room.pool == supply.pool for room in placement.tasks):
-                others = frozenset(node.name for node in self._stable).union(self._price_of) - supply.elastic
+        for candidate in self._candidates.values():
+            supply = candidate.supply
+            if any(node.name in supply.elastic if node.name else node.pool == supply.pool for node in placement.tasks):
+                others = frozenset(each.name for each in self._stable).union(self._price_of) - supply.elastic
                 whole = Request(exclusive=True, min_cpus_per_node=supply.shape.cpus, excluded_nodes=others)
-                found = self._packer.find(whole, placement.partition, offer.node, placement.tasks)
-                return found if found and len(found.opened) <= offer.left else None
+                found = self._packer.find(whole, placement.partition, candidate.node, placement.tasks)
+                return found if found and len(found.opened) <= candidate.left else None
         return None
 
-    def _buy(self, rooms: Sequence[Room], tally: _Tally) -> None:
-        for room in rooms:
-            self._offers[room.pool].left -= 1
-        # The rest of a job that spans pools would be billed in vain if the doubtful part does not come.
-        doubtful = [room for room in rooms if room.pool in self._doubtful] if self._doubtful else ()
-        for room in doubtful or rooms:
-            tally.pools[room.pool] = tally.pools.get(room.pool, 0) + 1
-            tally.opened += 1
+    def _buy(self, nodes: Sequence[NodeCapacity], progress: _Progress) -> None:
+        for node in nodes:
+            self._candidates[node.pool].left -= 1
+        # The rest of a job that spans pools would be billed in vain if the pool that sold out does not deliver.
+        recently_sold_out = (
+            [node for node in nodes if node.pool in self._recently_sold_out] if self._recently_sold_out else ()
+        )
+        for node in recently_sold_out or nodes:
+            progress.pools[node.pool] = progress.pools.get(node.pool, 0) + 1
+            progress.opened += 1
 
-    def _carry_on(self, next_one: Placement, tally: _Tally, first_mark: _Tally) -> None:
-        if self._budget.runs_out_for(tally.job, next_one.partition):
-            tally.stopped_by = "it is not followed, since no group holds that many"
+    def _extrapolate(self, next_one: Placement, progress: _Progress, first_mark: _Progress) -> None:
+        if self._budget.runs_out_for(progress.job, next_one.partition):
+            progress.stopped_by = "it is not followed, since no group holds that many"
             return
-        nodes, copies = tally.opened - first_mark.opened, tally.placed - first_mark.placed
-        more, pool = math.ceil((tally.copies - tally.placed) * nodes / copies), next_one.opened[-1].pool
-        tally.pools[pool] = tally.pools.get(pool, 0) + more
-        tally.opened, tally.placed = tally.opened + more, tally.copies
+        nodes, copies = progress.opened - first_mark.opened, progress.placed - first_mark.placed
+        more, pool = math.ceil((progress.copies - progress.placed) * nodes / copies), next_one.opened[-1].pool
+        progress.pools[pool] = progress.pools.get(pool, 0) + more
+        progress.opened, progress.placed = progress.opened + more, progress.copies
 
-    def _let_block(self, job: WaitingJob, route: Route) -> None:
+    def _hold_nodes_for(self, job: WaitingJob, route: Route) -> None:
         """Slurm saves idle stable nodes for the job at the head of their line, so later jobs cannot count on them."""
-        names = {partition.name for partition, _request in route.partitions} - self._someone_blocks
+        names = {partition.name for partition, _request in route.partitions} - self._blocked_partitions
         if job.reason == "Resources" and job.request.min_nodes > 1 and names:
-            self._someone_blocks |= names
+            self._blocked_partitions |= names
             idle = [node.name for node in self._stable if not node.cpus_used and node.partitions & names]
             self._packer.close(idle[: job.request.min_nodes])
 
     def _preference(self, node: Node) -> tuple[bool, int, bool, bool, float, float]:
-        """Slurm fills the lightest nodes first. Of equals, the dearest and those nearest to release stay unused."""
+        """Slurm fills the lightest nodes first. Of equals, the costliest and those nearest to scale-in stay unused."""
         price = self._price_of.get(node.name)
         paid = price is not None
         return (node.drained, node.weight, paid, not node.cpus_used, price or 0, -(node.last_busy_at or 0))
@@ -360,27 +370,27 @@ def _usable_nodes(cluster: Cluster, supplies: Sequence[Supply]) -> list[Node]:
     ]
 
 
-def _free_rooms(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[Room]:
+def _free_capacities(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[NodeCapacity]:
     rows = {name: each.rows for name, each in cluster.partitions.items() if each.forces_sharing and each.rows > 1}
     jobs_on = Counter(name for job in cluster.placed for name in job.nodes) if rows else Counter()
     for node in nodes:
         shape = node.shape
         cpus, memory = shape.cpus - node.cpus_used, shape.memory - node.memory_used
-        free = gres.less(shape.gres, node.gres_used)
-        room = Room(node.name, shape, node.partitions, cpus, memory, free, owner=node.owner)
+        free = gres.subtract(shape.gres, node.gres_used)
+        left = NodeCapacity(node.name, shape, node.partitions, cpus, memory, free, owner=node.owner)
         if rows and node.cpus_used and (shared := [rows[name] for name in node.partitions if name in rows]):
             # Slurm does not show the rows. Each job is in one, so the others are empty.
             taken = min(max(jobs_on[node.name], 1), *shared)
-            room.rows = (cpus,) * taken + (shape.cpus,) * (min(shared) - taken)
-            room.cpus = max(room.rows)
-        yield room
+            left.rows = (cpus,) * taken + (shape.cpus,) * (min(shared) - taken)
+            left.cpus = max(left.rows)
+        yield left
 
 
-def _how_it_counts(job: WaitingJob, tally: _Tally) -> str:
-    rest = f" for {tally.placed} array task{'s' * (tally.placed > 1)}" if job.copies > 1 else ""
-    if tally.stopped_by:
-        rest += f"; beyond them {tally.stopped_by}"
-    if not tally.opened:
+def _why_it_counts(job: WaitingJob, progress: _Progress) -> str:
+    rest = f" for {wording.count(progress.placed, 'array task')}" if job.copies > 1 else ""
+    if progress.stopped_by:
+        rest += f"; beyond them {progress.stopped_by}"
+    if not progress.opened:
         return f"it fits on nodes that are free or already counted{rest}"
-    of = f" of pool {' and '.join(tally.pools)}" if any(tally.pools) else ""
-    return f"it needs {tally.opened} more node{'s' * (tally.opened > 1)}{of}{rest}"
+    of = f" of pool {' and '.join(progress.pools)}" if any(progress.pools) else ""
+    return f"it needs {wording.count(progress.opened, 'more node')}{of}{rest}"

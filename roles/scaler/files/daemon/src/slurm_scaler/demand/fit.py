@@ -11,7 +11,7 @@ from ..slurm import gres
 from ..slurm.gres import Gres
 from ..slurm.model import Config, Partition, Request, Shape
 from . import constraints
-from .rooms import Room
+from .capacity import NodeCapacity
 
 _GPU = Gres("gpu")
 # From then on, CPUs per GPU and tasks per socket limit a node's tasks. Before, they only chose its cores.
@@ -38,38 +38,38 @@ class Fit:
         self._counts_tasks = config.version >= _FIRST_TO_COUNT_TASKS
         self.allocates_memory = own.memory if own else config.allocates_memory
 
-    def tasks(self, request: Request, room: Room, share: int = 1) -> int:
-        """How many of the job's tasks the room could take."""
-        if not room.cpus or not self._admits(request, room):
+    def tasks(self, request: Request, node: NodeCapacity, share: int = 1) -> int:
+        """How many of the job's tasks the node could take."""
+        if not node.cpus or not self._admits(request, node):
             return 0
-        most = self._tasks_by_cpus(request, room)
+        most = self._tasks_by_cpus(request, node)
         if request.wants_gres:
-            most = _tasks_by_gres(request, room, most, share)
+            most = _tasks_by_gres(request, node, most, share)
             if request.tasks_per_gpu and (self._counts_tasks or request.gres_per_job or request.cpus_per_gpu):
-                most = min(most, request.tasks_per_gpu * _gpus(request, room, most, share))
+                most = min(most, request.tasks_per_gpu * _gpus(request, node, most, share))
             if most and request.cpus_per_gpu and self._counts_tasks and not request.gres_per_task:
-                most = min(most, self._tasks_beside_gpus(request, room, share))
-        if most and not self._affords(request, room, most, share):
+                most = min(most, self._tasks_beside_gpus(request, node, share))
+        if most and not self._affords(request, node, most, share):
             # The cost rises with the tasks, so the last count that can be afforded is found by halving.
             least, most = 0, most - 1
             while least < most:
                 middle = (least + most + 1) // 2
-                least, most = (middle, most) if self._affords(request, room, middle, share) else (least, middle - 1)
+                least, most = (middle, most) if self._affords(request, node, middle, share) else (least, middle - 1)
         return most
 
-    def capacity(self, request: Request, room: Room) -> tuple[int, int]:
+    def capacity(self, request: Request, node: NodeCapacity) -> tuple[int, int]:
         """The most tasks, and the largest share."""
         if not request.gres_per_job:
-            return self.tasks(request, room), 0
+            return self.tasks(request, node), 0
         wanted = request.gres_per_job[0]
-        for share in range(min(gres.amount(room.gres, wanted), wanted.count), 0, -1):
-            if tasks := self.tasks(request, room, share):
+        for share in range(min(gres.amount(node.gres, wanted), wanted.count), 0, -1):
+            if tasks := self.tasks(request, node, share):
                 return tasks, share
         return 0, 0
 
-    def cost(self, request: Request, room: Room, tasks: int, share: int = 1) -> Cost:
-        shape = room.shape
-        gpus = _gpus(request, room, tasks, share) if request.cpus_per_gpu or request.memory_per_gpu else 0
+    def cost(self, request: Request, node: NodeCapacity, tasks: int, share: int = 1) -> Cost:
+        shape = node.shape
+        gpus = _gpus(request, node, tasks, share) if request.cpus_per_gpu or request.memory_per_gpu else 0
         least = request.min_cpus_per_node if request.takes_min_cpus else 0
         wanted = max(tasks * request.cpus_per_task, least, gpus * request.cpus_per_gpu)
         threads = _threads_used(request, shape)
@@ -82,7 +82,7 @@ class Fit:
             task = _task_cores(request, threads)
             if self._in_turn or (request.tasks_per_node and not request.wants_gres and not request.tasks_per_socket):
                 task = 1
-            sockets = _lay_out(self._usable_cores(request, room), cores, task, self._by_socket)
+            sockets = _lay_out(self._usable_cores(request, node), cores, task, self._by_socket)
             cores = max(cores, sum(sockets))
         if gpus and request.memory_per_gpu:
             memory = gpus * request.memory_per_gpu
@@ -94,55 +94,55 @@ class Fit:
             memory = request.memory_per_cpu * wanted
         return Cost(cores * shape.cpus_per_core, memory, sockets)
 
-    def take(self, request: Request, room: Room, tasks: int, share: int = 1) -> None:
-        cpus, memory, sockets = self.cost(request, room, tasks, share)
+    def take(self, request: Request, node: NodeCapacity, tasks: int, share: int = 1) -> None:
+        cpus, memory, sockets = self.cost(request, node, tasks, share)
         if request.exclusive:
-            cpus = room.shape.cpus
-        if room.gres:
-            room.gres = gres.less(room.gres, gres_on(request, room, tasks, share))
-        if request.user or room.user:
-            room.user = request.user if room.user == request.user or not room.in_use else ""
-            room.owner = request.owner or room.owner
-        if request.rows > 1 or room.rows:
-            _take_from_a_row(request, room, cpus)
+            cpus = node.shape.cpus
+        if node.gres:
+            node.gres = gres.subtract(node.gres, gres_on(request, node, tasks, share))
+        if request.user or node.user:
+            node.user = request.user if node.user == request.user or not node.in_use else ""
+            node.owner = request.owner or node.owner
+        if request.rows > 1 or node.rows:
+            _take_from_a_row(request, node, cpus)
         else:
             if sockets:
-                room.sockets = tuple(map(operator.sub, _free_cores(request, room), sockets))
-            room.cpus -= cpus
+                node.sockets = tuple(map(operator.sub, _free_cores(request, node), sockets))
+            node.cpus -= cpus
         if self.allocates_memory:
-            room.memory -= memory
-            if room.memory <= 0:
-                room.cpus = 0
+            node.memory -= memory
+            if node.memory <= 0:
+                node.cpus = 0
 
-    def _tasks_beside_gpus(self, request: Request, room: Room, share: int) -> int:
+    def _tasks_beside_gpus(self, request: Request, node: NodeCapacity, share: int) -> int:
         """The job gets no more cores on a node than the CPUs of its GPUs take."""
-        cpus = max(_gpus(request, room, 1, share) * request.cpus_per_gpu, request.min_cpus_per_node)
+        cpus = max(_gpus(request, node, 1, share) * request.cpus_per_gpu, request.min_cpus_per_node)
         if self._by_socket:
             return cpus // request.cpus_per_task if request.tasks_per_gpu else request.tasks
         whole = request._replace(exclusive=False, system_cores=0, system_threads=0)
-        return self.cost(whole, room, cpus // request.cpus_per_task, share).cpus // request.cpus_per_task
+        return self.cost(whole, node, cpus // request.cpus_per_task, share).cpus // request.cpus_per_task
 
-    def _admits(self, request: Request, room: Room) -> bool:
-        shape = room.shape
-        if self._partition.name not in room.partitions or room.name in request.excluded_nodes:
+    def _admits(self, request: Request, node: NodeCapacity) -> bool:
+        shape = node.shape
+        if self._partition.name not in node.partitions or node.name in request.excluded_nodes:
             return False
-        if room.owner and room.owner != request.user:
+        if node.owner and node.owner != request.user:
             return False
-        if request.owner and room.in_use and request.owner not in (room.user, room.owner):
+        if request.owner and node.in_use and request.owner not in (node.user, node.owner):
             return False
-        if request.rows > 1 and room.in_use and not room.rows:  # a job there does not share its CPUs
+        if request.rows > 1 and node.in_use and not node.rows:  # a job there does not share its CPUs
             return False
-        if request.exclusive and room.gres != shape.gres:
+        if request.exclusive and node.gres != shape.gres:
             return False
         if request.tmp_disk > shape.tmp_disk or (request.threads_per_core or 0) > shape.cpus_per_core:
             return False
         return not request.constraint or constraints.satisfied(request.constraint, shape.features)
 
-    def _tasks_by_cpus(self, request: Request, room: Room) -> int:
-        shape, free = room.shape, _free_cpus(request, room)
+    def _tasks_by_cpus(self, request: Request, node: NodeCapacity) -> int:
+        shape, free = node.shape, _free_cpus(request, node)
         allowed = free
         if self._partition.max_cpus_per_node is not None:
-            allowed = self._partition.max_cpus_per_node - (shape.cpus - room.idle_cpus)
+            allowed = self._partition.max_cpus_per_node - (shape.cpus - node.idle_cpus)
             if allowed <= 0 or (request.exclusive and allowed < shape.cpus):
                 return 0
         cores = free // shape.cpus_per_core
@@ -150,7 +150,7 @@ class Fit:
         most = request.tasks_per_node or request.tasks
         by_socket = request.tasks_per_socket or request.sockets_per_node or request.cores_per_socket
         if by_socket or self._partition.max_cpus_per_socket:
-            sockets = [usable for usable in self._usable_cores(request, room) if usable]
+            sockets = [usable for usable in self._usable_cores(request, node) if usable]
             if len(sockets) < (request.sockets_per_node or 1):
                 return 0
             cores = min(cores, sum(sockets))
@@ -167,9 +167,9 @@ class Fit:
             return 0
         return min(most, min(cores * threads, allowed) // request.cpus_per_task)
 
-    def _usable_cores(self, request: Request, room: Room) -> tuple[int, ...]:
+    def _usable_cores(self, request: Request, node: NodeCapacity) -> tuple[int, ...]:
         """Of each socket."""
-        free, shape, limit = _free_cores(request, room), room.shape, self._partition.max_cpus_per_socket
+        free, shape, limit = _free_cores(request, node), node.shape, self._partition.max_cpus_per_socket
         if limit:
             size, allowed = _cores_per_socket(shape), limit // shape.cpus_per_core
             free = tuple(min(cores, allowed) if size - cores < allowed else 0 for cores in free)
@@ -177,73 +177,73 @@ class Fit:
             free = tuple(cores if cores >= request.cores_per_socket else 0 for cores in free)
         return free
 
-    def _affords(self, request: Request, room: Room, tasks: int, share: int) -> bool:
-        cpus, memory, _sockets = self.cost(request, room, tasks, share)
-        if cpus > _free_cpus(request, room):
+    def _affords(self, request: Request, node: NodeCapacity, tasks: int, share: int) -> bool:
+        cpus, memory, _sockets = self.cost(request, node, tasks, share)
+        if cpus > _free_cpus(request, node):
             return False
         if not self.allocates_memory:
-            return request.memory_per_node <= room.shape.memory
+            return request.memory_per_node <= node.shape.memory
         if request.default_per_gpu:
-            memory = max(memory, request.default_per_gpu * _gpus(request, room, tasks, share))
-        return memory <= room.memory
+            memory = max(memory, request.default_per_gpu * _gpus(request, node, tasks, share))
+        return memory <= node.memory
 
 
-def gres_on(request: Request, room: Room, tasks: int, share: int) -> tuple[Gres, ...]:
+def gres_on(request: Request, node: NodeCapacity, tasks: int, share: int) -> tuple[Gres, ...]:
     """What the job holds on one node."""
-    return room.shape.gres if request.exclusive else _gres_asked(request, room, tasks, share)
+    return node.shape.gres if request.exclusive else _gres_asked(request, node, tasks, share)
 
 
-def _gres_asked(request: Request, room: Room, tasks: int, share: int) -> tuple[Gres, ...]:
+def _gres_asked(request: Request, node: NodeCapacity, tasks: int, share: int) -> tuple[Gres, ...]:
     if not (request.gres_per_task or request.gres_per_job or request.gres_per_socket):
         return request.gres_per_node
     by_task = (Gres(each.name, each.type, each.count * tasks) for each in request.gres_per_task)
     by_job = (Gres(each.name, each.type, share) for each in request.gres_per_job[:1])
     if request.gres_per_socket:
-        return (_for_the_sockets(request, room, tasks), *request.gres_per_node, *by_task, *by_job)
+        return (_for_the_sockets(request, node, tasks), *request.gres_per_node, *by_task, *by_job)
     return (*request.gres_per_node, *by_task, *by_job)
 
 
-def _for_the_sockets(request: Request, room: Room, tasks: int) -> Gres:
+def _for_the_sockets(request: Request, node: NodeCapacity, tasks: int) -> Gres:
     """A job gets them for the sockets that it has cores on, whatever number it has asked for."""
-    each, free = request.gres_per_socket[0], _free_cores(request, room)
+    each, free = request.gres_per_socket[0], _free_cores(request, node)
     if request.cpus_per_gpu:  # then it takes every socket that it can
-        sockets = min(sum(map(bool, free)), _free_cpus(request, room) // (each.count * request.cpus_per_gpu))
+        sockets = min(sum(map(bool, free)), _free_cpus(request, node) // (each.count * request.cpus_per_gpu))
         if request.memory_per_cpu:
-            sockets = min(sockets, room.memory // (each.count * request.cpus_per_gpu * request.memory_per_cpu))
+            sockets = min(sockets, node.memory // (each.count * request.cpus_per_gpu * request.memory_per_cpu))
     else:
-        threads = _threads_used(request, room.shape)
+        threads = _threads_used(request, node.shape)
         cores = math.ceil(tasks * request.cpus_per_task / threads)
         sockets = sum(map(bool, _lay_out(free, cores, _task_cores(request, threads), False)))
     if request.memory_per_gpu:
-        sockets = min(sockets, room.memory // (each.count * request.memory_per_gpu))
-    return Gres(each.name, each.type, each.count * max(min(sockets, gres.amount(room.gres, each) // each.count), 1))
+        sockets = min(sockets, node.memory // (each.count * request.memory_per_gpu))
+    return Gres(each.name, each.type, each.count * max(min(sockets, gres.amount(node.gres, each) // each.count), 1))
 
 
-def _gpus(request: Request, room: Room, tasks: int, share: int) -> int:
-    return gres.amount(_gres_asked(request, room, tasks, share), _GPU)
+def _gpus(request: Request, node: NodeCapacity, tasks: int, share: int) -> int:
+    return gres.amount(_gres_asked(request, node, tasks, share), _GPU)
 
 
-def _tasks_by_gres(request: Request, room: Room, tasks: int, share: int) -> int:
-    if any(gres.amount(room.gres, wanted) < wanted.count for wanted in _gres_asked(request, room, 1, share)):
+def _tasks_by_gres(request: Request, node: NodeCapacity, tasks: int, share: int) -> int:
+    if any(gres.amount(node.gres, wanted) < wanted.count for wanted in _gres_asked(request, node, 1, share)):
         return 0
-    return min([tasks, *(gres.amount(room.gres, wanted) // wanted.count for wanted in request.gres_per_task)])
+    return min([tasks, *(gres.amount(node.gres, wanted) // wanted.count for wanted in request.gres_per_task)])
 
 
-def _free_cpus(request: Request, room: Room) -> int:
-    free, shape = room.idle_cpus, room.shape
-    if request.rows > 1 and room.rows:
-        free = room.rows[request.row] if request.row < len(room.rows) else 0
+def _free_cpus(request: Request, node: NodeCapacity) -> int:
+    free, shape = node.idle_cpus, node.shape
+    if request.rows > 1 and node.rows:
+        free = node.rows[request.row] if request.row < len(node.rows) else 0
     if request.exclusive:
         return free - _system_cores(request, shape) * shape.cpus_per_core if free == shape.cpus else 0
     return free
 
 
-def _free_cores(request: Request, room: Room) -> tuple[int, ...]:
+def _free_cores(request: Request, node: NodeCapacity) -> tuple[int, ...]:
     """Of each socket. Slurm does not say which ones running jobs have, so those are taken to fill the first."""
-    if room.sockets and request.rows == 1:
-        return room.sockets
-    shape = room.shape
-    return _last_cores(_free_cpus(request, room) // shape.cpus_per_core, shape.sockets, _cores_per_socket(shape))
+    if node.sockets and request.rows == 1:
+        return node.sockets
+    shape = node.shape
+    return _last_cores(_free_cpus(request, node) // shape.cpus_per_core, shape.sockets, _cores_per_socket(shape))
 
 
 @lru_cache(maxsize=1024)
@@ -266,13 +266,13 @@ def _lay_out(free: tuple[int, ...], cores: int, task: int, whole_sockets: bool) 
     return tuple(available if part and whole_sockets else part for available, part in zip(free, taken))
 
 
-def _take_from_a_row(request: Request, room: Room, cpus: int) -> None:
+def _take_from_a_row(request: Request, node: NodeCapacity, cpus: int) -> None:
     if request.rows == 1:  # no job that shares may follow it
-        room.cpus, room.rows, room.sockets = room.idle_cpus - cpus, (), ()
+        node.cpus, node.rows, node.sockets = node.idle_cpus - cpus, (), ()
         return
-    rows = list(room.rows or (room.cpus,) * request.rows)
+    rows = list(node.rows or (node.cpus,) * request.rows)
     rows[request.row] -= cpus
-    room.cpus, room.rows = max(rows), tuple(rows)
+    node.cpus, node.rows = max(rows), tuple(rows)
 
 
 def _threads_used(request: Request, shape: Shape) -> int:

@@ -10,56 +10,56 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ..slurm.model import Config, Partition, Request
+from .capacity import CapacityIndex, NodeCapacity
 from .fit import Fit, gres_on
-from .rooms import Finder, Room
 
 _FEW_NODES = 16  # excluded ones, which are quicker to step over than to index apart
-_MOST_ROOMS_ALIKE = 300  # no group holds more, so later jobs cannot count on what the others have left
-_A_STRANGER = "-"  # an owner who has no node yet
+_MAX_NODES_ALIKE = 300  # no group holds more, so later jobs cannot count on what the others have left
+_NEW_OWNER = "-"  # an owner who has no node yet
 
 
 class Placement(NamedTuple):
     request: Request
     partition: Partition
-    tasks: dict[Room, int]
-    opened: list[Room]  # those of its rooms that would have to be bought
-    shares: Mapping[Room, int] = MappingProxyType({})  # of the GRES that the job asks for as a whole
+    tasks: dict[NodeCapacity, int]
+    opened: list[NodeCapacity]  # those of its nodes that would have to be bought
+    shares: Mapping[NodeCapacity, int] = MappingProxyType({})  # of the GRES that the job asks for as a whole
 
 
 @dataclass
 class _Search:
-    """Through one list of rooms, for the jobs that are alike."""
+    """Through one list of nodes, for the jobs that are alike."""
 
-    rooms: list[Room]
-    finder: Finder
+    nodes: list[NodeCapacity]
+    capacity_index: CapacityIndex
     amount: int
-    start: int = 0  # no earlier room is of use
+    start: int = 0  # no earlier node is of use
 
 
 class Packer:
-    """First fit, in the order in which the rooms are given."""
+    """First fit, in the order in which the nodes are given."""
 
-    def __init__(self, config: Config, rooms: Iterable[Room]) -> None:
+    def __init__(self, config: Config, nodes: Iterable[NodeCapacity]) -> None:
         self._config = config
-        self._rooms = [room for room in rooms if room.cpus > 0]
-        self._by_name = {room.name: room for room in self._rooms if room.name}
-        self._rooms_of: dict[str, list[Room]] = defaultdict(list)  # by the user who may have them to themselves
-        for room in self._rooms:
-            if room.owner:
-                self._rooms_of[room.owner].append(room)
-        self._arrivals = {room: number for number, room in enumerate((r for r in self._rooms if not r.name), 1)}
+        self._nodes = [node for node in nodes if node.cpus > 0]
+        self._by_name = {node.name: node for node in self._nodes if node.name}
+        self._nodes_of: dict[str, list[NodeCapacity]] = defaultdict(list)  # by the user who may have them to themselves
+        for node in self._nodes:
+            if node.owner:
+                self._nodes_of[node.owner].append(node)
+        self._arrivals = {node: number for number, node in enumerate((r for r in self._nodes if not r.name), 1)}
         self._fits: dict[str, Fit] = {}
-        self._finders: dict[tuple[Request, str, int], Finder] = {}
+        self._indexes: dict[tuple[Request, str, int], CapacityIndex] = {}
         self._searches: dict[tuple[Request, str, int], list[_Search]] = {}
-        self._on_new: dict[tuple[Request, str, Room], int] = {}
+        self._on_new: dict[tuple[Request, str, NodeCapacity], int] = {}
 
-    def tasks_on_new(self, request: Request, partition: Partition, new_node: Room) -> int:
+    def tasks_on_new(self, request: Request, partition: Partition, new_node: NodeCapacity) -> int:
         key = (request, partition.name, new_node)
         if (tasks := self._on_new.get(key)) is None:
             tasks = self._on_new[key] = self._capacity(request, partition, new_node)[0]
         return tasks
 
-    def new_nodes_alone(self, request: Request, partition: Partition, new_node: Room) -> int | None:
+    def new_nodes_alone(self, request: Request, partition: Partition, new_node: NodeCapacity) -> int | None:
         """How many new nodes would run the job with no help from others, or None if no number would."""
         count = _Need(request).nodes_like(*self._capacity(request, partition, new_node))
         return count if count and count <= _node_limit(request, partition) else None
@@ -68,9 +68,9 @@ class Packer:
         self,
         request: Request,
         partition: Partition,
-        new_node: Room | None,
-        avoid: Container[Room] = (),
-        cheaper: Iterable[Room] = (),
+        new_node: NodeCapacity | None,
+        avoid: Container[NodeCapacity] = (),
+        cheaper: Iterable[NodeCapacity] = (),
     ) -> Placement | None:
         """Room for the whole job: what there is, then the `cheaper` new nodes, then copies of `new_node`.
 
@@ -89,9 +89,9 @@ class Packer:
         self,
         request: Request,
         partition: Partition,
-        new_node: Room | None,
-        avoid: Container[Room],
-        cheaper: Iterable[Room],
+        new_node: NodeCapacity | None,
+        avoid: Container[NodeCapacity],
+        cheaper: Iterable[NodeCapacity],
     ) -> Placement | None:
         anywhere = not (request.required_nodes or request.gres_per_job or avoid or cheaper)
         if request.tasks == 1 and request.min_nodes == 1 and (request.max_nodes or 1) == 1 and anywhere:
@@ -99,66 +99,68 @@ class Packer:
         on_new = self._capacity(request, partition, new_node) if new_node else (0, 0)
         need = _Need(request)
         for name in sorted(request.required_nodes):
-            room = self._by_name.get(name)
-            if room is None or not (capacity := self._capacity(request, partition, room))[0]:
+            node = self._by_name.get(name)
+            if node is None or not (capacity := self._capacity(request, partition, node))[0]:
                 return None
-            need.choose(room, *capacity)
-        self._add_rooms(need, request, partition, on_new, avoid)
+            need.choose(node, *capacity)
+        self._add_nodes(need, request, partition, on_new, avoid)
         opened = []
-        for room in cheaper:
+        for node in cheaper:
             if need.met:
                 break
-            need.choose(room, *self._capacity(request, partition, room))
-            opened.append(room)
+            need.choose(node, *self._capacity(request, partition, node))
+            opened.append(node)
         to_open = need.nodes_like(*on_new)
         if to_open is None or len(need.chosen) + to_open > _node_limit(request, partition):
             return None
         copies = [new_node.another() for _index in range(to_open)] if new_node else []
-        for room in copies:
-            need.choose(room, *on_new)
-        one_core = min(room.shape.cpus_per_core for room in need.chosen)
+        for node in copies:
+            need.choose(node, *on_new)
+        one_core = min(node.shape.cpus_per_core for node in need.chosen)
         least = max(request.min_cpus_per_node, one_core) // request.cpus_per_task
-        tasks = _spread(request.tasks, {room: most for room, (most, _share) in need.chosen.items()}, max(least, 1))
+        tasks = _spread(request.tasks, {node: most for node, (most, _share) in need.chosen.items()}, max(least, 1))
         if not request.gres_per_job:
             return Placement(request, partition, tasks, opened + copies)
-        shares = _spread(request.gres_per_job[0].count, {room: most for room, (_tasks, most) in need.chosen.items()})
+        shares = _spread(request.gres_per_job[0].count, {node: most for node, (_tasks, most) in need.chosen.items()})
         return Placement(request, partition, tasks, opened + copies, shares)
 
     def take(self, placement: Placement) -> None:
         request, fit = placement.request, self._fit(placement.partition)
-        for room in placement.opened:
-            self._open(room)
-        for room, tasks in placement.tasks.items():
-            if request.user and not room.in_use:
-                self._rooms_of[request.user].append(room)
-            fit.take(request, room, tasks, placement.shares.get(room, 1))
+        for node in placement.opened:
+            self._open(node)
+        for node, tasks in placement.tasks.items():
+            if request.user and not node.in_use:
+                self._nodes_of[request.user].append(node)
+            fit.take(request, node, tasks, placement.shares.get(node, 1))
 
-    def fill(self, request: Request, partition: Partition, new_node: Room, copies: int) -> tuple[list[Room], int]:
+    def fill(
+        self, request: Request, partition: Partition, new_node: NodeCapacity, copies: int
+    ) -> tuple[list[NodeCapacity], int]:
         """Finds and takes room for the copies of a plain job at once, since most of a long queue is such jobs.
 
-        Returns the rooms that it used and that were there before, and the number of new nodes.
+        Returns the nodes that it used and that were there before, and the number of new nodes.
         """
         [search], fit, used = self._searches_for(request, partition, 1), self._fit(partition), []
-        while copies and (index := search.finder.next_with(search.start, search.amount)) < len(self._rooms):
+        while copies and (index := search.capacity_index.next_with(search.start, search.amount)) < len(self._nodes):
             search.start = index
-            used.append(self._rooms[index])
+            used.append(self._nodes[index])
             fit.take(request, used[-1], 1)
             copies -= 1
         opened = 0
         while copies:
-            room, on_each = new_node.another(), 0
-            while not on_each or (on_each < copies and fit.tasks(request, room)):
-                fit.take(request, room, 1)
+            node, on_each = new_node.another(), 0
+            while not on_each or (on_each < copies and fit.tasks(request, node)):
+                fit.take(request, node, 1)
                 on_each += 1
             alike, copies = divmod(copies, on_each)
             opened += alike
-            self._open(room)
-            for _index in range(1, min(alike, _MOST_ROOMS_ALIKE)):
-                self._open(room.with_memory(room.memory))
+            self._open(node)
+            for _index in range(1, min(alike, _MAX_NODES_ALIKE)):
+                self._open(node.with_memory(node.memory))
         return used, opened
 
     def arrivals_before(self, placement: Placement) -> int:
-        """How many nodes must have registered before the job can start, if they come in the order of their rooms."""
+        """How many nodes must have registered before the job can start, if they come in the order of their nodes."""
         if placement.opened:
             return len(self._arrivals) + len(placement.opened)
         return self._last_arrival(placement.tasks)
@@ -167,13 +169,13 @@ class Packer:
         """As Slurm's accounting names them."""
         request, fit = placement.request, self._fit(placement.partition)
         total: Counter[str] = Counter()
-        for room, tasks in placement.tasks.items():
-            share = placement.shares.get(room, 1)
-            cpus, memory, _sockets = fit.cost(request, room, tasks, share)
+        for node, tasks in placement.tasks.items():
+            share = placement.shares.get(node, 1)
+            cpus, memory, _sockets = fit.cost(request, node, tasks, share)
             total["cpu"] += cpus
             if fit.allocates_memory:
                 total["mem"] += memory
-            for held in gres_on(request, room, tasks, share):
+            for held in gres_on(request, node, tasks, share):
                 total[f"gres/{held.name}"] += held.count
                 if held.type:
                     total[f"gres/{held.name}:{held.type}"] += held.count
@@ -184,40 +186,45 @@ class Packer:
             if name in self._by_name:
                 self._by_name[name].cpus = 0
 
-    def _open(self, room: Room) -> None:
-        self._rooms.append(room)
-        self._arrivals[room] = len(self._arrivals) + 1
+    def _open(self, node: NodeCapacity) -> None:
+        self._nodes.append(node)
+        self._arrivals[node] = len(self._arrivals) + 1
 
-    def _last_arrival(self, rooms: Iterable[Room]) -> int:
-        return max(self._arrivals.get(room, 0) for room in rooms)
+    def _last_arrival(self, nodes: Iterable[NodeCapacity]) -> int:
+        return max(self._arrivals.get(node, 0) for node in nodes)
 
     def _fit(self, partition: Partition) -> Fit:
         if not (fit := self._fits.get(partition.name)):
             fit = self._fits[partition.name] = Fit(self._config, partition)
         return fit
 
-    def _capacity(self, request: Request, partition: Partition, room: Room) -> tuple[int, int]:
+    def _capacity(self, request: Request, partition: Partition, node: NodeCapacity) -> tuple[int, int]:
         """The most tasks, and the largest share of the GRES that the job asks for as a whole."""
-        return self._fit(partition).capacity(request, room)
+        return self._fit(partition).capacity(request, node)
 
-    def _find_one(self, request: Request, partition: Partition, new_node: Room | None) -> Placement | None:
-        """For a job of one task, the first room that fits will do."""
+    def _find_one(self, request: Request, partition: Partition, new_node: NodeCapacity | None) -> Placement | None:
+        """For a job of one task, the first node that fits will do."""
         unchecked = request.tmp_disk or request.excluded_nodes or request.wants_gres  # by the finder
         for search in self._searches_for(request, partition, 1):
-            while (index := search.finder.next_with(search.start, search.amount)) < len(search.rooms):
-                search.start, room = index, search.rooms[index]
-                if not unchecked or self._fit(partition).tasks(request, room):
-                    return Placement(request, partition, {room: 1}, [])
+            while (index := search.capacity_index.next_with(search.start, search.amount)) < len(search.nodes):
+                search.start, node = index, search.nodes[index]
+                if not unchecked or self._fit(partition).tasks(request, node):
+                    return Placement(request, partition, {node: 1}, [])
                 search.start += 1
         if new_node and self.tasks_on_new(request, partition, new_node):
-            room = new_node.another()
-            return Placement(request, partition, {room: 1}, [room])
+            node = new_node.another()
+            return Placement(request, partition, {node: 1}, [node])
         return None
 
-    def _add_rooms(
-        self, need: _Need, request: Request, partition: Partition, on_new: tuple[int, int], avoid: Container[Room]
+    def _add_nodes(
+        self,
+        need: _Need,
+        request: Request,
+        partition: Partition,
+        on_new: tuple[int, int],
+        avoid: Container[NodeCapacity],
     ) -> None:
-        """Adds rooms that exist, such that new nodes can still do the rest."""
+        """Adds nodes that exist, such that new nodes can still do the rest."""
         limit, greedy = _node_limit(request, partition), _is_greedy(request)
         for lane in range(2 if request.user else 1):
             index = 0
@@ -226,22 +233,22 @@ class Packer:
                 least = _least_useful(need.tasks, nodes_left, on_new[0])
                 search = self._searches_for(request, partition, least)[lane]
                 from_start = index <= search.start
-                index = search.finder.next_with(max(index, search.start), search.amount)
-                if index == len(search.rooms):
+                index = search.capacity_index.next_with(max(index, search.start), search.amount)
+                if index == len(search.nodes):
                     break
-                room = search.rooms[index]
-                if need.met and self._arrivals.get(room, 0) > self._last_arrival(need.chosen):
+                node = search.nodes[index]
+                if need.met and self._arrivals.get(node, 0) > self._last_arrival(need.chosen):
                     break  # it would not wait for this one
-                tasks, share = self._capacity(request, partition, room)
+                tasks, share = self._capacity(request, partition, node)
                 index += 1
                 if from_start:
                     search.start = index if tasks < least else index - 1
                 enough = not request.gres_per_job or share >= _least_useful(need.gres, nodes_left, on_new[1])
-                if tasks >= least and enough and room not in need.chosen and room not in avoid:
-                    need.choose(room, tasks, share)
+                if tasks >= least and enough and node not in need.chosen and node not in avoid:
+                    need.choose(node, tasks, share)
 
     def _searches_for(self, request: Request, partition: Partition, tasks: int) -> list[_Search]:
-        """For rooms that could take that many tasks: those of the job's user, and then those open to all."""
+        """For nodes that could take that many tasks: those of the job's user, and then those open to all."""
         key = (request, partition.name, tasks)
         if not (searches := self._searches.get(key)):
             kind, amount = _kind_of(request, tasks)
@@ -249,52 +256,52 @@ class Packer:
                 amount = request.memory_per_node or 1  # a node must have that much, though it is not used up
             searches = self._searches[key] = []
             if request.user:
-                searches.append(self._search(self._rooms_of[request.user], kind, partition, amount))
-                kind = kind._replace(user="", owner=_A_STRANGER if request.owner else "")
-            searches.append(self._search(self._rooms, kind, partition, amount))
+                searches.append(self._search(self._nodes_of[request.user], kind, partition, amount))
+                kind = kind._replace(user="", owner=_NEW_OWNER if request.owner else "")
+            searches.append(self._search(self._nodes, kind, partition, amount))
         return searches
 
-    def _search(self, rooms: list[Room], kind: Request, partition: Partition, amount: int) -> _Search:
+    def _search(self, nodes: list[NodeCapacity], kind: Request, partition: Partition, amount: int) -> _Search:
         key = (kind, partition.name, kind.tasks)
-        if not (finder := self._finders.get(key)):
+        if not (capacity_index := self._indexes.get(key)):
             most_of = _Units(self._fit(partition), kind).most_of
             least_cpus = max(kind.tasks * kind.cpus_per_task, kind.min_cpus_per_node)
-            finder = self._finders[key] = Finder(rooms, least_cpus, most_of)
-        return _Search(rooms, finder, amount)
+            capacity_index = self._indexes[key] = CapacityIndex(nodes, least_cpus, most_of)
+        return _Search(nodes, capacity_index, amount)
 
 
 class _Units:
-    """How many units of memory rooms could give to one kind of job."""
+    """How many units of memory nodes could give to one kind of job."""
 
     def __init__(self, fit: Fit, kind: Request) -> None:
         self._fit = fit
         self._kind = kind
         self._particular = bool(kind.wants_gres or kind.exclusive or kind.excluded_nodes or kind.owner)
-        self._by_room: dict[tuple[object, ...], int] = {}
+        self._by_capacity: dict[tuple[object, ...], int] = {}
 
-    def most_of(self, room: Room) -> int:
-        if self._particular or room.owner or room.rows:
-            unit = self._unit(room)
-        elif (unit := self._by_room.get(key := (id(room.shape), room.partitions, room.cpus, room.sockets), 0)) == 0:
-            unit = self._by_room[key] = self._unit(room)
+    def most_of(self, node: NodeCapacity) -> int:
+        if self._particular or node.owner or node.rows:
+            unit = self._unit(node)
+        elif (unit := self._by_capacity.get(key := (id(node.shape), node.partitions, node.cpus, node.sockets), 0)) == 0:
+            unit = self._by_capacity[key] = self._unit(node)
         if unit < 0:
             return -1
-        return room.memory // unit if self._fit.allocates_memory else max(room.shape.memory, 1)
+        return node.memory // unit if self._fit.allocates_memory else max(node.shape.memory, 1)
 
-    def _unit(self, room: Room) -> int:
-        """In MiB, or -1 if the room will not do however much memory is free."""
-        if self._fit.capacity(self._kind, room.with_memory(room.shape.memory))[0] < self._kind.tasks:
+    def _unit(self, node: NodeCapacity) -> int:
+        """In MiB, or -1 if the node will not do however much memory is free."""
+        if self._fit.capacity(self._kind, node.with_memory(node.shape.memory))[0] < self._kind.tasks:
             return -1
         if self._kind.memory_per_gpu or self._kind.gres_per_socket:  # how many GPUs it gets can depend on the memory
             return 1
-        return self._fit.cost(self._kind, room, self._kind.tasks).memory
+        return self._fit.cost(self._kind, node, self._kind.tasks).memory
 
 
 class _Need:
-    """What a job still lacks, while its rooms are being chosen."""
+    """What a job still lacks, while its nodes are being chosen."""
 
     def __init__(self, request: Request) -> None:
-        self.chosen: dict[Room, tuple[int, int]] = {}  # with the capacity of each
+        self.chosen: dict[NodeCapacity, tuple[int, int]] = {}  # with the capacity of each
         self.tasks = request.tasks
         self.gres = request.gres_per_job[0].count if request.gres_per_job else 0
         self._nodes = request.min_nodes
@@ -303,8 +310,8 @@ class _Need:
     def met(self) -> bool:
         return self.tasks <= 0 and self.gres <= 0 and self._nodes <= 0
 
-    def choose(self, room: Room, tasks: int, share: int) -> None:
-        self.chosen[room] = (tasks, share)
+    def choose(self, node: NodeCapacity, tasks: int, share: int) -> None:
+        self.chosen[node] = (tasks, share)
         self.tasks -= tasks
         self.gres -= share
         self._nodes -= 1
@@ -337,13 +344,13 @@ def _kind_of(request: Request, tasks: int) -> tuple[Request, int]:
     return kind, request.memory_per_gpu or request.memory_per_cpu or request.memory_per_node or 1
 
 
-def _spread(total: int, capacities: Mapping[Room, int], least: int = 1) -> dict[Room, int]:
-    """Fills the rooms in turn, and keeps `least` for each."""
+def _spread(total: int, capacities: Mapping[NodeCapacity, int], least: int = 1) -> dict[NodeCapacity, int]:
+    """Fills the nodes in turn, and keeps `least` for each."""
     parts = {}
-    for position, (room, capacity) in enumerate(capacities.items(), 1):
+    for position, (node, capacity) in enumerate(capacities.items(), 1):
         later = len(capacities) - position
-        parts[room] = max(min(capacity, max(total - later * least, least), total - later), 1)
-        total -= parts[room]
+        parts[node] = max(min(capacity, max(total - later * least, least), total - later), 1)
+        total -= parts[node]
     return parts
 
 

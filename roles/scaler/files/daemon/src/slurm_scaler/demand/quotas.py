@@ -7,11 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
-from ..slurm.limits import Measure, Quota
+from ..slurm.limits import Measure, Quota, Scope
 from ..slurm.model import Cluster, Partition, WaitingJob
-from .rooms import Room
+from .capacity import NodeCapacity
 
-_ENDLESS_MINUTES = 2**32 - 1  # what Slurm counts for a job without a time limit
+_UNLIMITED_MINUTES = 2**32 - 1  # what Slurm counts for a job without a time limit
 
 
 class Budget:
@@ -21,7 +21,7 @@ class Budget:
         self._safe = cluster.config.safe_limits
         self._licences = dict(cluster.free_licences)
         self._spent: Counter[Quota] = Counter()
-        self._nodes: dict[Quota, set[Room]] = defaultdict(set)  # jobs that share a node count it once
+        self._nodes: dict[Quota, set[NodeCapacity]] = defaultdict(set)  # jobs that share a node count it once
 
     def applies_to(self, job: WaitingJob, partition: Partition) -> bool:
         if not self._limits.associations:
@@ -38,7 +38,7 @@ class Budget:
         return min((quota.limit - quota.used - self._spent[quota] for quota in on_nodes), default=math.inf)
 
     def spend(
-        self, job: WaitingJob, partition: Partition, rooms: Collection[Room], held: Counter[str], on_trial: bool
+        self, job: WaitingJob, partition: Partition, nodes: Collection[NodeCapacity], held: Counter[str], on_trial: bool
     ) -> str | None:
         """Spends nothing, and says why, if the job would pass a limit. On trial it may pass one by itself."""
         for name, count in job.licences:
@@ -46,9 +46,9 @@ class Budget:
                 return f"it waits for licence {name}"
             held[f"license/{name}"] = count
         # Weights are not followed, and a job is billed one at least.
-        held.update(job=1, wall=1, node=len(rooms), billing=1 if partition.weighs_billing else held["cpu"])
+        held.update(job=1, wall=1, node=len(nodes), billing=1 if partition.weighs_billing else held["cpu"])
         seconds = job.least_time or partition.max_time
-        minutes = seconds // 60 if seconds else _ENDLESS_MINUTES
+        minutes = seconds // 60 if seconds else _UNLIMITED_MINUTES
         asked = {}
         for quota in self._limits.quotas_of(job.holder, partition.name, partition.qos):
             if not held[quota.resource]:
@@ -57,8 +57,8 @@ class Budget:
                 if quota.used >= quota.limit:
                     return f"{quota} is used up"
                 continue
-            asked[quota] = self._asked(quota, held[quota.resource], rooms, minutes)
-            if on_trial and self._is_in_doubt(quota, asked[quota]):
+            asked[quota] = self._asked(quota, held[quota.resource], nodes, minutes)
+            if on_trial and self._may_be_waived(quota, asked[quota]):
                 continue
             if quota.used + quota.promised + self._spent[quota] + asked[quota] > quota.limit:
                 return f"it would pass {quota}"
@@ -67,10 +67,10 @@ class Budget:
         for quota, amount in asked.items():
             if not quota.per_job:
                 self._spent[quota] += amount
-                self._nodes[quota].update(rooms if quota.resource == "node" else ())
+                self._nodes[quota].update(nodes if quota.resource == "node" else ())
         return None
 
-    def _is_in_doubt(self, quota: Quota, asked: int) -> bool:
+    def _may_be_waived(self, quota: Quota, asked: int) -> bool:
         """No ending job would ever make room for it. But a limit of zero, or of minutes, is meant to stop it."""
         return asked > quota.limit > 0 and quota.measure is not Measure.SPENT and not self._spent[quota]
 
@@ -78,13 +78,13 @@ class Budget:
         """Without AccountingStorageEnforce=safe, any job may start until the last minute has been spent."""
         return self._safe or quota.measure is not Measure.SPENT
 
-    def _asked(self, quota: Quota, amount: int, rooms: Collection[Room], minutes: int) -> int:
+    def _asked(self, quota: Quota, amount: int, nodes: Collection[NodeCapacity], minutes: int) -> int:
         if quota.measure is not Measure.HELD:
             return amount * minutes
-        if quota.kind == "each node":
-            return amount // len(rooms)
+        if quota.scope is Scope.NODE:
+            return amount // len(nodes)
         if quota.resource == "node" and not quota.per_job:
-            return sum(room not in self._nodes[quota] and room.name not in self._in_use[quota] for room in rooms)
+            return sum(node not in self._nodes[quota] and node.name not in self._in_use[quota] for node in nodes)
         return amount
 
     @cached_property

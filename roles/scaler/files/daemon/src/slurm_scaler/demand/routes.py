@@ -5,24 +5,30 @@ from __future__ import annotations
 from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from .. import hostlist
+from .. import hostlist, wording
 from ..slurm.model import Cluster, Node, Partition, Request, Shape, WaitingJob
 from . import defaults, eligibility
-from .market import Offer, Outlet
+from .capacity import NodeCapacity
 from .packing import Packer
-from .rooms import Room
+from .pool_choice import CandidatePool, ElasticPartition
 
 
 class Route(NamedTuple):
     partitions: Sequence[tuple[Partition, Request]]  # the open ones, with the job as it would run in each
-    outlets: Sequence[Outlet]
+    elastic_partitions: Sequence[ElasticPartition]
     refusal: str  # why it buys nothing, if it comes to that
     plain: bool = False  # a plain job, with one partition and one pool to choose from
 
     def without(self, names: Container[str]) -> Route:
         partitions = [pair for pair in self.partitions if pair[0].name not in names]
         return Route(
-            partitions, [outlet for outlet in self.outlets if outlet.partition.name not in names], self.refusal
+            partitions,
+            [
+                elastic_partition
+                for elastic_partition in self.elastic_partitions
+                if elastic_partition.partition.name not in names
+            ],
+            self.refusal,
         )
 
     def on_at_most(self, nodes: int, name: str) -> Route:
@@ -32,17 +38,22 @@ class Route(NamedTuple):
             return request._replace(max_nodes=nodes) if partition.name == name else request
 
         partitions = [(partition, narrowed(partition, request)) for partition, request in self.partitions]
-        outlets = [outlet._replace(request=narrowed(outlet.partition, outlet.request)) for outlet in self.outlets]
-        return Route(partitions, outlets, self.refusal)
+        elastic_partitions = [
+            elastic_partition._replace(request=narrowed(elastic_partition.partition, elastic_partition.request))
+            for elastic_partition in self.elastic_partitions
+        ]
+        return Route(partitions, elastic_partitions, self.refusal)
 
 
 class Routes:
-    def __init__(self, cluster: Cluster, offers: Sequence[Offer], stable: Sequence[Node], now: float) -> None:
+    def __init__(
+        self, cluster: Cluster, candidates: Sequence[CandidatePool], stable: Sequence[Node], now: float
+    ) -> None:
         self._cluster = cluster
-        self._offers = offers
+        self._candidates = candidates
         self._stable = stable
         self._now = now
-        self._growing = list(dict.fromkeys(offer.supply.partition for offer in offers))
+        self._growing = list(dict.fromkeys(candidate.supply.partition for candidate in candidates))
         self._no_nodes = Packer(cluster.config, ())
         self._idle_cluster: Packer | None = None
         self._known: dict[tuple[Request, tuple[str, ...], int | None, str, bool, bool], Route] = {}
@@ -53,11 +64,11 @@ class Routes:
         by_slurm = (job.reason == "PartitionNodeLimit", eligibility.is_allowed_by_slurm(job))
         kind = (job.request, job.partitions, job.least_time, user, *by_slurm)
         if not (route := self._known.get(kind)):
-            route = self._known[kind] = self._work_out(job)
+            route = self._known[kind] = self._build(job)
         return route
 
-    def _work_out(self, job: WaitingJob) -> Route:
-        partitions, outlets, refusals = [], [], []
+    def _build(self, job: WaitingJob) -> Route:
+        partitions, elastic_partitions, refusals = [], [], []
         for listed in filter(None, map(self._cluster.partitions.get, job.partitions)):
             partition = eligibility.as_it_applies(job, listed)
             grows = partition.name in self._growing
@@ -70,41 +81,48 @@ class Routes:
             if grows and (obstacle := self._reservation_in_the_way(job, partition)):
                 refusals.append(obstacle)
             elif grows:
-                outlet, refusal = self._outlet(partition, request)
-                if outlet.alone or len(outlet.in_part) > 1:
-                    outlets.append(outlet)
+                elastic_partition, refusal = self._elastic_partition(partition, request)
+                if elastic_partition.alone or len(elastic_partition.in_part) > 1:
+                    elastic_partitions.append(elastic_partition)
                 refusals.append(refusal)
-        growing = f"{', '.join(self._growing)} grow{'s' * (len(self._growing) == 1)}"
+        growing = f"{', '.join(self._growing)} {'grows' if len(self._growing) == 1 else 'grow'}"
         refusal = next(iter(refusals), f"it waits in {','.join(job.partitions)}, and only {growing}")
-        one_way = len(partitions) == len(outlets) == 1 and len(outlets[0].alone) == len(outlets[0].in_part) == 1
-        return Route(partitions, outlets, refusal, one_way and outlets[0].request.plain)
+        one_way = (
+            len(partitions) == len(elastic_partitions) == 1
+            and len(elastic_partitions[0].alone) == len(elastic_partitions[0].in_part) == 1
+        )
+        return Route(partitions, elastic_partitions, refusal, one_way and elastic_partitions[0].request.plain)
 
-    def _outlet(self, partition: Partition, request: Request) -> tuple[Outlet, str]:
-        offers = [offer for offer in self._offers if offer.supply.partition == partition.name]
-        in_part = [offer for offer in offers if self._no_nodes.tasks_on_new(request, partition, offer.node)]
+    def _elastic_partition(self, partition: Partition, request: Request) -> tuple[ElasticPartition, str]:
+        candidates = [candidate for candidate in self._candidates if candidate.supply.partition == partition.name]
+        in_part = [
+            candidate for candidate in candidates if self._no_nodes.tasks_on_new(request, partition, candidate.node)
+        ]
         too_small = dict(self._too_small(in_part, partition, request))
-        alone = [offer for offer in in_part if offer not in too_small]
-        refusal = next(iter(too_small.values()), "") or _misfit(request, [offer.supply.shape for offer in offers])
-        return Outlet(partition, request, alone, in_part), refusal
+        alone = [candidate for candidate in in_part if candidate not in too_small]
+        refusal = next(iter(too_small.values()), "") or _why_it_does_not_fit(
+            request, [candidate.supply.shape for candidate in candidates]
+        )
+        return ElasticPartition(partition, request, alone, in_part), refusal
 
     def _too_small(
-        self, offers: Sequence[Offer], partition: Partition, request: Request
-    ) -> Iterator[tuple[Offer, str]]:
-        for offer in offers:
-            pool, maximum = offer.supply.pool, offer.supply.maximum
-            if maximum is not None and (least := self._new_nodes_at_best(offer, partition, request)) > maximum:
-                giver = f"pool {pool}" if pool else "the group"
-                yield offer, f"it needs {least} elastic node{'s' * (least > 1)}, and {giver} can give {maximum}"
+        self, candidates: Sequence[CandidatePool], partition: Partition, request: Request
+    ) -> Iterator[tuple[CandidatePool, str]]:
+        for candidate in candidates:
+            pool, maximum = candidate.supply.pool, candidate.supply.maximum
+            if maximum is not None and (least := self._new_nodes_at_best(candidate, partition, request)) > maximum:
+                source = f"pool {pool}" if pool else "the group"
+                yield candidate, f"it needs {wording.count(least, 'elastic node')}, and {source} can give {maximum}"
 
-    def _new_nodes_at_best(self, offer: Offer, partition: Partition, request: Request) -> int:
+    def _new_nodes_at_best(self, candidate: CandidatePool, partition: Partition, request: Request) -> int:
         """With every stable node idle. Zero for a job that fits nowhere, which is told so elsewhere."""
-        count = self._no_nodes.new_nodes_alone(request, partition, offer.node)
-        if count is not None and count <= (offer.supply.maximum or 0):
+        count = self._no_nodes.new_nodes_alone(request, partition, candidate.node)
+        if count is not None and count <= (candidate.supply.maximum or 0):
             return count
         if self._idle_cluster is None:
-            rooms = (Room.empty(node.name, node.shape, node.partitions) for node in self._stable)
-            self._idle_cluster = Packer(self._cluster.config, rooms)
-        found = self._idle_cluster.find(request._replace(required_nodes=frozenset()), partition, offer.node)
+            nodes = (NodeCapacity.empty(node.name, node.shape, node.partitions) for node in self._stable)
+            self._idle_cluster = Packer(self._cluster.config, nodes)
+        found = self._idle_cluster.find(request._replace(required_nodes=frozenset()), partition, candidate.node)
         return len(found.opened) if found else 0
 
     def _reservation_in_the_way(self, job: WaitingJob, partition: Partition) -> str | None:
@@ -133,14 +151,14 @@ def _owners(cluster: Cluster) -> set[str]:
     return found.union(node.owner for node in cluster.nodes.values()) - {""}
 
 
-def _misfit(request: Request, shapes: Sequence[Shape]) -> str:
+def _why_it_does_not_fit(request: Request, shapes: Sequence[Shape]) -> str:
     if request.required_nodes:
         return f"it is tied to {hostlist.fold(request.required_nodes)}"
 
     def described(shape: Shape) -> str:
         features = f", features {','.join(sorted(shape.features)) or 'none'}" if request.constraint else ""
         lacks_gres = request.wants_gres and not shape.gres
-        sockets = f", {shape.sockets} socket{'s' * (shape.sockets > 1)}" if request.sockets_per_node else ""
+        sockets = f", {wording.count(shape.sockets, 'socket')}" if request.sockets_per_node else ""
         disk = f", {shape.tmp_disk} MiB of TmpDisk" if request.tmp_disk else ""
         return f"{shape}{', no GRES' if lacks_gres else ''}{sockets}{disk}{features}"
 

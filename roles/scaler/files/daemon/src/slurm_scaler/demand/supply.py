@@ -17,6 +17,6 @@ class Supply:
     resumable: frozenset[str] = frozenset()  # drained by us, and ours to take back
     booting: int = 0
     maximum: int | None = None
-    for_sale: int | None = None  # how many more may be bought now
-    braked: bool = False
-    doubtful: bool = False  # it sold out, and has delivered nothing since
+    launchable: int | None = None  # how many more may be bought now
+    growth_stopped: bool = False
+    recently_sold_out: bool = False  # it sold out, and has delivered nothing since

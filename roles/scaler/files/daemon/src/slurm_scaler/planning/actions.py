@@ -9,15 +9,15 @@ from .. import hostlist
 from ..slurm.model import Shape
 
 
-class Duty(Enum):
-    """The six duties, by the `task` setting that limits how often each acts."""
+class Period(Enum):
+    """The `task` settings that limit how often an action is carried out."""
 
-    AUDIT = "health_audit_period"
-    REPORT = "metric_report_period"
-    DISCOVER = "discover_instance_period"
-    FIND_IDLE = "scale_in_period"
-    DELETE = "delete_instance_period"
-    COMPARE = "diff_instance_and_node_period"
+    HEALTH_AUDIT = "health_audit_period"
+    METRIC_REPORT = "metric_report_period"
+    DISCOVER_INSTANCE = "discover_instance_period"
+    SCALE_IN = "scale_in_period"
+    DELETE_INSTANCE = "delete_instance_period"
+    DIFF_INSTANCE_AND_NODE = "diff_instance_and_node_period"
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,14 @@ class Action:
     reason: str
 
     @property
-    def duties(self) -> frozenset[Duty]:
+    def periods(self) -> frozenset[Period]:
         """Empty for what must not wait, such as growth."""
         return frozenset()
 
     @property
-    def kind(self) -> Kind:
-        return (type(self), "")
-
-
-Kind = tuple[type[Action], str]  # periods and locks hold for each pool by itself
+    def kind(self) -> str:
+        """Periods and locks hold for each kind by itself, so that no action can starve another."""
+        return type(self).__name__
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,8 @@ class GroupAction(Action):
     pool: str
 
     @property
-    def kind(self) -> Kind:
-        return (type(self), self.pool)
+    def kind(self) -> str:
+        return f"{type(self).__name__} {self.pool}"
 
     @property
     def group(self) -> str:
@@ -70,7 +68,7 @@ class DeletePlaceholders(Action):
 @dataclass(frozen=True)
 class ResetPlaceholders(Action):
     names: tuple[str, ...]
-    duties = frozenset([Duty.AUDIT])
+    periods = frozenset([Period.HEALTH_AUDIT])
 
     def __str__(self) -> str:
         return f"set placeholders {hostlist.fold(self.names)} back to FUTURE"
@@ -91,7 +89,7 @@ class RenewLease(Action):
 class Label(Action):
     node: str
     instance_id: str
-    duties = frozenset([Duty.DISCOVER])
+    periods = frozenset([Period.DISCOVER_INSTANCE])
 
     def __str__(self) -> str:
         return f"label {self.node} as instance {self.instance_id}"
@@ -109,7 +107,7 @@ class SetWeight(Action):
 @dataclass(frozen=True)
 class Protect(GroupAction):
     instance_ids: tuple[str, ...]
-    duties = frozenset([Duty.DISCOVER])
+    periods = frozenset([Period.DISCOVER_INSTANCE])
 
     def __str__(self) -> str:
         return f"protect {', '.join(self.instance_ids)}"
@@ -145,7 +143,7 @@ class Fence(Action):
 class Drain(Action):
     node: str
     instance_id: str
-    duties = frozenset([Duty.FIND_IDLE])
+    periods = frozenset([Period.SCALE_IN])
 
     def __str__(self) -> str:
         return f"drain {self.node}"
@@ -163,47 +161,50 @@ class Resume(Action):
 class SetDown(Action):
     node: str
     instance_id: str
-    duties = frozenset([Duty.AUDIT])
+    periods = frozenset([Period.HEALTH_AUDIT])
 
     def __str__(self) -> str:
         return f"set {self.node} down"
 
 
 @dataclass(frozen=True)
-class Target:
+class Removal:
     instance_id: str
     name: str
     node: str | None
     reason: str
-    faulty: bool = False
-    looks_dead: bool = False
+    failed: bool = False
+    unresponsive: bool = False
+    server_gone: bool = False
 
 
 @dataclass(frozen=True)
 class Remove(GroupAction):
-    targets: tuple[Target, ...]
+    removals: tuple[Removal, ...]
 
     @classmethod
-    def of(cls, pool: str, *targets: Target) -> Remove:
+    def of(cls, pool: str, *removals: Removal) -> Remove:
         names: dict[str, list[str]] = {}
-        for target in targets:
-            names.setdefault(target.reason, []).append(target.name)
+        for removal in removals:
+            names.setdefault(removal.reason, []).append(removal.name)
         if len(names) == 1:
-            return cls(targets[0].reason, pool, targets)
-        return cls("; ".join(f"{', '.join(group)}: {reason}" for reason, group in names.items()), pool, targets)
+            return cls(removals[0].reason, pool, removals)
+        return cls("; ".join(f"{', '.join(group)}: {reason}" for reason, group in names.items()), pool, removals)
 
     @property
-    def duties(self) -> frozenset[Duty]:
-        return frozenset([Duty.DELETE, *(Duty.AUDIT for target in self.targets if target.faulty)])
+    def periods(self) -> frozenset[Period]:
+        return frozenset(
+            [Period.DELETE_INSTANCE, *(Period.HEALTH_AUDIT for removal in self.removals if removal.failed)]
+        )
 
     def __str__(self) -> str:
-        return "remove " + ", ".join(f"{target.name} ({target.instance_id})" for target in self.targets)
+        return "remove " + ", ".join(f"{removal.name} ({removal.instance_id})" for removal in self.removals)
 
 
 @dataclass(frozen=True)
 class DeleteNode(Action):
     node: str
-    duties = frozenset([Duty.COMPARE])
+    periods = frozenset([Period.DIFF_INSTANCE_AND_NODE])
 
     def __str__(self) -> str:
         return f"delete node {self.node}"
@@ -213,7 +214,7 @@ class DeleteNode(Action):
 class ReportWorkload(GroupAction):
     value: int
     shortfall: int | None = None  # only where a policy grows the group
-    duties = frozenset([Duty.REPORT])
+    periods = frozenset([Period.METRIC_REPORT])
 
     def __str__(self) -> str:
         return f"report workload {self.value}" + (f" of {self.group}" if self.pool else "")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..slurm.model import Node
 from . import marks
-from .members import Kept, Member, Standing
-from .situation import Situation
+from .members import Member, MemberState, UnusedCause
+from .pool_view import PoolView
 from .snapshot import Snapshot
 
 _REMOVAL_SECONDS = 300
@@ -16,61 +16,66 @@ _REMOVAL_SECONDS = 300
 
 class Unused(NamedTuple):
     name: str
-    cause: Kept
+    cause: UnusedCause
     detail: str
 
 
-def unused_servers(situation: Situation) -> Iterator[Unused]:
+def unused_servers(view: PoolView) -> Iterator[Unused]:
     """Not the spares and the minimum, which the config asks for, nor servers that are not meant to come and go."""
-    longest, memory = situation.rules.longest_unused(situation.pool), situation.memory
-    for member in situation.members:
-        usage = memory.usage.get(member.id)
-        if not usage or usage.unused_since is None or situation.snapshot.is_gone(member.id):
+    longest, saved = view.rules.max_unused_time(view.pool), view.saved
+    for member in view.members:
+        usage = saved.usage.get(member.id)
+        if not usage or usage.unused_since is None or view.snapshot.is_gone(member.id):
             continue
-        cause, detail = _why_it_stays(situation, member)
-        grace = _REMOVAL_SECONDS if cause is Kept.NOT_REMOVED else 0
-        if cause and situation.now - usage.unused_since >= longest + grace:
+        cause, detail = _cause_of(view, member)
+        grace = _REMOVAL_SECONDS if cause is UnusedCause.NOT_REMOVED else 0
+        if cause and view.now - usage.unused_since >= longest + grace:
             yield Unused(member.name, cause, detail)
-    for instance_id, at in memory.removed_at.items():
-        if situation.now - at >= 3 * _REMOVAL_SECONDS and instance_id not in memory.usage:
-            yield Unused(instance_id, Kept.NOT_REMOVED, "ECS has not confirmed its deletion; look at it in the console")
+    for instance_id, at in saved.removed_at.items():
+        if view.now - at >= 3 * _REMOVAL_SECONDS and instance_id not in saved.usage:
+            yield Unused(
+                instance_id, UnusedCause.NOT_REMOVED, "ECS has not confirmed its deletion; look at it in the console"
+            )
 
 
-def _why_it_stays(situation: Situation, member: Member) -> tuple[Kept | None, str]:
-    if member.kept is Kept.DRAIN:
-        return member.kept, f"{member.detail}; resume it, or run `scaler remove {member.name}`"
-    if member.standing is Standing.LEFT_ALONE:
-        return member.kept, member.detail
-    if member.name in situation.cluster.occupied:
-        jobs = ", ".join(job.id for job in situation.cluster.placed if member.name in job.nodes)
+def _cause_of(view: PoolView, member: Member) -> tuple[UnusedCause | None, str]:
+    if member.unused_cause is UnusedCause.DRAIN:
+        return member.unused_cause, f"{member.detail}; resume it, or run `scaler remove {member.name}`"
+    if member.state is MemberState.UNMANAGED:
+        return member.unused_cause, member.detail
+    if member.name in view.cluster.occupied:
+        jobs = ", ".join(job.id for job in view.cluster.placed if member.name in job.nodes)
         fix = f"`scontrol update nodename={member.name} state=down reason=stuck`"
-        return Kept.COMPLETING, f"Slurm does not finish completing job {jobs}; check the epilog, or run {fix}"
-    if situation.snapshot.orders.paused:
-        return Kept.PAUSE, "the scaler is paused until `scaler resume`"
-    if not situation.group.enabled and not situation.cancelling:
-        return Kept.PAUSE, f"the group is {situation.group.status}; enable it in the console"
-    if member.standing is Standing.IDLE and situation.policy_is_adding_nodes:
-        return Kept.SLOW_POLICY, "its job waits for the group's policy to add more nodes; give the policy larger steps"
-    return Kept.NOT_REMOVED, _why_not_removed(situation, member)
+        return UnusedCause.COMPLETING, f"Slurm does not finish completing job {jobs}; check the epilog, or run {fix}"
+    if view.snapshot.controls.paused:
+        return UnusedCause.PAUSE, "the scaler is paused until `scaler resume`"
+    if not view.group.enabled and not view.cancelling:
+        return UnusedCause.PAUSE, f"the group is {view.group.status}; enable it in the console"
+    if member.state is MemberState.IDLE and view.policy_is_adding_nodes:
+        return (
+            UnusedCause.SLOW_POLICY,
+            "its job waits for the group's policy to add more nodes; give the policy larger steps",
+        )
+    return UnusedCause.NOT_REMOVED, _why_not_removed(view, member)
 
 
-def _why_not_removed(situation: Situation, member: Member) -> str:
-    if member.id in situation.memory.removal_refused_at:
+def _why_not_removed(view: PoolView, member: Member) -> str:
+    if member.id in view.saved.removal_refused_at:
         return "the cloud refuses to remove it; scaler.log has its answer"
-    if situation.group.scaling:
+    if view.group.scaling:
         return "the group removes nothing until its present activity ends"
-    if len(situation.staying) <= situation.group.minimum:
+    if len(view.remaining) <= view.group.minimum:
         return f"{member.detail}, and the group's minimum keeps it until a replacement can be bought"
     return "it could not be removed; the other warnings and errors say why"
 
 
-def orphans(strangers: Sequence[Node], snapshot: Snapshot, being_removed: Container[str]) -> Iterator[Unused]:
+def orphans(unknown: Sequence[Node], snapshot: Snapshot, being_removed: Container[str]) -> Iterator[Unused]:
     """Servers that were ours, until their group was taken out of the config or they were taken out of their group."""
     detail = (
         "it is in no group that the scaler serves; delete its server in the console, or add it to slurm.stable-nodes"
     )
-    for node in strangers if not snapshot.unread else ():
+    for node in unknown if not snapshot.unread else ():
         instance_id = marks.instance_of(node)
         exists = instance_id and instance_id not in being_removed and snapshot.servers.get(instance_id)
-        if exists and node.name not in snapshot.cluster.occupied and marks.hold_on(node) is None:
-            yield Unused(node.name, Kept.ORPHANED, detail)
+        if exists and node.name not in snapshot.cluster.occupied and marks.reason_on(node) is None:
+            yield Unused(node.name, UnusedCause.ORPHANED, detail)

@@ -8,85 +8,84 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..demand.estimate import Share
+from ..demand.estimate import PoolDemand
 from ..slurm.model import Cluster
-from . import brakes
+from ..wording import count
+from . import growth_stops, launches
 from .actions import Action, ReportWorkload, SetDesired, SetEnabled
-from .brakes import Cause, Stop
+from .growth_stops import GrowthStop, StopCause
 from .need import Need
-from .situation import Situation
+from .pool_view import PoolView
 
 _JOBS_NAMED = 5
 
 
-def resize(situation: Situation, need: Need) -> list[Action]:
-    if situation.is_foreign:
+def resize(view: PoolView, need: Need) -> list[Action]:
+    if view.is_foreign:
         return []
-    if situation.cancelling:
-        return _finish_cancelling(situation)
-    group, pool, staying = situation.group, situation.pool.name, len(situation.staying)
-    needed = 0 if situation.brake else need.nodes
+    if view.cancelling:
+        return _finish_cancelling(view)
+    group, pool, remaining = view.group, view.pool.name, len(view.remaining)
+    needed = 0 if view.growth_stop else need.nodes
     # Those on their way out do not count toward the minimum, or at the minimum they could never be replaced.
-    outgoing = len(situation.doomed) + len(need.retiring)
-    wanted = staying if situation.brake else max(staying - outgoing + needed, group.minimum) + outgoing
-    wanted = max(min(wanted, situation.maximum), min(staying, group.maximum), group.minimum)
-    if wanted > max(group.desired, staying) and not situation.brake and not situation.grows_by_policy:
-        return [SetDesired(_why_more(need, situation.cluster), pool, group.desired, wanted)]
-    launches_are_ours = situation.memory.serves_this_cluster or situation.memory.ordered
+    outgoing = len(view.to_remove) + len(need.outdated)
+    wanted = remaining if view.growth_stop else max(remaining - outgoing + needed, group.minimum) + outgoing
+    wanted = max(min(wanted, view.maximum), min(remaining, group.maximum), group.minimum)
+    if wanted > max(group.desired, remaining) and not view.growth_stop and not view.grows_by_policy:
+        return [SetDesired(_why_more(need, view.cluster), pool, group.desired, wanted)]
+    launches_are_ours = view.saved.serves_this_cluster or view.saved.requested
     if wanted < group.desired and group.enabled and launches_are_ours:
         # A group retries a failed launch without end, and removes nothing meanwhile.
-        if brakes.backoff_left(situation.memory.brakes, situation.now):
-            return [SetEnabled(f"to cancel launches that fail: {situation.memory.brakes.short_of}", pool, False)]
-        if not situation.grows_by_policy and (not group.scaling or staying < len(situation.members)):
+        if launches.backoff_left(view.saved.launches, view.now):
+            return [SetEnabled(f"to cancel launches that fail: {view.saved.launches.shortage_cause}", pool, False)]
+        if not view.grows_by_policy and (not group.scaling or remaining < len(view.members)):
             return [SetEnabled("to cancel launches that no job needs", pool, False)]
     return []
 
 
-def report(situation: Situation, need: Need, awaited: frozenset[str]) -> ReportWorkload:
-    """Where a policy acts on the metric, a brake must hold it back as it would us."""
-    kept = (situation.cluster.occupied, awaited, need.spares)
-    in_use = sum(m.node is not None and any(m.name in names for names in kept) for m in situation.staying)
-    by_metric = situation.rules.grows_by_metric
-    shortfall = 0 if by_metric and situation.brake else need.nodes
+def report(view: PoolView, need: Need, awaited: frozenset[str]) -> ReportWorkload:
+    """Where a policy acts on the metric, the metric asks for no more nodes while growth is stopped."""
+    kept = (view.cluster.occupied, awaited, need.spares)
+    in_use = sum(m.node is not None and any(m.name in names for names in kept) for m in view.remaining)
+    by_metric = view.rules.grows_by_metric
+    shortfall = 0 if by_metric and view.growth_stop else need.nodes
     more = need.booting + shortfall
     reason = f"{count(in_use, 'elastic node')} in use, {more} more wanted"
     # What the policy has asked for is not listed at once, and must not be asked for again.
-    unlisted = max(situation.group.desired - len(situation.members), 0)
-    return ReportWorkload(
-        reason, situation.pool.name, in_use + more, max(shortfall - unlisted, 0) if by_metric else None
-    )
+    unlisted = max(view.group.desired - len(view.members), 0)
+    return ReportWorkload(reason, view.pool.name, in_use + more, max(shortfall - unlisted, 0) if by_metric else None)
 
 
-def limit(situation: Situation, need: Need) -> str | None:
+def limit(view: PoolView, need: Need) -> str | None:
     """What stands between the queue and more nodes, if anything does."""
-    group, wanted = situation.group, len(situation.staying) + need.nodes
-    if situation.brake or not need.nodes:
-        return situation.brake
-    if wanted > situation.maximum:
-        bound = "the group's maximum" if situation.maximum == group.maximum else "the room in Slurm's MaxNodeCount"
-        return f"{bound} of {situation.maximum}, while the queue could use {wanted}"
-    if wanted > group.desired and situation.grows_by_policy:
+    group, wanted = view.group, len(view.remaining) + need.nodes
+    if view.growth_stop:
+        return view.growth_stop.text
+    if not need.nodes:
+        return None
+    if wanted > view.maximum:
+        bound = "the group's maximum" if view.maximum == group.maximum else "the room in Slurm's MaxNodeCount"
+        return f"{bound} of {view.maximum}, while the queue could use {wanted}"
+    if wanted > group.desired and view.grows_by_policy:
         return "the group's policy, which has yet to act on the metric"
     if wanted > group.desired and group.scaling:
         return "the group's present activity, which has to end first"
     return None
 
 
-def stopped(situation: Situation, share: Share) -> Stop | None:
-    """Why jobs wait and the pool does not grow, unless it is simply full of working nodes. `share` knows no limit."""
-    if not share.nodes or situation.stop:
-        return situation.stop if share.nodes else None
-    if len(situation.staying) < situation.maximum and (
-        stuck := brakes.why_stuck(situation.memory.brakes, situation.now)
-    ):
+def stopped(view: PoolView, pool_demand: PoolDemand) -> GrowthStop | None:
+    """Why jobs wait and the pool does not grow, unless it is full of working nodes. `pool_demand` ignores limits."""
+    if not pool_demand.nodes or view.growth_stop:
+        return view.growth_stop if pool_demand.nodes else None
+    if len(view.remaining) < view.maximum and (stuck := growth_stops.for_stuck_activity(view.saved.launches, view.now)):
         return stuck
-    if len(situation.staying) + share.nodes <= situation.maximum:
+    if len(view.remaining) + pool_demand.nodes <= view.maximum:
         return None
-    if situation.maximum < situation.group.maximum:
-        return Stop(Cause.MAX_NODE_COUNT, f"Slurm has room for only {situation.maximum} nodes; raise MaxNodeCount")
-    if unusable := situation.unusable:
-        text = f"{unusable} of the group's {situation.maximum} servers take no jobs; see `scaler status`"
-        return Stop(Cause.UNUSABLE_SERVERS, text)
+    if view.maximum < view.group.maximum:
+        return GrowthStop(StopCause.MAX_NODE_COUNT, f"Slurm has room for only {view.maximum} nodes; raise MaxNodeCount")
+    if unusable := view.unusable:
+        text = f"{unusable} of the group's {view.maximum} servers take no jobs; see `scaler status`"
+        return GrowthStop(StopCause.UNUSABLE_SERVERS, text)
     return None
 
 
@@ -105,18 +104,14 @@ def _why_more(need: Need, cluster: Cluster) -> str:
         reasons.append(f"{count(need.for_jobs, 'more node')} needed for {jobs}")
     if need.for_spares:
         reasons.append(f"{count(need.for_spares, 'spare node')} lacking")
-    return ", and ".join(reasons) or f"to replace {'an outdated' if need.retiring else 'a faulty'} member"
+    return ", and ".join(reasons) or f"to replace {'an outdated' if need.outdated else 'a faulty'} member"
 
 
-def _finish_cancelling(situation: Situation) -> list[Action]:
-    group, pool = situation.group, situation.pool.name
-    present = min(max(len(situation.staying), group.minimum), group.maximum)
+def _finish_cancelling(view: PoolView) -> list[Action]:
+    group, pool = view.group, view.pool.name
+    present = min(max(len(view.remaining), group.minimum), group.maximum)
     if group.scaling:
         return []  # an instance may yet come, and the number must not end up below the members
     if group.desired != present:
         return [SetDesired("to cancel launches", pool, group.desired, present)]
     return [SetEnabled("the launches are cancelled", pool, True)]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

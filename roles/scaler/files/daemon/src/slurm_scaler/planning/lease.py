@@ -13,17 +13,17 @@ _RENEWAL_SECONDS = 60
 _LEASE_SECONDS = 180
 
 
-def other_scaler(slots: Sequence[Node], host: str, now: float) -> str | None:
-    leases = filter(None, map(marks.lease_on, slots))
-    rivals = (holder for holder, at in leases if holder != host and abs(now - at) < _LEASE_SECONDS)
-    return next((f"the scaler on {holder}" for holder in rivals), None)
+def other_scaler(placeholder_nodes: Sequence[Node], host: str, now: float) -> str | None:
+    leases = filter(None, map(marks.lease_on, placeholder_nodes))
+    others = (holder for holder, at in leases if holder != host and abs(now - at) < _LEASE_SECONDS)
+    return next((f"the scaler on {holder}" for holder in others), None)
 
 
 def renew(snapshot: Snapshot, prompt: bool) -> Iterator[Action]:
-    for slot in snapshot.slots[:1]:
-        host, at = marks.lease_on(slot) or ("", 0)
+    for placeholder in snapshot.placeholder_nodes[:1]:
+        host, at = marks.lease_on(placeholder) or ("", 0)
         text = marks.lease(snapshot.host, snapshot.now)
         if prompt:
-            yield RenewLease("so that Slurm starts jobs on the new nodes now", slot.name, text)
+            yield RenewLease("so that Slurm starts jobs on the new nodes now", placeholder.name, text)
         elif host != snapshot.host or abs(snapshot.now - at) >= _RENEWAL_SECONDS:
-            yield RenewLease("to show that this scaler is at work", slot.name, text)
+            yield RenewLease("to show that this scaler is at work", placeholder.name, text)

@@ -12,7 +12,7 @@ _REASON = re.compile(r"scaler: (idle|removing|lost) instance ([\w-]+)")
 _LABEL = re.compile(r'\{"scaler-instance": "([\w-]+)"\}')
 
 
-class Hold(Enum):
+class NodeReason(Enum):
     """Why we have taken a node out of service."""
 
     IDLE = "idle"  # may still be resumed
@@ -20,14 +20,19 @@ class Hold(Enum):
     LOST = "lost"
 
 
-def reason(hold: Hold, instance_id: str) -> str:
-    return f"scaler: {hold.value} instance {instance_id}"
+def reason(our_reason: NodeReason, instance_id: str) -> str:
+    return f"scaler: {our_reason.value} instance {instance_id}"
 
 
-def hold_on(node: Node) -> tuple[Hold, str] | None:
-    """Our hold and its instance. On 24.11 a reason outlives the drain, so the state must agree."""
+def reason_on(node: Node) -> tuple[NodeReason, str] | None:
+    """Our reason and its instance. On 24.11 a reason outlives the drain, so the state must agree."""
     match = _REASON.fullmatch(node.reason) if node.reason else None
-    return (Hold(match[1]), match[2]) if match and (node.drained or "DOWN" in node.state) else None
+    return (NodeReason(match[1]), match[2]) if match and (node.drained or "DOWN" in node.state) else None
+
+
+def has_reason(node: Node, our_reason: NodeReason) -> bool:
+    found = reason_on(node)
+    return found is not None and found[0] is our_reason
 
 
 def label(instance_id: str) -> str:
@@ -44,8 +49,8 @@ def instance_of(node: Node) -> str | None:
     """The instance that this node was last known to be."""
     if labelled := node.extra and labelled_instance(node):
         return labelled
-    hold = node.reason and hold_on(node)
-    return hold[1] if hold else None
+    our_reason = node.reason and reason_on(node)
+    return our_reason[1] if our_reason else None
 
 
 def lease(host: str, now: float) -> str:

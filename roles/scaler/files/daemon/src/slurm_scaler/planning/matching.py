@@ -16,19 +16,19 @@ _CLOCK_SKEW_SECONDS = 300
 
 
 @lru_cache(maxsize=32768)
-def plain(name: str) -> str:
+def normalised(name: str) -> str:
     """A server's name as its own system may write it."""
     return name.partition(".")[0].lower().replace("_", "-")
 
 
 @lru_cache(maxsize=4)
-def plain_names(names: frozenset[str]) -> frozenset[str]:
-    return frozenset(map(plain, names))
+def normalised_names(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(normalised, names))
 
 
 def names_of(instance: Instance, server: Server | None) -> set[str]:
     names = (instance.name, server.name, server.hostname) if server else (instance.name,)
-    return {plain(name) for name in names if name}
+    return {normalised(name) for name in names if name}
 
 
 def started_since(node: Node, instance: Instance, slack: float = _CLOCK_SKEW_SECONDS) -> bool:
@@ -53,7 +53,7 @@ def match(
     candidates = [node for node in nodes.values() if not placeholders.is_placeholder(node)]
     unmatched = sorted((each for each in instances if each.key), key=lambda instance: -(instance.joined_at or 0))
     matched: dict[str, Node] = {}
-    for keys_of_node, keys_of_instance, may_match in _WAYS:
+    for keys_of_node, keys_of_instance, may_match in _MATCHERS:
         index: dict[str | None, list[Node]] = defaultdict(list)
         for node in candidates:
             for key in keys_of_node(node):
@@ -64,7 +64,7 @@ def match(
                 node
                 for key in keys_of_instance(instance, servers.get(instance.key))
                 for node in index.get(key, ())
-                if node.name not in taken and may_match(node, instance, servers) and not _is_left_over(node, instance)
+                if node.name not in taken and may_match(node, instance, servers) and not _is_stale(node, instance)
             ]
             if free:
                 node = matched[instance.key] = free[0] if len(free) == 1 else max(free, key=_newest)
@@ -77,32 +77,34 @@ def match(
 
 def by_address_alone(node: Node, instance: Instance, server: Server | None) -> bool:
     """Another cluster's network may use the same addresses, so such a match does not show whose a server is."""
-    names = {plain(node.name), plain(node.hostname)}
+    names = {normalised(node.name), normalised(node.hostname)}
     return marks.instance_of(node) != instance.key and names.isdisjoint(names_of(instance, server))
 
 
 def _still_has_its_address(node: Node, instance: Instance, servers: Mapping[str, Server | None]) -> bool:
     """An earlier server's node must answer, since a master's clock that is ahead makes it look new."""
     earlier = marks.instance_of(node)
-    if earlier and earlier != instance.id and ("NOT_RESPONDING" in node.state or servers.get(earlier, "unknown")):
-        return False
+    if earlier and earlier != instance.id:
+        may_exist = earlier not in servers or servers[earlier] is not None
+        if may_exist or "NOT_RESPONDING" in node.state:
+            return False
     return not node.dynamic or started_since(node, instance)
 
 
-class _Way(NamedTuple):
+class _Matcher(NamedTuple):
     keys_of_node: Callable[[Node], Iterable[str | None]]
     keys_of_instance: Callable[[Instance, Server | None], Iterable[str | None]]
     may_match: Callable[[Node, Instance, Mapping[str, Server | None]], bool] = lambda *_arguments: True
 
 
-_WAYS = (
-    _Way(lambda node: {plain(node.name), plain(node.hostname)}, names_of),
-    _Way(
+_MATCHERS = (
+    _Matcher(lambda node: {normalised(node.name), normalised(node.hostname)}, names_of),
+    _Matcher(
         lambda node: (node.address,),
         lambda _instance, server: server.addresses if server else (),
         _still_has_its_address,
     ),
-    _Way(lambda node: (marks.instance_of(node),), lambda instance, _server: (instance.key,)),
+    _Matcher(lambda node: (marks.instance_of(node),), lambda instance, _server: (instance.key,)),
 )
 
 
@@ -110,11 +112,11 @@ def _newest(node: Node) -> tuple[float, str]:
     return (node.started_at or 0, node.name)
 
 
-def _is_left_over(node: Node, instance: Instance) -> bool:
+def _is_stale(node: Node, instance: Instance) -> bool:
     """The record of an earlier server that had this instance's name or address.
 
     A clock that is behind makes the new server's node look old, so one that may be running a job is never that.
     """
     if marks.instance_of(node) in (None, instance.id) or started_since(node, instance, slack=0):
         return False
-    return node.down or marks.hold_on(node) is not None
+    return node.down or marks.reason_on(node) is not None

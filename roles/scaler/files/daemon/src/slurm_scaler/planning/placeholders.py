@@ -23,8 +23,8 @@ def is_placeholder(node: Node) -> bool:
     return node.name.startswith(_PREFIX) and node.dynamic and _NAME.fullmatch(node.name) is not None
 
 
-def pool_of(slot: Node) -> str:
-    match = _NAME.fullmatch(slot.name)
+def pool_of(placeholder: Node) -> str:
+    match = _NAME.fullmatch(placeholder.name)
     return (match["pool"] if match else None) or ""
 
 
@@ -34,7 +34,7 @@ def in_cluster(cluster: Cluster) -> list[Node]:
 
 def names(pool: str, shape: Shape, count: int) -> list[str]:
     # The shape is part of the name, so that a new set can stand before the old one goes.
-    identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}{gres.spell(shape.gres)}"
+    identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}{gres.to_text(shape.gres)}"
     if (shape.sockets, shape.tmp_disk) != (1, 0):
         identity += f" {shape.sockets} {shape.tmp_disk}"
     if shape.topology:
@@ -48,37 +48,38 @@ def count_other_nodes(unmatched: Iterable[Node]) -> int:
     return sum(not marks.instance_of(node) for node in unmatched)
 
 
-def slots_needed(other_nodes: int, maximum: int) -> int:
+def max_node_count_needed(other_nodes: int, maximum: int) -> int:
     """The least MaxNodeCount: every elastic node takes one slot, and its placeholder another."""
     return other_nodes + 2 * maximum
 
 
 def reconcile(
-    cluster: Cluster, slots: Sequence[Node], pools: Mapping[str, tuple[Shape, int] | None]
+    cluster: Cluster, placeholder_nodes: Sequence[Node], pools: Mapping[str, tuple[Shape, int] | None]
 ) -> Iterator[Action]:
     """`pools` gives each one's shape and count, or None for one whose placeholders are to stay as they are."""
-    present = {node.name: node for node in slots}
-    wanted = {pool: names(pool, *wish) for pool, wish in pools.items() if wish}
+    present = {node.name: node for node in placeholder_nodes}
+    wanted = {pool: names(pool, *target_set) for pool, target_set in pools.items() if target_set}
     unwanted = present.keys() - {name for each in wanted.values() for name in each}
-    stale = sorted(name for name in unwanted if pools.get(pool_of(present[name]), True))
+    unchanged = {pool for pool, target_set in pools.items() if target_set is None}
+    stale = sorted(name for name in unwanted if pool_of(present[name]) not in unchanged)
 
     # New ones first: with no placeholder that fits, Slurm holds the jobs that wait.
-    free_slots = cluster.config.max_node_count - len(cluster.nodes)
-    for pool, wish in pools.items():
+    free_entries = cluster.config.max_node_count - len(cluster.nodes)
+    for pool, target_set in pools.items():
         missing = [name for name in wanted.get(pool, ()) if name not in cluster.nodes]
-        while wish and missing and (free_slots > 0 or stale):
-            if free_slots <= 0:
-                free_slots = max(len(stale) // 2, 1)
-                yield DeletePlaceholders("to make room for their successors", tuple(stale[:free_slots]))
-                stale = stale[free_slots:]
-            (shape, count), made, missing = wish, missing[:free_slots], missing[free_slots:]
-            free_slots -= len(made)
+        while target_set and missing and (free_entries > 0 or stale):
+            if free_entries <= 0:
+                free_entries = max(len(stale) // 2, 1)
+                yield DeletePlaceholders("to make room for their successors", tuple(stale[:free_entries]))
+                stale = stale[free_entries:]
+            (shape, count), made, missing = target_set, missing[:free_entries], missing[free_entries:]
+            free_entries -= len(made)
             yield CreatePlaceholders(
                 f"so that Slurm accepts jobs for up to {count} nodes of {shape}", tuple(made), shape
             )
     if stale:
         yield DeletePlaceholders("the group's maximum or its nodes' shape has changed", tuple(stale))
 
-    woken = tuple(name for name, node in present.items() if name not in unwanted and "FUTURE" not in node.state)
-    if woken:
-        yield ResetPlaceholders("someone changed their state", woken)
+    not_future = tuple(name for name, node in present.items() if name not in unwanted and "FUTURE" not in node.state)
+    if not_future:
+        yield ResetPlaceholders("someone changed their state", not_future)

@@ -2,178 +2,187 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..demand.estimate import Demand
 from ..slurm.model import Node
-from ..state import Memory, Stall
-from . import billing, concerns, growing, lease, marks, need, outsiders, placeholders, shrinking, stalls, usage, weights
+from . import (
+    billing,
+    diagnostics,
+    growing,
+    job_backoff,
+    lease,
+    marks,
+    need,
+    placeholders,
+    plausibility,
+    shrinking,
+    unknown_nodes,
+    usage,
+    weights,
+)
 from .actions import Action, Label, Protect, ReportWorkload
 from .billing import Unused
-from .brakes import Cause, Stop
-from .members import HEALTHY, Standing
+from .growth_stops import GrowthStop, StopCause
+from .members import HEALTHY, MemberState
 from .need import Need
+from .pool_view import PoolView
 from .rules import Rules
+from .saved_state import SavedState, TrackedJob
+from .schedule import Schedule
 from .shrinking import IdlePlan
-from .situation import Situation
 from .snapshot import Snapshot
-
-_AT_REST = (Standing.IDLE, Standing.LEFT_ALONE)
 
 
 @dataclass(frozen=True)
 class PoolPlan:
-    situation: Situation
+    view: PoolView
     need: Need
     idle: IdlePlan
     report: ReportWorkload
     growth_limit: str | None
-    stopped: Stop | None  # jobs wait, and the pool does not grow
+    stopped: GrowthStop | None  # jobs wait, and the pool does not grow
     unused: tuple[Unused, ...]
 
 
 @dataclass(frozen=True)
 class Plan:
-    actions: tuple[Action, ...]
+    actions: tuple[Action, ...]  # what this round does
+    deferred: tuple[Action, ...]  # needed too, but left to a later round
     warnings: tuple[str, ...]
     unreadable: tuple[str, ...]
     pools: tuple[PoolPlan, ...]
-    demand: Demand
-    at_rest_for: float  # unless a job arrives, nothing is due before then
-    memory: Memory  # what to remember from this snapshot
+    schedule: Schedule
+    saved: SavedState  # what to remember from this snapshot
 
     @property
     def expects_nodes(self) -> bool:
-        return any(pool.situation.having(Standing.BOOTING) for pool in self.pools)
+        return any(pool.view.in_state(MemberState.BOOTING) for pool in self.pools)
 
     @property
     def growth_limit(self) -> str | None:
         limited = (pool for pool in self.pools if pool.growth_limit)
-        return "; ".join(pool.situation.pool.about(pool.growth_limit or "") for pool in limited) or None
+        return "; ".join(pool.view.pool.prefixed(pool.growth_limit or "") for pool in limited) or None
 
 
-def plan(snapshot: Snapshot, rules: Rules, memory: Memory) -> Plan:
+def plan(snapshot: Snapshot, rules: Rules, saved: SavedState, schedule: Schedule) -> Plan:
     other_nodes = placeholders.count_other_nodes(snapshot.unmatched)
-    situations = _situations(snapshot, rules, memory, other_nodes)
-    known_stalls, demand, reachable = _judge_the_queue(situations, memory)
-    limited = snapshot.cluster.waiting and any(s.held_out or s.maximum < s.group.maximum for s in situations)
-    unlimited = need.without_limits(situations, known_stalls) if limited else demand
-    rival = snapshot.rival or lease.other_scaler(snapshot.slots, snapshot.host, snapshot.now)
-    standing_by = Stop(Cause.STANDING_BY, f"standing by, because {rival} is at work on this cluster") if rival else None
-    pools = [_plan_pool(situation, demand, reachable, unlimited, standing_by) for situation in situations]
+    views = _views(snapshot, rules, saved, other_nodes)
+    tracked_jobs, demand, reachable = _estimate_demand(views, saved)
+    limited = snapshot.cluster.waiting and any(s.unavailable or s.maximum < s.group.maximum for s in views)
+    unlimited = need.without_limits(views, tracked_jobs) if limited else demand
+    other_scaler = snapshot.other_scaler or lease.other_scaler(snapshot.placeholder_nodes, snapshot.host, snapshot.now)
+    standing_by = (
+        GrowthStop(StopCause.STANDING_BY, f"standing by, because {other_scaler} is at work on this cluster")
+        if other_scaler
+        else None
+    )
+    pools = [_plan_pool(view, demand, reachable, unlimited, standing_by) for view in views]
 
-    groups = {**(memory.groups if snapshot.unread else {}), **{s.group.id: s.memory for s in situations}}
-    looked_at = snapshot.steady // 60 * 60
-    memory = memory.model_copy(update={"groups": groups, "stalls": known_stalls, "looked_at": looked_at})
+    groups = {**(saved.groups if snapshot.unread else {}), **{s.group.id: s.saved for s in views}}
+    last_round_at = snapshot.steady // 60 * 60
+    saved = saved.model_copy(update={"groups": groups, "tracked_jobs": tracked_jobs, "last_round_at": last_round_at})
 
-    strangers = outsiders.find(snapshot, rules)
-    if orphans := () if rival else tuple(billing.orphans(strangers, snapshot, memory.being_removed)):
+    unknown = unknown_nodes.find(snapshot, rules)
+    if orphans := () if other_scaler else tuple(billing.orphans(unknown, snapshot, saved.being_removed)):
         pools[0] = replace(pools[0], unused=pools[0].unused + orphans)
     actions: list[Action] = []
-    if not rival:
-        paused = snapshot.orders.paused == "everything"
-        actions += lease.renew(snapshot, prompt=False) if paused else _actions(snapshot, rules, pools, strangers)
-        actions += (pool.report for pool in pools if not pool.situation.is_foreign)
-    warnings = [standing_by.text] if standing_by else [*concerns.about(situations, memory, other_nodes, strangers)]
+    if not other_scaler:
+        paused = snapshot.controls.everything_paused
+        actions += lease.renew(snapshot, prompt=False) if paused else _actions(snapshot, rules, pools, unknown)
+        actions += (pool.report for pool in pools if not pool.view.is_foreign)
+    warnings = [standing_by.text] if standing_by else [*diagnostics.warnings(views, saved, other_nodes, unknown)]
     warnings += (f"{each.name} is billed without a job: {each.detail}" for pool in pools for each in pool.unused)
-    unreadable, at_rest_for = tuple(concerns.unreadable(snapshot)), min(map(_at_rest_for, pools))
-    return Plan(tuple(actions), tuple(warnings), unreadable, tuple(pools), demand, at_rest_for, memory)
+    due, deferred, schedule = schedule.split(actions, snapshot, rules)
+    return Plan(due, deferred, tuple(warnings), tuple(diagnostics.unreadable(snapshot)), tuple(pools), schedule, saved)
 
 
-def _situations(snapshot: Snapshot, rules: Rules, memory: Memory, other_nodes: int) -> list[Situation]:
+def _views(snapshot: Snapshot, rules: Rules, saved: SavedState, other_nodes: int) -> list[PoolView]:
     """Where Slurm's node table is too small for all pools, the cheaper ones get its room first."""
-    room, situations = (snapshot.cluster.config.max_node_count - other_nodes) // 2, []
+    limit_in_slurm, views = (snapshot.cluster.config.max_node_count - other_nodes) // 2, []
     for pool in rules.pools:
         if pool.name in snapshot.unread:
-            room -= sum(placeholders.pool_of(slot) == pool.name for slot in snapshot.slots)
+            limit_in_slurm -= sum(
+                placeholders.pool_of(placeholder) == pool.name for placeholder in snapshot.placeholder_nodes
+            )
         else:
-            situations.append(Situation(snapshot, rules, pool, memory, room))
-            room -= situations[-1].maximum
-    return situations
+            views.append(PoolView(snapshot, rules, pool, saved, limit_in_slurm))
+            limit_in_slurm -= views[-1].maximum
+    return views
 
 
-def _judge_the_queue(situations: Sequence[Situation], memory: Memory) -> tuple[dict[str, Stall], Demand, Demand]:
+def _estimate_demand(views: Sequence[PoolView], saved: SavedState) -> tuple[dict[str, TrackedJob], Demand, Demand]:
     """The jobs' records, what the queue could use, and what it can get."""
-    orders, now = situations[0].snapshot.orders, situations[0].now
-    resumed = any(memory.of(each.group.id).brakes.lifted_at != orders.resumed_at for each in situations)
-    before = {} if resumed or orders.paused == "everything" else memory.stalls
-    demands = need.of_the_queue(situations, before)
-    after = before if orders.paused == "everything" else stalls.updated(before, situations, *demands)
-    # A job that has just been set aside must not buy or resume once more.
-    if stalls.shelved(after, now).keys() - stalls.shelved(before, now).keys():
-        demands = need.of_the_queue(situations, after)
+    controls, now = views[0].snapshot.controls, views[0].now
+    resumed = any(saved.of(each.group.id).launches.resumed_at != controls.resumed_at for each in views)
+    before = {} if resumed or controls.everything_paused else saved.tracked_jobs
+    demands = need.of_the_queue(views, before)
+    after = before if controls.everything_paused else job_backoff.updated(before, views, *demands)
+    # A job that has just entered backoff must not buy or resume once more.
+    if job_backoff.reasons(after, now).keys() - job_backoff.reasons(before, now).keys():
+        demands = need.of_the_queue(views, after)
     return (after, *demands)
 
 
 def _plan_pool(
-    situation: Situation, demand: Demand, reachable: Demand, unlimited: Demand, standing_by: Stop | None
+    view: PoolView, demand: Demand, reachable: Demand, unlimited: Demand, standing_by: GrowthStop | None
 ) -> PoolPlan:
-    name = situation.pool.name
-    wanted = Need(situation, demand.shares[name], reachable.awaited_by)
-    idle = shrinking.plan_idle(situation, wanted)
-    situation.memory.usage = usage.with_wanted(situation.memory.usage, idle.wanted, situation.now)
-    report = growing.report(situation, wanted, demand.nodes_awaited)
+    name = view.pool.name
+    wanted = Need(view, demand.by_pool[name], reachable.awaited_by)
+    idle = shrinking.plan_idle(view, wanted)
+    view.saved.usage = usage.with_wanted(view.saved.usage, idle.wanted, view.now)
+    report = growing.report(view, wanted, demand.nodes_awaited)
     if standing_by:
-        return PoolPlan(situation, wanted, idle, report, standing_by.text, standing_by if wanted.for_jobs else None, ())
-    stopped = growing.stopped(situation, unlimited.shares[name])
-    limit = stopped.text if stopped else growing.limit(situation, wanted)
-    return PoolPlan(situation, wanted, idle, report, limit, stopped, tuple(billing.unused_servers(situation)))
+        return PoolPlan(view, wanted, idle, report, standing_by.text, standing_by if wanted.for_jobs else None, ())
+    stopped = growing.stopped(view, unlimited.by_pool[name])
+    limit = stopped.text if stopped else growing.limit(view, wanted)
+    return PoolPlan(view, wanted, idle, report, limit, stopped, tuple(billing.unused_servers(view)))
 
 
-def _actions(snapshot: Snapshot, rules: Rules, pools: Sequence[PoolPlan], strangers: list[Node]) -> Iterator[Action]:
-    situations = [pool.situation for pool in pools]
-    labels = [label for situation in situations for label in _labels(situation)]
+def _actions(snapshot: Snapshot, rules: Rules, pools: Sequence[PoolPlan], unknown: list[Node]) -> Iterator[Action]:
+    views = [pool.view for pool in pools]
+    labels = [label for view in views for label in _labels(view)]
     resumes = [resume for pool in pools for resume in pool.idle.resumes]
-    for situation in situations:
-        yield from shrinking.fence(situation)
-    if any(situation.having(*HEALTHY) for situation in situations):
+    for view in views:
+        yield from shrinking.fence(view)
+    if any(view.in_state(*HEALTHY) for view in views):
         stable_weight = weights.of_stable_nodes(snapshot, rules)
-        yield from (action for situation in situations for action in weights.adjust(situation, stable_weight))
+        yield from (action for view in views for action in weights.adjust(view, stable_weight))
     yield from resumes
-    early = any(not m.id for each in situations for m in each.having(Standing.IDLE))  # it joined before it got an ID
+    early = any(not m.id for each in views for m in each.in_state(MemberState.IDLE))  # it joined before it got an ID
     yield from lease.renew(snapshot, prompt=bool(snapshot.cluster.waiting and (labels or resumes or early)))
     for pool in pools:
         # Protection before any resize, since the group may refuse it during an activity.
-        yield from _protect(pool.situation)
-        yield from growing.resize(pool.situation, pool.need)
+        yield from _protect(pool.view)
+        yield from growing.resize(pool.view, pool.need)
     yield from labels
     if rules.keeps_placeholders:
-        wanted = {s.pool.name: (s.shape, s.maximum) if s.joining_features is not None else None for s in situations}
+        wanted = {s.pool.name: (s.shape, s.maximum) if s.joining_features is not None else None for s in views}
         yield from placeholders.reconcile(
-            snapshot.cluster, snapshot.slots, {**dict.fromkeys(snapshot.unread), **wanted}
+            snapshot.cluster, snapshot.placeholder_nodes, {**dict.fromkeys(snapshot.unread), **wanted}
         )
-    if not concerns.why_implausible(snapshot.cluster, rules):
+    if not plausibility.why_implausible(snapshot.cluster, rules):
         for pool in pools:
             yield from pool.idle.drains
-            yield from shrinking.remove(pool.situation, pool.idle.removable)
-        for node in strangers:
-            yield from outsiders.settle(node, snapshot, rules)
+            yield from shrinking.remove(pool.view, pool.idle.removable)
+        for node in unknown:
+            yield from unknown_nodes.settle(node, snapshot, rules)
 
 
-def _labels(situation: Situation) -> Iterator[Action]:
-    for member in situation.staying:
+def _labels(view: PoolView) -> Iterator[Action]:
+    for member in view.remaining:
         node = member.node
-        if node and member.id and member.standing is not Standing.LEFT_ALONE:
+        if node and member.id and member.state is not MemberState.UNMANAGED:
             labelled = marks.labelled_instance(node)
             if labelled != member.id and (labelled or not node.extra):
                 yield Label("it has joined Slurm", node.name, member.id)
 
 
-def _protect(situation: Situation) -> Iterator[Action]:
+def _protect(view: PoolView) -> Iterator[Action]:
     """Only what has joined, so that protection tells another cluster's scaler that a server is taken."""
-    joined = (member for member in situation.staying if member.node and member.in_service)
+    joined = (member for member in view.remaining if member.node and member.in_service)
     exposed = (member for member in joined if not member.instance.protected and not member.instance.added_by_hand)
-    occupied, doomed = situation.cluster.occupied, (Standing.FAULTY, Standing.CONDEMNED)
-    if ids := tuple(member.id for member in exposed if member.standing not in doomed or member.name in occupied):
-        yield Protect("so that the group never picks a victim itself", situation.pool.name, ids)
-
-
-def _at_rest_for(pool: PoolPlan) -> float:
-    situation, group = pool.situation, pool.situation.group
-    settled = not group.scaling and group.desired == len(situation.members) and not situation.memory.removed_at
-    if not settled or any(member.standing not in _AT_REST for member in situation.members) or pool.need.nodes:
-        return 0
-    left = (situation.pool.idle_time - situation.idle_for(member) for member in situation.having(Standing.IDLE))
-    return min((seconds for seconds in left if seconds > 0), default=math.inf)
+    occupied, to_remove = view.cluster.occupied, (MemberState.FAILED, MemberState.TO_REMOVE)
+    if ids := tuple(member.id for member in exposed if member.state not in to_remove or member.name in occupied):
+        yield Protect("so that the group never picks a victim itself", view.pool.name, ids)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from ..config import Settings
 from ..slurm import gres
 from ..slurm.gres import Gres
+from .actions import Period
 
 
 @dataclass(frozen=True)
-class Pool:
+class PoolRules:
     """A scaling group, its partition, and what is declared of its nodes."""
 
     name: str  # empty for the one pool of a classic file
@@ -23,13 +25,13 @@ class Pool:
     spare_nodes: int = 0
     idle_time: float = 300
 
-    def about(self, text: str) -> str:
+    def prefixed(self, text: str) -> str:
         return f"pool {self.name}: {text}" if self.name else text
 
 
 @dataclass(frozen=True)
 class Rules:
-    pools: tuple[Pool, ...]  # cheapest first
+    pools: tuple[PoolRules, ...]  # cheapest first
     stable_nodes: frozenset[str] = frozenset()
     stable_partition: str | None = None
     grows_by_metric: bool = False
@@ -39,13 +41,16 @@ class Rules:
     start_timeout: float = 180
     boot_failure_limit: int = 5
     health_check_reasons: tuple[str, ...] = ("NHC:",)  # how they begin
+    removal_batch: int = 50
+    round_period: float = 5
+    periods: Mapping[Period, float] = field(default_factory=lambda: dict.fromkeys(Period, 0))
     keeps_placeholders: bool = True  # a replay, whose Slurm refuses no job, has no maximum to keep them for
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Rules:
         slurm = settings.slurm
         pools = (
-            Pool(
+            PoolRules(
                 name=name,
                 partition=pool.partition or "",
                 cpus=pool.cpu,
@@ -69,9 +74,12 @@ class Rules:
             start_timeout=slurm.start_timeout_minutes * 60,
             boot_failure_limit=slurm.boot_failure_limit,
             health_check_reasons=tuple(filter(None, map(str.strip, slurm.health_check_reasons.split(",")))),
+            removal_batch=settings.as_.delete_instance_limit,
+            round_period=settings.daemon.round_period,
+            periods={period: getattr(settings.task, period.value) for period in Period},
         )
 
-    def longest_unused(self, pool: Pool) -> float:
+    def max_unused_time(self, pool: PoolRules) -> float:
         """How long a server can stay without a job: while a job's other nodes boot twice, and it is tried twice."""
         return max(pool.idle_time + 2 * self.register_timeout + 2 * self.start_timeout, self.down_timeout)
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from ..cloud.model import Flavor
 from ..slurm import gres
 from ..slurm.model import Node, Shape
-from .rules import Pool
+from .rules import PoolRules
 
 # The classic file lets `memory` be any positive number, so one too small for a server says nothing.
-_LEAST_CREDIBLE_MEMORY = 512
+_MIN_CREDIBLE_MEMORY = 512
 # Generous, so that no job is ruled out before the first node has told the truth.
 _ASSUMED_MEMORY_PER_CPU = 16384
 # A node registers with less than its flavour has. A job that asks for all of that would buy a node and never start.
-_KERNELS_SHARE_OF_MEMORY = 0.05
-_KERNELS_LEAST_MEMORY = 256
+_KERNEL_MEMORY_SHARE = 0.05
+_MIN_KERNEL_MEMORY = 256
 _FAR_BELOW = 0.75
 
 
@@ -40,13 +40,13 @@ def is_far_below(shape: Shape | None, flavor: Flavor | None) -> bool:
     return shape is not None and flavor is not None and shape.memory < _FAR_BELOW * flavor.memory
 
 
-def expected(pool: Pool, flavor: Flavor | None, joining_features: Sequence[str] | None) -> Shape:
+def expected(pool: PoolRules, flavor: Flavor | None, joining_features: Sequence[str] | None) -> Shape:
     """The shape to assume until a node has registered."""
     features = pool.features
     if joining_features and features.isdisjoint(joining_features):
         features |= {joining_features[0]}
-    credible = pool.memory if pool.memory and pool.memory >= _LEAST_CREDIBLE_MEMORY else None
+    credible = pool.memory if pool.memory and pool.memory >= _MIN_CREDIBLE_MEMORY else None
     if flavor:
-        memory = flavor.memory - max(int(flavor.memory * _KERNELS_SHARE_OF_MEMORY), _KERNELS_LEAST_MEMORY)
+        memory = flavor.memory - max(int(flavor.memory * _KERNEL_MEMORY_SHARE), _MIN_KERNEL_MEMORY)
         return Shape(flavor.cpus, max(memory, 1), features=features, gres=pool.gres)
     return Shape(pool.cpus, credible or pool.cpus * _ASSUMED_MEMORY_PER_CPU, features=features, gres=pool.gres)

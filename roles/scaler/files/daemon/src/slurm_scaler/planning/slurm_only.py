@@ -7,50 +7,58 @@ from collections.abc import Mapping
 
 from ..demand.supply import Supply
 from ..slurm.model import Cluster, Node
-from ..state import GroupMemory
-from . import brakes, marks, placeholders, shape
-from .rules import Pool, Rules
+from . import growth_stops, marks, placeholders, shape
+from .rules import PoolRules, Rules
+from .saved_state import GroupState
 
 
 def supplies(
     cluster: Cluster,
     rules: Rules,
     partition_features: Mapping[str, tuple[str, ...] | None],
-    memories: Mapping[str, GroupMemory],
+    saved_by_pool: Mapping[str, GroupState],
     now: float,
 ) -> list[Supply]:
-    """`memories` are by pool, and blank where the daemon's cannot be read. `now` is on the steady clock."""
-    all_slots = placeholders.in_cluster(cluster)
+    """`saved_by_pool` are by pool, and blank where the daemon's cannot be read. `now` is on the steady clock."""
+    all_placeholders = placeholders.in_cluster(cluster)
     nodes: dict[str, list[Node]] = defaultdict(list)
     for node in cluster.nodes.values():
         elastic = node.dynamic and node.up and node.name not in rules.stable_nodes
-        if elastic and (marks.instance_of(node) or not all_slots) and (pool := _pool_of(node, rules, memories)):
+        if (
+            elastic
+            and (marks.instance_of(node) or not all_placeholders)
+            and (pool := _pool_of(node, rules, saved_by_pool))
+        ):
             nodes[pool.name].append(node)
 
-    def supply_of(pool: Pool) -> Supply:
-        slots, members = [slot for slot in all_slots if placeholders.pool_of(slot) == pool.name], nodes[pool.name]
-        memory = memories[pool.name]
+    def supply_of(pool: PoolRules) -> Supply:
+        placeholder_nodes, members = (
+            [placeholder for placeholder in all_placeholders if placeholders.pool_of(placeholder) == pool.name],
+            nodes[pool.name],
+        )
+        saved = saved_by_pool[pool.name]
         return Supply(
             pool.partition,
-            shape.least_of(slots or members) or shape.expected(pool, None, partition_features[pool.partition]),
+            shape.least_of(placeholder_nodes or members)
+            or shape.expected(pool, None, partition_features[pool.partition]),
             pool.name,
             pool.price,
             elastic=frozenset(node.name for node in members),
-            resumable=frozenset(node.name for node in members if (marks.hold_on(node) or [None])[0] is marks.Hold.IDLE),
-            maximum=len(slots) or None,
-            for_sale=len(slots) - len(members) if slots else None,
-            braked=bool(brakes.why_no_growth(memory.brakes, now)),
+            resumable=frozenset(node.name for node in members if marks.has_reason(node, marks.NodeReason.IDLE)),
+            maximum=len(placeholder_nodes) or None,
+            launchable=len(placeholder_nodes) - len(members) if placeholder_nodes else None,
+            growth_stopped=bool(growth_stops.after_failed_launches(saved.launches, now)),
         )
 
     return list(map(supply_of, rules.pools))
 
 
-def _pool_of(node: Node, rules: Rules, memories: Mapping[str, GroupMemory]) -> Pool | None:
+def _pool_of(node: Node, rules: Rules, saved_by_pool: Mapping[str, GroupState]) -> PoolRules | None:
     """The one that remembers the node's instance, else the one whose nodes it is most like."""
 
-    def unlikeness(pool: Pool) -> tuple[bool, bool, bool, int]:
+    def unlikeness(pool: PoolRules) -> tuple[bool, bool, bool, int]:
         return (
-            marks.instance_of(node) not in memories[pool.name].registered,
+            marks.instance_of(node) not in saved_by_pool[pool.name].registered,
             not pool.features <= node.shape.features,
             bool(pool.gres) != bool(node.shape.gres),
             abs(pool.cpus - node.shape.cpus),

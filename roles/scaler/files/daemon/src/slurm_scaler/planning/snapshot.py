@@ -7,13 +7,13 @@ from functools import cached_property
 from ..cloud.connection import CloudError
 from ..cloud.model import Fleet, Instance, Server
 from ..slurm.model import Cluster, Node
-from ..state import Orders
 from . import matching, placeholders
+from .controls import Controls
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One look at Slurm and at every pool."""
+    """What one round has read from Slurm and from every pool."""
 
     now: float  # by the wall clock, only to compare with Slurm's times
     host: str
@@ -21,10 +21,11 @@ class Snapshot:
     fleets: Mapping[str, Fleet]  # by pool
     partition_features: Mapping[str, tuple[str, ...] | None]  # by partition. None: no new node would join it
     servers: Mapping[str, Server | None] = field(default_factory=dict)  # past members' too. None: known to be gone
-    orders: Orders = field(default_factory=Orders)
-    rival: str | None = None  # another scaler on this host
+    controls: Controls = field(default_factory=Controls)
+    other_scaler: str | None = None  # another scaler on this host
     clock_error: float = 0  # how far the wall clock has jumped ahead of the steady one
     unread: Mapping[str, CloudError] = field(default_factory=dict)  # the pools that `fleets` lacks
+    monotonic: float = 0  # for the schedule, which a restart resets
 
     @property
     def steady(self) -> float:
@@ -32,7 +33,7 @@ class Snapshot:
         return self.now - self.clock_error
 
     def is_gone(self, server_id: str | None) -> bool:
-        return self.servers.get(server_id or "", "unknown") is None
+        return server_id in self.servers and self.servers[server_id or ""] is None
 
     def is_working(self, node: str) -> bool:
         """It has a job that has not ended. One that is only completing keeps its node occupied, and may hang."""
@@ -61,11 +62,11 @@ class Snapshot:
         return {name: job.ended_at for job in in_order for name in job.nodes}
 
     @cached_property
-    def slots(self) -> list[Node]:
+    def placeholder_nodes(self) -> list[Node]:
         return placeholders.in_cluster(self.cluster)
 
     @cached_property
     def unmatched(self) -> list[Node]:
         """Nodes that are neither an instance nor a placeholder."""
-        ours = {node.name for node in (*self.node_of.values(), *self.slots)}
+        ours = {node.name for node in (*self.node_of.values(), *self.placeholder_nodes)}
         return [node for name, node in self.cluster.nodes.items() if name not in ours]

@@ -8,25 +8,25 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 
 from ..slurm.model import Node
-from ..state import GroupMemory, Usage
-from .members import HEALTHY, Kept, Member, Standing
+from .members import HEALTHY, Member, MemberState, UnusedCause
+from .saved_state import GroupState, Usage
 from .snapshot import Snapshot
 
 _PROVING_SECONDS = 600  # a bad prolog or a closed port shows well within this
 
 
 def updated(
-    memory: GroupMemory, members: Sequence[Member], snapshot: Snapshot, last_look: float, ordered: int
+    saved: GroupState, members: Sequence[Member], snapshot: Snapshot, last_round_at: float, requested: int
 ) -> dict[str, Usage]:
-    """Of the members that are new, the first `ordered` are those that we asked for."""
+    """Of the members that are new, the first `requested` are those that we asked for."""
     result = {}
     for member in members:
         if not member.id:
             continue
-        if not (usage := memory.usage.get(member.id)):
-            usage = _first_seen(member, snapshot, ordered > 0, worked=member.id in memory.registered)
-            ordered -= 1
-        result[member.id] = _followed(usage, member, snapshot, last_look) if member.node else usage
+        if not (usage := saved.usage.get(member.id)):
+            usage = _first_seen(member, snapshot, requested > 0, worked=member.id in saved.registered)
+            requested -= 1
+        result[member.id] = _followed(usage, member, snapshot, last_round_at) if member.node else usage
     return result
 
 
@@ -39,13 +39,13 @@ def with_wanted(usages: Mapping[str, Usage], wanted: Container[str], now: float)
     return result
 
 
-def _first_seen(member: Member, snapshot: Snapshot, ordered: bool, worked: bool) -> Usage:
+def _first_seen(member: Member, snapshot: Snapshot, requested: bool, worked: bool) -> Usage:
     now, node = snapshot.steady, member.node
     # Of the time before this, only Slurm knows.
     idle_for = max(snapshot.now - (node.last_busy_at or node.started_at or snapshot.now), 0) if node else 0
     return Usage(
         seen_at=now,
-        ordered=ordered,
+        requested=requested,
         joined=node is not None,
         idle_since=now - idle_for,
         unused_since=now,
@@ -53,19 +53,19 @@ def _first_seen(member: Member, snapshot: Snapshot, ordered: bool, worked: bool)
     )
 
 
-def _followed(usage: Usage, member: Member, snapshot: Snapshot, last_look: float) -> Usage:
+def _followed(usage: Usage, member: Member, snapshot: Snapshot, last_round_at: float) -> Usage:
     node = member.node
     if not node or node.unreadable:
         return usage
-    changes = {**_of_its_jobs(usage, node, snapshot, last_look), **_of_its_health(usage, member, node, snapshot)}
+    changes = {**_of_its_jobs(usage, node, snapshot, last_round_at), **_of_its_health(usage, member, node, snapshot)}
     if usage.drains and "had_job" in changes:
         changes.update(drains=0)
     return usage.model_copy(update=changes) if changes else usage
 
 
-def _of_its_jobs(usage: Usage, node: Node, snapshot: Snapshot, last_look: float) -> dict[str, object]:
+def _of_its_jobs(usage: Usage, node: Node, snapshot: Snapshot, last_round_at: float) -> dict[str, object]:
     def on_the_steady_clock(slurm_time: float) -> float:
-        return min(max(slurm_time - snapshot.clock_error, last_look), snapshot.steady)
+        return min(max(slurm_time - snapshot.clock_error, last_round_at), snapshot.steady)
 
     changes: dict[str, object] = {}
     if not usage.joined:
@@ -85,15 +85,15 @@ def _of_its_jobs(usage: Usage, node: Node, snapshot: Snapshot, last_look: float)
 
 def _of_its_health(usage: Usage, member: Member, node: Node, snapshot: Snapshot) -> dict[str, object]:
     changes: dict[str, object] = {}
-    drained = member.standing is Standing.AILING and node.drained
+    drained = member.state is MemberState.UNHEALTHY and node.drained
     if drained != usage.drained:
         changes.update(drained=drained, drains=usage.drains + drained)
-    if (member.kept is Kept.DRAIN) != (usage.held_since is not None):
-        changes.update(held_since=snapshot.steady if member.kept is Kept.DRAIN else None)
+    if (member.unused_cause is UnusedCause.DRAIN) != (usage.operator_drained_at is not None):
+        changes.update(operator_drained_at=snapshot.steady if member.unused_cause is UnusedCause.DRAIN else None)
     if not usage.proven:
         # An epilog, or a health check in it, may yet drain a node that is completing.
         has_finished = node.name in snapshot.last_job_ends and "COMPLETING" not in node.state
         has_run_long = usage.busy_since is not None and snapshot.steady - usage.busy_since >= _PROVING_SECONDS
-        if (has_finished and member.standing in HEALTHY) or (has_run_long and node.up):
+        if (has_finished and member.state in HEALTHY) or (has_run_long and node.up):
             changes.update(proven=True)
     return changes

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 from .actions import Action, SetWeight
 from .members import HEALTHY
-from .rules import Pool, Rules
-from .situation import Situation
+from .pool_view import PoolView
+from .rules import PoolRules, Rules
 from .snapshot import Snapshot
 
 DEFAULT = 1
 _STEP = 100
-_HEAVIEST = 2**32 - 3
+_MAX_WEIGHT = 2**32 - 3
 
 
 def of_stable_nodes(snapshot: Snapshot, rules: Rules) -> int:
@@ -20,14 +20,14 @@ def of_stable_nodes(snapshot: Snapshot, rules: Rules) -> int:
     return max((node.weight for node in stable), default=DEFAULT)
 
 
-def of_pool(pool: Pool, rules: Rules, stable_weight: int) -> int:
-    return min(stable_weight + _STEP * (rules.pools.index(pool) + 1), _HEAVIEST)
+def of_pool(pool: PoolRules, rules: Rules, stable_weight: int) -> int:
+    return min(stable_weight + _STEP * (rules.pools.index(pool) + 1), _MAX_WEIGHT)
 
 
-def adjust(situation: Situation, stable_weight: int) -> Iterator[Action]:
-    rules = situation.rules
-    weight = of_pool(situation.pool, rules, stable_weight)
-    nodes = [member.node for member in situation.having(*HEALTHY) if member.node and member.node.weight != weight]
+def adjust(view: PoolView, stable_weight: int) -> Iterator[Action]:
+    rules = view.rules
+    weight = of_pool(view.pool, rules, stable_weight)
+    nodes = [member.node for member in view.in_state(*HEALTHY) if member.node and member.node.weight != weight]
     if len(rules.pools) == 1:  # any weight above the stable nodes' will do, so the image's own is respected
         nodes = [node for node in nodes if node.weight <= stable_weight]
     if nodes:

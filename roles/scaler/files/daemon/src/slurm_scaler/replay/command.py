@@ -15,7 +15,7 @@ from ..config import Settings
 from ..errors import ScalerError
 from . import report, trace
 from .player import Player
-from .site import Conditions
+from .simulation import Conditions
 
 
 def run(arguments: argparse.Namespace) -> Iterator[str]:

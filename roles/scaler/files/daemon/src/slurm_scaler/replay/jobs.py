@@ -7,8 +7,8 @@ from typing import NamedTuple, Union
 from ..slurm.model import Request
 
 MAX_CPUS = 1_000_000
-LEAST_MEMORY = 1  # MiB. A job that asks for none would get a whole node's
-_MOST_YEARS = 10  # a negative length that wrapped around comes to 136, and a start at time 0 to over 50
+MIN_MEMORY = 1  # MiB. A job that asks for none would get a whole node's
+_MAX_YEARS = 10  # a negative length that wrapped around comes to 136, and a start at time 0 to over 50
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class PastJob:
     def __post_init__(self) -> None:
         if not math.isfinite(self.arrives_at + self.seconds) or self.seconds < 0:
             raise ValueError("the job has no valid times, or ends before it starts")
-        if self.seconds > _MOST_YEARS * 365 * 86400:
-            raise ValueError(f"the job would have run for more than {_MOST_YEARS} years")
+        if self.seconds > _MAX_YEARS * 365 * 86400:
+            raise ValueError(f"the job would have run for more than {_MAX_YEARS} years")
         if self.cpus > MAX_CPUS:
             raise ValueError(f"the job has {self.cpus:,} CPUs; the limit is {MAX_CPUS:,}")
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-_LONGEST_SECONDS = 30 * 86400
-_MOST_NODES = 100_000
+_MAX_SECONDS = 30 * 86400
+_MAX_NODES = 100_000
 
 
 def add_to(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add("--max-nodes", type=_maximums, default={}, metavar="N", help="of each pool, or POOL=N,POOL=N; default: none")
     add("--stable-nodes", type=_nodes, default=0, metavar="N", help="free nodes like the cheapest pool's; default: 0")
     add("--price", type=_price, help="of a node-hour, for a config without prices")
-    add("--chart", type=_picture, metavar="FILE", help="draw cost against wait, as .png, .svg or .pdf")
+    add("--chart", type=_chart_path, metavar="FILE", help="draw cost against wait, as .png, .svg or .pdf")
 
 
 def _within(text: str, most: float, what: str) -> float:
@@ -31,7 +31,7 @@ def _within(text: str, most: float, what: str) -> float:
 
 
 def _seconds(text: str) -> float:
-    return _within(text, _LONGEST_SECONDS, "a number of seconds")
+    return _within(text, _MAX_SECONDS, "a number of seconds")
 
 
 def _times(text: str) -> list[float]:
@@ -43,7 +43,7 @@ def _price(text: str) -> float:
 
 
 def _nodes(text: str) -> int:
-    return int(_within(text, _MOST_NODES, "a number of nodes"))
+    return int(_within(text, _MAX_NODES, "a number of nodes"))
 
 
 def _maximums(text: str) -> dict[str, int]:
@@ -51,7 +51,7 @@ def _maximums(text: str) -> dict[str, int]:
     return {pool.strip(): _nodes(count) for pool, _sign, count in (item.rpartition("=") for item in text.split(","))}
 
 
-def _picture(text: str) -> Path:
+def _chart_path(text: str) -> Path:
     path = Path(text)
     if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"{text!r} is not a .png, .svg or .pdf file in a folder that exists")

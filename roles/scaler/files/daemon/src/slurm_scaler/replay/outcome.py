@@ -8,7 +8,7 @@ from statistics import fmean
 from ..planning.rules import Rules
 from ..sim.scheduler import Job
 from .jobs import PastJob
-from .site import Site
+from .simulation import Simulation
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,13 @@ class Outcome:
     pools: dict[str, PoolOutcome]
 
     @classmethod
-    def of(cls, rules: Rules, site: Site, played: Sequence[PastJob], ran: Sequence[Job], left_out: int) -> Outcome:
+    def of(
+        cls, rules: Rules, simulation: Simulation, played: Sequence[PastJob], ran: Sequence[Job], left_out: int
+    ) -> Outcome:
         waits = sorted(job.started_at - job.submitted_at for job in ran if job.started_at is not None)
         median, p95, longest = (waits[math.ceil(share * len(waits)) - 1] for share in (0.5, 0.95, 1))
-        meters = ((pool, site.machines[pool.name]) for pool in rules.pools)
-        pools = {pool.name: PoolOutcome(pool.idle_time, m.node_hours, m.launches, pool.price) for pool, m in meters}
+        billed = ((pool, simulation.machines[pool.name]) for pool in rules.pools)
+        pools = {pool.name: PoolOutcome(pool.idle_time, m.node_hours, m.launches, pool.price) for pool, m in billed}
         cpu_hours = sum(job.cpus * job.seconds for job in played) / 3600
         return cls(len(waits), left_out, fmean(waits), median, p95, longest, cpu_hours, pools)
 

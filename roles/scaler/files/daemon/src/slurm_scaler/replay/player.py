@@ -11,23 +11,21 @@ from functools import cache
 from ..config import Settings
 from ..daemon import Daemon
 from ..errors import ScalerError
-from ..planning.actions import ROUTINE, Action, DeleteNode, Label, Protect, Remove, SetDesired
-from ..planning.members import Standing
+from ..planning import next_round
+from ..planning.actions import Action
 from ..planning.planner import Plan
 from ..planning.rules import Rules
+from ..planning.saved_state import SavedState
 from ..planning.snapshot import Snapshot
 from ..reporting import Reporter
 from ..sim.scheduler import Job
 from ..slurm.model import Request
-from ..state import Memory, VolatileStore
+from ..state import VolatileStore
 from .jobs import PastJob
 from .outcome import Outcome
-from .site import Conditions, Site
+from .simulation import Conditions, Simulation
 
-# Chores change no job's wait and no server's life, so they are left to a round that is due anyway.
-_CHORES = (*ROUTINE, Label, Protect, DeleteNode)
-_WITHOUT_SEQUEL = (*_CHORES, SetDesired, Remove)
-_LONGEST_STANDSTILL_SECONDS = 30 * 86400
+_MAX_STALL_SECONDS = 30 * 86400
 
 
 class Player:
@@ -39,40 +37,39 @@ class Player:
                 f"slurm.register-timeout-minutes, which is {rules.register_timeout / 60:g} "
                 f"({rules.register_timeout:,.10g} s)"
             )
-        self.site = site = Site(rules, conditions)
-        self.daemon = Daemon(settings, site.slurm, site.clouds, site.clock, _Unsaved(), "master")
-        self.daemon.rules = replace(rules, stable_nodes=frozenset(site.stable), keeps_placeholders=False)
-        self.daemon.reporter = _Silence(site.clock, observing=False)
-        site.slurm.planners_stalls = lambda: self.daemon.memory.stalls
-        self._clock = site.clock
-        self._periods = settings.daemon
-        self._idle_times = {time for pool in rules.pools for time in (pool.idle_time, rules.longest_unused(pool))}
-        self._has_spares = any(pool.spare_nodes for pool in rules.pools)
+        self.simulation = simulation = Simulation(rules, conditions)
+        self.daemon = Daemon(settings, simulation.slurm, simulation.clouds, simulation.clock, _NullStore(), "master")
+        self.daemon.rules = replace(rules, stable_nodes=frozenset(simulation.stable), keeps_placeholders=False)
+        self.daemon.reporter = _NullReporter(simulation.clock, observing=False)
+        simulation.slurm.tracked_jobs = lambda: self.daemon.saved.tracked_jobs
+        self._clock = simulation.clock
+        self._poll_period = settings.daemon.glance_period
+        self._idle_times = {time for pool in rules.pools for time in (pool.idle_time, rules.max_unused_time(pool))}
         self._submitted: list[Job] = []
         self._arrivals_left = 0
-        self._looked_at = 0.0
-        self._noticed_at = math.inf  # when a glance will show a job that has had to wait
+        self._last_round_at = 0.0
+        self._noticed_at = math.inf  # when a poll will show a job that has had to wait
         self._ended = 0
         self.left_out: Counter[str] = Counter()  # the jobs that fit nowhere, by cause
         self.progress: Callable[[int], object] = lambda _jobs: None  # told how many more jobs are done with
 
     def play(self, history: Sequence[PastJob]) -> Outcome:
-        played = self.book(history)
-        jobs, active_at = self.site.slurm.jobs, 0.0
+        played = self.schedule_arrivals(history)
+        jobs, active_at = self.simulation.slurm.jobs, 0.0
         while self.turn():
-            if self._arrivals_left or not jobs or self.site.slurm.placed:
+            if self._arrivals_left or not jobs or self.simulation.slurm.placed:
                 active_at = self._clock.monotonic()
-            elif self._clock.monotonic() - active_at > _LONGEST_STANDSTILL_SECONDS + self.daemon.rules.job_wait_time:
+            elif self._clock.monotonic() - active_at > _MAX_STALL_SECONDS + self.daemon.rules.job_wait_time:
                 raise ScalerError(f"the planner buys nothing that would start {len(jobs):,} of the jobs")
-        return Outcome.of(self.daemon.rules, self.site, played, self._submitted, len(history) - len(played))
+        return Outcome.of(self.daemon.rules, self.simulation, played, self._submitted, len(history) - len(played))
 
-    def book(self, history: Sequence[PastJob]) -> list[PastJob]:
-        """Sets the arrival of each job that this site could run, and returns those."""
-        place, why_no_place, played = cache(self.site.place), cache(self.site.why_no_place), []
+    def schedule_arrivals(self, history: Sequence[PastJob]) -> list[PastJob]:
+        """Sets the arrival of each job that this cluster could run, and returns those."""
+        place, why_no_place, played = cache(self.simulation.place), cache(self.simulation.why_no_place), []
         for job in history:
             if placed := place(job.request, job.partition):
                 played.append(job)
-                self._book(*placed, job.seconds, job.arrives_at - played[0].arrives_at)
+                self._schedule_arrival(*placed, job.seconds, job.arrives_at - played[0].arrives_at)
             else:
                 self.left_out[why_no_place(job.request, job.partition)] += 1
                 self.progress(1)
@@ -80,13 +77,13 @@ class Player:
             raise ScalerError(f"no job fits: {'; '.join(cause for cause, _jobs in self.left_out.most_common())}")
         return played
 
-    def _book(self, request: Request, partition: str, seconds: float, delay: float) -> None:
+    def _schedule_arrival(self, request: Request, partition: str, seconds: float, delay: float) -> None:
         def notice() -> None:
             if not self._is_full(partition):
-                self._noticed_at = min(self._noticed_at, self._clock.monotonic() + self._periods.glance_period / 2)
+                self._noticed_at = min(self._noticed_at, self._clock.monotonic() + self._poll_period / 2)
 
         def arrive() -> None:
-            job = self.site.slurm.submit(request, seconds, partition)
+            job = self.simulation.slurm.submit(request, seconds, partition)
             self._submitted.append(job)
             self._arrivals_left -= 1
             if job.started_at is None:
@@ -99,41 +96,31 @@ class Player:
     def turn(self) -> bool:
         """One round, and the wait for the next. False once the jobs are done and nothing more will go."""
         started, self._noticed_at = self._clock.monotonic(), math.inf
-        self._looked_at = self._clock.now()
-        plan, done = self.daemon.round(self.daemon.observer.look(self.daemon.memory))
-        self.site.slurm.last_round_at = self._looked_at
+        self._last_round_at = self._clock.now()
+        plan, done = self.daemon.round(self.daemon.take_snapshot())
+        self.simulation.slurm.last_round_at = self._last_round_at
         self._clock.sleep(0)  # the group starts on what it was asked
-        if self._has_work_left(plan, done):
+        if next_round.has_work_left(plan, done):
             self._sleep_while_locked()
-        elif not self._sleep_until_news(self._has_spares or _keeps_overdue_nodes(plan)):
+        elif not self._sleep_until_change(next_round.depends_on_any_job(plan)):
             return False
-        period = self._periods.round_period
+        period = self.daemon.rules.round_period
         due = started + period * max(math.ceil((self._clock.monotonic() - started) / period), 1)
         while (left := min(due, self._noticed_at) - self._clock.monotonic()) > 1e-6:
             self._sleep_for_at_most(left)
         return True
 
-    def _has_work_left(self, plan: Plan, done: Sequence[Action]) -> bool:
-        """An action has a sequel, or has had to wait for the group or for one of the `task` periods."""
-        if any(not isinstance(action, _WITHOUT_SEQUEL) for action in done):
-            return True
-        if any(not isinstance(action, _CHORES) and action not in done for action in plan.actions):
-            return True
-        removing = {target.node for action in done if isinstance(action, Remove) for target in action.targets}
-        held = (member for pool in plan.pools for member in pool.situation.having(Standing.DRAINED, Standing.CONDEMNED))
-        return any(member.name not in removing for member in held)
-
     def _sleep_while_locked(self) -> None:
-        clouds = self.site.clouds.values()
+        clouds = self.simulation.clouds.values()
         while self._noticed_at == math.inf and all(cloud.state.scaling for cloud in clouds):
             if self._sleep_for_at_most(self._until_an_idle_time_is_up()):
                 return
 
-    def _sleep_until_news(self, any_change_matters: bool) -> bool:
-        """Jobs come and go unseen while none could buy a node, take a spare or release one, and no idle time is up."""
+    def _sleep_until_change(self, any_change_matters: bool) -> bool:
+        """Jobs come and go unseen while none could buy a node, take a spare or free one, and no idle time is up."""
         before, latest = self._state(), self._clock.monotonic() + self.daemon.rules.start_timeout
         while self._noticed_at == math.inf:
-            waiting = not all(map(self._is_full, self.site.slurm.queue.partitions))
+            waiting = not all(map(self._is_full, self.simulation.slurm.queue.partitions))
             if (waiting or any_change_matters) and self._state() != before:
                 break
             # The planner's own time limits are no events, so while jobs wait it is also asked now and then.
@@ -148,56 +135,51 @@ class Player:
         """Wakes at the next event, and says whether the time is up."""
         until_event = self._clock.until_next_event()
         self._clock.sleep(min(seconds, until_event))
-        if newly_ended := len(self._submitted) - len(self.site.slurm.jobs) - self._ended:
+        if newly_ended := len(self._submitted) - len(self.simulation.slurm.jobs) - self._ended:
             self._ended += newly_ended
             self.progress(newly_ended)
         return seconds <= until_event
 
     def _is_full(self, partition: str) -> bool:
         """Its pools have their maximum and each node has a job, so its queue can neither buy nor keep anything."""
-        groups = [self.site.clouds[pool.name].state for pool in self.daemon.rules.pools if pool.partition == partition]
+        groups = [
+            self.simulation.clouds[pool.name].state for pool in self.daemon.rules.pools if pool.partition == partition
+        ]
         if any(group.desired < group.maximum for group in groups):
             return False
-        nodes = (node for node in self.site.slurm.records.values() if node.dynamic and partition in node.partitions)
+        nodes = (
+            node for node in self.simulation.slurm.records.values() if node.dynamic and partition in node.partitions
+        )
         return sum(bool(node.cpus_used) for node in nodes) == sum(group.maximum for group in groups)
 
     def _state(self) -> tuple[int, ...]:
         """It changes when a job arrives or ends, and when a node joins or a server goes."""
-        servers = sum(len(machines.running) for machines in self.site.machines.values())
-        return (self._arrivals_left, len(self.site.slurm.jobs), len(self.site.slurm.records), servers)
+        servers = sum(len(machines.running) for machines in self.simulation.machines.values())
+        return (self._arrivals_left, len(self.simulation.slurm.jobs), len(self.simulation.slurm.records), servers)
 
     def _is_over(self) -> bool:
         if (
             self._arrivals_left
-            or self.site.slurm.jobs
-            or any(cloud.state.scaling for cloud in self.site.clouds.values())
+            or self.simulation.slurm.jobs
+            or any(cloud.state.scaling for cloud in self.simulation.clouds.values())
         ):
             return False
-        names = (name for machines in self.site.machines.values() for name, _since in machines.running.values())
-        return all(name in self.site.slurm.records for name in names)
+        names = (name for machines in self.simulation.machines.values() for name, _since in machines.running.values())
+        return all(name in self.simulation.slurm.records for name in names)
 
     def _until_an_idle_time_is_up(self) -> float:
-        now, nodes = self._clock.now(), self.site.slurm.records.values()
+        now, nodes = self._clock.now(), self.simulation.slurm.records.values()
         since = {node.last_busy_at or 0 for node in nodes if not node.cpus_used and node.dynamic}
         ends = (at + idle_time for at in since for idle_time in self._idle_times)
-        return max(min((end for end in ends if end > self._looked_at), default=math.inf) - now, 0)
+        return max(min((end for end in ends if end > self._last_round_at), default=math.inf) - now, 0)
 
 
-def _keeps_overdue_nodes(plan: Plan) -> bool:
-    """For a waiting job. They go as soon as it starts elsewhere."""
-    return any(
-        member.name in pool.need.awaited and pool.situation.idle_for(member) >= pool.situation.pool.idle_time
-        for pool in plan.pools
-        for member in pool.situation.having(Standing.IDLE)
-    )
-
-
-class _Unsaved(VolatileStore):
-    def save(self, memory: Memory) -> None:
+class _NullStore(VolatileStore):
+    def save(self, saved: SavedState) -> None:
         pass  # this daemon is never restarted
 
 
-class _Silence(Reporter):
+class _NullReporter(Reporter):
     def finish_round(self, snapshot: Snapshot, plan: Plan, errors: list[str]) -> None:
         pass
 

@@ -13,7 +13,7 @@ from ..slurm import gres, values
 from ..slurm.gres import Gres
 from ..slurm.model import Request
 from . import cells
-from .jobs import LEAST_MEMORY, FormatError, PastJob, Row, Unreadable
+from .jobs import MIN_MEMORY, FormatError, PastJob, Row, Unreadable
 
 COMMAND = "sacct -a -X -P --duplicates -S DATE -o JobID,Partition,Submit,Eligible,Start,ElapsedRaw,AllocTRES"
 
@@ -159,12 +159,12 @@ def _request(cpus: int, nodes: int, memory: int, gpus: int) -> Request:
     """A job of one node stays on one. Others may take more nodes than they had, where those are smaller."""
     per_node = (Gres("gpu", count=math.ceil(gpus / max(nodes, 1))),) if gpus else ()
     if nodes == 1 or (gpus and not nodes):
-        return Request(cpus_per_task=cpus, memory_per_node=max(memory, LEAST_MEMORY), gres_per_node=per_node)
+        return Request(cpus_per_task=cpus, memory_per_node=max(memory, MIN_MEMORY), gres_per_node=per_node)
     return Request(
         tasks=cpus,
         min_nodes=max(nodes, 1),
         max_nodes=nodes if gpus else None,
-        memory_per_cpu=max(memory // cpus, LEAST_MEMORY),
+        memory_per_cpu=max(memory // cpus, MIN_MEMORY),
         gres_per_node=per_node,
     )
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..slurm.model import Request
-from .jobs import LEAST_MEMORY, PastJob, Row, Unreadable
+from .jobs import MIN_MEMORY, PastJob, Row, Unreadable
 
 _FIELDS = 18
 _PARTS = (2, 3, 4)  # statuses of the lines for a job's pieces, which stand beside one for the whole
@@ -36,5 +36,5 @@ def _job(fields: Sequence[str]) -> Iterator[PastJob | None]:
     if submitted < 0 or seconds < 0 or cpus < 1 or (not seconds and (status == _CANCELLED or given < 1)):
         yield None
     else:
-        memory = max(int(kib_per_cpu / 1024), LEAST_MEMORY)
+        memory = max(int(kib_per_cpu / 1024), MIN_MEMORY)
         yield PastJob(submitted, seconds, Request(tasks=cpus, memory_per_cpu=memory))

@@ -83,12 +83,10 @@ class SimulatedGroup:
         self.workloads: deque[int] = deque(maxlen=1000)
         self.shortfall: int | None = None  # as last reported
         self.stock: int | None = None  # how many more servers the cloud can sell
-        self.reuses_names = False
         self.hidden_servers: set[str] = set()  # ECS leaves them out of its list, and answers 403 for each
         self.may_show_server = True  # else the keys get a 403 for any single server, so no proof that one is gone
         self.deleted = False  # ECS and Cloud Eye still answer
         self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
-        self._freed_names: list[str] = []
         self._flavors = {group.configuration_id: flavor}
         self._timers = timers
         self._machines = machines
@@ -275,8 +273,6 @@ class SimulatedGroup:
         self._timers.call_later(self._delays.launch, finish)
 
     def _new_name(self) -> str:
-        if self.reuses_names and self._freed_names:
-            return self._freed_names.pop()
         suffix = "".join(self._random.choices(string.ascii_uppercase + string.digits, k=8))
         return f"{self.state.configuration_name}_{suffix}"
 
@@ -317,8 +313,7 @@ class SimulatedGroup:
         self._timers.call_later(self._delays.removal, finish)
 
     def _destroy(self, server_id: str) -> None:
-        if server := self.all_servers.pop(server_id, None):
-            self._freed_names = [*self._freed_names[-3:], server.name]
+        if self.all_servers.pop(server_id, None):
             self._machines.destroy(server_id)
 
     def _end_activity(self) -> None:

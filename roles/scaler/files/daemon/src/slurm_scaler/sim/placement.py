@@ -12,43 +12,43 @@ from ..slurm.gres import Gres
 from ..slurm.model import Node, Request
 
 
-class Share(NamedTuple):
+class Allocation(NamedTuple):
     cpus: int
     memory: int
     gpus: int
 
 
 def could_run(request: Request, nodes: Sequence[Node]) -> bool:
-    offers = sorted(filter(None, (_tasks_on(node, request) for node in nodes)), reverse=True)[: request.max_nodes]
-    return len(offers) >= request.min_nodes and sum(offers) >= request.tasks
+    capacities = sorted(filter(None, (_tasks_on(node, request) for node in nodes)), reverse=True)[: request.max_nodes]
+    return len(capacities) >= request.min_nodes and sum(capacities) >= request.tasks
 
 
-def find_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
+def allocate(request: Request, nodes: Sequence[Node]) -> dict[str, Allocation] | None:
     """As in Slurm, nodes of the next weight are considered only if the lighter ones will not do."""
     for weight in sorted({node.weight for node in nodes}):
-        if shares := _find_most_room(
+        if shares := _allocate_largest_first(
             request, [n for n in nodes if n.weight <= weight or n.name in request.required_nodes]
         ):
             return shares
     return None
 
 
-def _find_most_room(request: Request, nodes: Sequence[Node]) -> dict[str, Share] | None:
+def _allocate_largest_first(request: Request, nodes: Sequence[Node]) -> dict[str, Allocation] | None:
     """Takes the nodes that the job names, and then those with the most room, as few as will do."""
     required = request.required_nodes
-    offers = [(tasks, node) for node in nodes if (tasks := _tasks_on(node, request))]
-    offers.sort(key=lambda offer: (offer[1].name not in required, -offer[0]))
-    offers = offers[: request.max_nodes]
-    if required and not required <= {node.name for _tasks, node in offers}:
+    capacities = [(tasks, node) for node in nodes if (tasks := _tasks_on(node, request))]
+    capacities.sort(key=lambda entry: (entry[1].name not in required, -entry[0]))
+    capacities = capacities[: request.max_nodes]
+    if required and not required <= {node.name for _tasks, node in capacities}:
         return None
     min_nodes = max(request.min_nodes, len(required))
-    shares: dict[str, Share] = {}
+    shares: dict[str, Allocation] = {}
     unplaced = max(request.tasks, len(required))
-    for capacity, node in offers:
+    for capacity, node in capacities:
         tasks = min(capacity, unplaced - max(min_nodes - len(shares) - 1, 0))
         cpus = node.shape.cpus if request.exclusive else tasks * request.cpus_per_task
         memory = request.memory_per_cpu * cpus or request.memory_per_node or node.shape.memory
-        shares[node.name] = Share(
+        shares[node.name] = Allocation(
             cpus, memory, count_gpus(request.gres_per_node) + tasks * count_gpus(request.gres_per_task)
         )
         unplaced -= tasks

@@ -12,7 +12,7 @@ from ..slurm.model import Request
 _FIRST_LEAF = 2**22  # more than there are jobs
 
 
-class Ask(NamedTuple):
+class JobSpec(NamedTuple):
     partition: str
     request: Request
 
@@ -28,21 +28,21 @@ class Queue:
         """Those in which a job waits."""
         return list(self._lines)
 
-    def add(self, number: int, ask: Ask) -> None:
-        lines, kind = self._lines.setdefault(ask.partition, {}), _with_memory(ask.request, 1)
+    def add(self, number: int, spec: JobSpec) -> None:
+        lines, kind = self._lines.setdefault(spec.partition, {}), _with_memory(spec.request, 1)
         if kind not in lines:
-            lines[kind] = _Line(ask.partition, kind)
-        lines[kind].set(number, ask.request.memory_per_cpu or ask.request.memory_per_node)
+            lines[kind] = _Line(spec.partition, kind)
+        lines[kind].set(number, spec.request.memory_per_cpu or spec.request.memory_per_node)
 
-    def remove(self, number: int, ask: Ask) -> None:
-        lines, kind = self._lines[ask.partition], _with_memory(ask.request, 1)
+    def remove(self, number: int, spec: JobSpec) -> None:
+        lines, kind = self._lines[spec.partition], _with_memory(spec.request, 1)
         lines[kind].set(number, math.inf)
         if lines[kind].is_empty:
             del lines[kind]
         if not lines:
-            del self._lines[ask.partition]
+            del self._lines[spec.partition]
 
-    def candidates(self, free_cpus: int, fits: Callable[[Ask], object]) -> Iterator[int]:
+    def candidates(self, free_cpus: int, fits: Callable[[JobSpec], object]) -> Iterator[int]:
         """In order of arrival, every job that fits at its turn, and a few that no longer do. Room may only shrink."""
         lines = [line for lines in self._lines.values() for line in lines.values() if line.cpus <= free_cpus]
         return heapq.merge(*(line.candidates(fits) for line in lines))
@@ -72,13 +72,13 @@ class _Line:
             memory = min(memory, least.get(node ^ 1, math.inf))
             node //= 2
 
-    def candidates(self, fits: Callable[[Ask], object]) -> Iterator[int]:
+    def candidates(self, fits: Callable[[JobSpec], object]) -> Iterator[int]:
         to_visit, too_much, fitted = [1], math.inf, -1.0
         while to_visit:
             node = to_visit.pop()
             if (memory := self._least.get(node, math.inf)) >= too_much:
                 continue
-            if memory > fitted and not fits(Ask(self._partition, _with_memory(self._kind, int(memory)))):
+            if memory > fitted and not fits(JobSpec(self._partition, _with_memory(self._kind, int(memory)))):
                 too_much = memory
             elif node < _FIRST_LEAF:
                 fitted = max(fitted, memory)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ..errors import SlurmError
 from ..slurm.gres import Gres
@@ -13,22 +13,20 @@ from ..slurm.model import (
     Cluster,
     Config,
     EndedJob,
-    Glance,
     Node,
     Partition,
     PlacedJob,
+    PollResult,
     Request,
-    Reservation,
     Shape,
     WaitingJob,
 )
 from .clock import Timers
-from .placement import Share, count_gpus, find_room
-from .queue import Ask, Queue
+from .placement import Allocation, allocate, count_gpus
+from .queue import JobSpec, Queue
 
 _SLURMD_TIMEOUT_SECONDS = 300
 _MIN_JOB_AGE_SECONDS = 300
-_NOT_RESPONDING = "Not responding"
 
 
 @dataclass
@@ -39,14 +37,14 @@ class Job:
     submitted_at: float
     partition: str
     state: str = "PENDING"
-    shares: dict[str, Share] = field(default_factory=dict)  # by node
+    shares: dict[str, Allocation] = field(default_factory=dict)  # by node
     starts: int = 0
     started_at: float | None = None
     held: bool = False
 
     @property
-    def ask(self) -> Ask:
-        return Ask(self.partition, self.request)
+    def spec(self) -> JobSpec:
+        return JobSpec(self.partition, self.request)
 
 
 class SimulatedSlurm:
@@ -58,29 +56,23 @@ class SimulatedSlurm:
         self.jobs: dict[str, Job] = {}  # those that have not finished
         self.placed: dict[str, Job] = {}  # those that hold nodes
         self.queue = Queue()  # the others
-        self.reservations: list[Reservation] = []
-        self.killed: list[str] = []  # jobs whose node was switched off under them
         self._timers = timers
         self._features = partitions
         self._partition = next(iter(partitions))
         self._config = config
         self._ids = itertools.count(1)
-        self.refuses: Callable[[Job], bool] = lambda _job: False  # for a cause that it does not tell
-        self.reason_of: Callable[[Job], str] = lambda _job: "Resources"
-        self.fails_jobs: Callable[[str], str | None] = lambda _node: None  # with which reason, as in "Prolog error"
         self._ended: deque[EndedJob] = deque()
 
     def read(self) -> Cluster:
         waiting = [self._as_waiting(job) for job in self._listed_as_waiting()]
         placed = [PlacedJob(job.id, job.state, frozenset(job.shares)) for job in self.placed.values()]
         partitions = {name: Partition(name) for name in self._features}
-        reservations = tuple(map(self._with_its_nodes, self.reservations))
         self._forget_old_jobs()
-        return Cluster(self._config, partitions, self.nodes(), waiting, placed, reservations, ended=tuple(self._ended))
+        return Cluster(self._config, partitions, self.nodes(), waiting, placed, ended=tuple(self._ended))
 
-    def glance(self, with_nodes: bool) -> Glance:
+    def poll(self, with_nodes: bool) -> PollResult:
         jobs = frozenset(job.id for job in self.jobs.values() if job.state == "PENDING" and not job.held)
-        return Glance(jobs, ",".join(self.records) if with_nodes else "")
+        return PollResult(jobs, ",".join(self.records) if with_nodes else "")
 
     def config(self) -> Config:
         return self._config
@@ -120,16 +112,9 @@ class SimulatedSlurm:
     def submit(self, request: Request, seconds: float, partition: str = "", held: bool = False) -> Job:
         job = Job(str(next(self._ids)), request, seconds, self._timers.now(), partition or self._partition, held=held)
         self.jobs[job.id] = job
-        self.queue.add(int(job.id), job.ask)
+        self.queue.add(int(job.id), job.spec)
         self._schedule()
         return job
-
-    def suspend(self, job: Job) -> None:
-        self._account(job, -1)
-        job.state = "SUSPENDED"
-
-    def cancel(self, job: Job) -> None:
-        self._end(job, "CANCELLED")
 
     def register(self, name: str, address: str, shape: Shape, dynamic: bool = True, weight: int = 1) -> None:
         now = self._timers.now()
@@ -156,10 +141,7 @@ class SimulatedSlurm:
             )
         self._schedule()
 
-    def switch_off(self, name: str, by_accident: bool = False) -> None:
-        already_dead = name in self.records and "NOT_RESPONDING" in self.records[name].state
-        if not by_accident and not already_dead:
-            self.killed += [job.id for job in self._jobs_on(name)]
+    def switch_off(self, name: str) -> None:
         if name in self.records:
             self._change_flags(name, add={"NOT_RESPONDING"})
             self._timers.call_later(_SLURMD_TIMEOUT_SECONDS, lambda: self._give_up_on(name))
@@ -167,7 +149,7 @@ class SimulatedSlurm:
     def _give_up_on(self, name: str) -> None:
         node = self.records.get(name)
         if node and "NOT_RESPONDING" in node.state:
-            self.update_nodes([name], state="down", reason=node.reason or _NOT_RESPONDING)
+            self.update_nodes([name], state="down", reason=node.reason or "Not responding")
 
     def _jobs_on(self, name: str) -> list[Job]:
         return [job for job in self.placed.values() if name in job.shares]
@@ -178,17 +160,7 @@ class SimulatedSlurm:
     def _as_waiting(self, job: Job) -> WaitingJob:
         if job.held:
             return WaitingJob(job.id, job.request, (job.partition,), "JobHeldUser", priority=0, eligible_at=None)
-        return WaitingJob(job.id, job.request, (job.partition,), self.reason_of(job), eligible_at=job.submitted_at)
-
-    def _with_its_nodes(self, reservation: Reservation) -> Reservation:
-        if not reservation.whole_cluster and not reservation.whole_partition:
-            return reservation
-        taken_in = (
-            name
-            for name, node in self.records.items()
-            if reservation.whole_cluster or reservation.whole_partition in node.partitions
-        )
-        return replace(reservation, nodes=frozenset(taken_in))
+        return WaitingJob(job.id, job.request, (job.partition,), "Resources", eligible_at=job.submitted_at)
 
     def _lists_ended_since(self) -> float:
         return self._timers.now() - _MIN_JOB_AGE_SECONDS
@@ -209,8 +181,6 @@ class SimulatedSlurm:
             self._change_flags(name, add={state.upper()})
         if state == "down":
             for job in self._jobs_on(name):
-                if "NOT_RESPONDING" not in self.records[name].state:
-                    self.killed.append(job.id)
                 self._requeue(job)
 
     def _change(self, node: Node, **changes: object) -> None:
@@ -222,74 +192,62 @@ class SimulatedSlurm:
         node = self.records[name]
         self._change(node, state=(node.state - (drop or set())) | (add or set()))
 
+    def _free_nodes(self) -> list[Node]:
+        nodes = self.records.values()
+        return [node for node in nodes if node.cpus_used < node.shape.cpus and node.up and not node.drained]
+
+    def _may_start(self, job: Job) -> bool:
+        return not job.held
+
     def _schedule(self) -> None:
         if not self.queue.partitions:
             return
-        reserved = {name for item in self.reservations if item.active for name in self._with_its_nodes(item).nodes}
-        free = [
-            node
-            for node in self.records.values()
-            if node.cpus_used < node.shape.cpus and node.up and not node.drained and node.name not in reserved
-        ]
-        if not free:
+        if not (free := self._free_nodes()):
             return
-        found: dict[Ask, dict[str, Share] | None] = {}
+        found: dict[JobSpec, dict[str, Allocation] | None] = {}
 
-        def room_for(ask: Ask) -> dict[str, Share] | None:
-            if ask not in found:
-                nodes = [self.records[node.name] for node in free if ask.partition in node.partitions]
-                found[ask] = find_room(ask.request, nodes)
-            return found[ask]
+        def allocation_for(spec: JobSpec) -> dict[str, Allocation] | None:
+            if spec not in found:
+                nodes = [self.records[node.name] for node in free if spec.partition in node.partitions]
+                found[spec] = allocate(spec.request, nodes)
+            return found[spec]
 
-        for number in self.queue.candidates(sum(node.shape.cpus - node.cpus_used for node in free), room_for):
+        for number in self.queue.candidates(sum(node.shape.cpus - node.cpus_used for node in free), allocation_for):
             job = self.jobs[str(number)]
-            if not job.held and not self.refuses(job) and (shares := room_for(job.ask)):
+            if self._may_start(job) and (shares := allocation_for(job.spec)):
                 self._start(job, shares)
                 found.clear()
 
-    def _start(self, job: Job, shares: dict[str, Share]) -> None:
+    def _start(self, job: Job, shares: dict[str, Allocation]) -> None:
         job.state, job.shares, job.started_at = "RUNNING", shares, self._timers.now()
         job.starts += 1
-        self.queue.remove(int(job.id), job.ask)
+        self.queue.remove(int(job.id), job.spec)
         self.placed[job.id] = job
         self._account(job, +1)
+        self._run(job)
+
+    def _run(self, job: Job) -> None:
         start = job.starts
 
         def finish() -> None:
             if job.state == "RUNNING" and job.starts == start:
                 self._end(job, "COMPLETED")
 
-        def fail() -> None:
-            if job.state == "RUNNING" and job.starts == start:
-                self._requeue(job)
-                for name, reason in faults.items():
-                    self._take_out(name, reason)
-                self._schedule()
-
-        if faults := {name: reason for name in shares if (reason := self.fails_jobs(name))}:
-            self._timers.call_later(1, fail)
-        else:
-            self._timers.call_later(job.seconds, finish)
-
-    def _take_out(self, name: str, reason: str) -> None:
-        if reason == _NOT_RESPONDING:
-            self.switch_off(name, by_accident=True)
-        elif (node := self.records.get(name)) and not node.drained:  # Slurm keeps the reason of an earlier drain
-            self._change(node, state=node.state | {"DRAIN"}, reason=reason)
+        self._timers.call_later(job.seconds, finish)
 
     def _end(self, job: Job, state: str) -> None:
         if job.shares:
             self._forget_old_jobs()
             self._ended.append(EndedJob(job.id, frozenset(job.shares), self._timers.now()))
         else:
-            self.queue.remove(int(job.id), job.ask)
+            self.queue.remove(int(job.id), job.spec)
         self._vacate(job, state)
         del self.jobs[job.id]
         self._schedule()
 
     def _requeue(self, job: Job) -> None:
         self._vacate(job, "PENDING")
-        self.queue.add(int(job.id), job.ask)
+        self.queue.add(int(job.id), job.spec)
 
     def _vacate(self, job: Job, state: str) -> None:
         if job.state == "RUNNING":

@@ -20,13 +20,13 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import SlurmError
 from . import conf_file, gres, limits, parse_jobs, parse_nodes, parse_scontrol
 from .memo import Memo
-from .model import Cluster, Config, EndedJob, Glance, Node, PlacedJob, Shape, Unreadable, WaitingJob
+from .model import Cluster, Config, EndedJob, Node, PlacedJob, PollResult, Shape, Unreadable, WaitingJob
 
 T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 60
 _HEAD_START_SECONDS = 0.5
-_HEAD_OF_THE_LINE = 16  # jobs, whose packing is worth a command each
+_FIRST_JOBS_LOOKED_UP = 16  # jobs, whose packing is worth a command each
 _NAMES_PER_COMMAND = 500
 _SHOW_PARTITIONS = ("scontrol", "--all", "--oneliner", "show", "partitions")
 _SHOW_RESERVATIONS = ("scontrol", "--oneliner", "show", "reservations")
@@ -74,8 +74,8 @@ class SlurmCommands:
             reservations = aside.submit(self._parse, parse_scontrol.reservations, *_SHOW_RESERVATIONS)
             answered.wait()
             waiting, placed, ended, unreadable = self._jobs(config)
-        reserved, odd_reservations = reservations.result()
-        unreadable += odd_reservations
+        reserved, unreadable_reservations = reservations.result()
+        unreadable += unreadable_reservations
         unreadable += (
             Unreadable(f"partition {name}", each.unreadable)
             for name, each in partitions.result().items()
@@ -98,18 +98,18 @@ class SlurmCommands:
 
     def _free_licences(self, unreadable: list[Unreadable]) -> dict[str, int]:
         try:
-            free, odd = self._parse(parse_scontrol.free_licences, "scontrol", "--oneliner", "show", "licenses")
+            free, skipped = self._parse(parse_scontrol.free_licences, "scontrol", "--oneliner", "show", "licenses")
         except SlurmError as error:
-            free, odd = {}, [Unreadable("the licences", str(error))]
-        unreadable += odd
+            free, skipped = {}, [Unreadable("the licences", str(error))]
+        unreadable += skipped
         return free
 
-    def glance(self, with_nodes: bool) -> Glance:
+    def poll(self, with_nodes: bool) -> PollResult:
         lines = self.run("squeue", "--all", "--noheader", "--states=PENDING", "--format", "%F %Q %E").splitlines()
         # Held and dependent jobs are left out, so that they arrive when they are let go.
         fields = (line.split() for line in lines)
         jobs = frozenset(job[0] for job in fields if job[1:2] != ["0"] and job[2:] in ([], ["(null)"]))
-        return Glance(jobs, self.run(*_SHOW_PARTITIONS) if with_nodes else "")
+        return PollResult(jobs, self.run(*_SHOW_PARTITIONS) if with_nodes else "")
 
     def config(self) -> Config:
         return self._parse(parse_scontrol.config, "scontrol", "show", "config")
@@ -141,7 +141,7 @@ class SlurmCommands:
         if shape.topology:
             fields["topology"] = shape.topology
         if shape.gres:
-            fields["gres"] = gres.spell(shape.gres)
+            fields["gres"] = gres.to_text(shape.gres)
         self._change("create", names, fields)
 
     def update_nodes(self, names: Sequence[str], **fields: str) -> None:
@@ -177,14 +177,14 @@ class SlurmCommands:
         waiting = by_kind[WaitingJob] + self._waiting.parse_all(
             (job, known.get(job.id), excluded.get(job.id)) for job in pending
         )
-        odd = [Unreadable(f"job {job.id}", job.unreadable) for job in waiting if job.unreadable]
-        return _Jobs(waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + odd)
+        skipped = [Unreadable(f"job {job.id}", job.unreadable) for job in waiting if job.unreadable]
+        return _Jobs(waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + skipped)
 
     def _look_up(self, pending: Sequence[parse_jobs.Pending]) -> dict[str, parse_jobs.Details]:
         """Asks once about each unclear job, the first in line first. The others wait for a later read."""
-        in_line = sorted(pending, key=attrgetter("priority"), reverse=True)
-        unclear = [job.row for job in in_line[:_HEAD_OF_THE_LINE] if parse_jobs.packing_is_unclear(job.row)]
-        unclear += (job.row for job in in_line if job.node_limit_is_unclear)
+        by_priority = sorted(pending, key=attrgetter("priority"), reverse=True)
+        unclear = [job.row for job in by_priority[:_FIRST_JOBS_LOOKED_UP] if parse_jobs.packing_is_unclear(job.row)]
+        unclear += (job.row for job in by_priority if job.node_limit_is_unclear)
         keys = dict.fromkeys(
             (row.JobID, row.MaxNodes, row.NumTasks, row.cpus_per_task, row.MinMemory) for row in unclear
         )
@@ -226,13 +226,13 @@ class SlurmCommands:
                 # Only briefly, since it may be blocked on a full pipe of warnings.
                 if answered and process.stdout and select.select([process.stdout], [], [], _HEAD_START_SECONDS)[0]:
                     answered.set()
-                output, complaints = process.communicate(timeout=_TIMEOUT_SECONDS)
+                output, errors = process.communicate(timeout=_TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
                 raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s") from None
             finally:
                 process.kill()
         if process.returncode:
-            raise SlurmError(f"{_title(command)} failed: {' '.join((complaints or output).split())[:400]}")
+            raise SlurmError(f"{_title(command)} failed: {' '.join((errors or output).split())[:400]}")
         return output
 
 

@@ -18,7 +18,7 @@ class Gres:
     shared: bool = False  # a job needs it, and does not use it up
 
     def __str__(self) -> str:
-        return ":".join(filter(None, (self.name, self.type, _SHARED * self.shared, str(self.count))))
+        return ":".join(filter(None, (self.name, self.type, _SHARED if self.shared else "", str(self.count))))
 
     def serves(self, wanted: Gres) -> bool:
         return self.name == wanted.name and wanted.type in ("", self.type)
@@ -37,7 +37,7 @@ def in_tres(expression: str) -> tuple[Gres, ...]:
     return parse(",".join(re.findall(r"(?:^|,)gres[:/]([^,]+)", expression)).replace("=", ":"))
 
 
-def spell(resources: Iterable[Gres]) -> str:
+def to_text(resources: Iterable[Gres]) -> str:
     return ",".join(map(str, resources))
 
 
@@ -45,22 +45,25 @@ def amount(offered: Iterable[Gres], wanted: Gres) -> int:
     return sum(gres.count for gres in offered if gres.serves(wanted))
 
 
-def less(offered: tuple[Gres, ...], taken: Iterable[Gres], times: int = 1) -> tuple[Gres, ...]:
+def subtract(offered: tuple[Gres, ...], taken: Iterable[Gres]) -> tuple[Gres, ...]:
     left = list(offered)
     for wanted in taken:
-        owed = wanted.count * times
+        owed = wanted.count
         for index, gres in enumerate(left):
             if gres.serves(wanted) and not gres.shared:
                 left[index], owed = replace(gres, count=max(gres.count - owed, 0)), max(owed - gres.count, 0)
     return tuple(left)
 
 
-def common(offers: Iterable[tuple[Gres, ...]]) -> tuple[Gres, ...]:
+def common(per_node: Iterable[tuple[Gres, ...]]) -> tuple[Gres, ...]:
     """What every one of several nodes has. Where their types differ, it has none."""
-    first, *others = distinct = sorted(set(offers))
+    first, *others = distinct = sorted(set(per_node))
     if not others:
         return first
-    least = (Gres(name, count=min(amount(offer, Gres(name)) for offer in distinct)) for name in {g.name for g in first})
+    least = (
+        Gres(name, count=min(amount(resources, Gres(name)) for resources in distinct))
+        for name in {g.name for g in first}
+    )
     return tuple(sorted(gres for gres in least if gres.count))
 
 

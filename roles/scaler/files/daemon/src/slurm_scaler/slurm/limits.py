@@ -9,6 +9,16 @@ from enum import Enum
 from typing import NamedTuple
 
 
+class Scope(Enum):
+    """What a limit applies to."""
+
+    GROUP = "group"  # all jobs of an association or a QOS together
+    USER = "user"
+    ACCOUNT = "account"
+    JOB = "job"
+    NODE = "node"
+
+
 class Measure(Enum):
     HELD = "held"  # at one time
     AHEAD = "ahead"  # times the minutes that jobs may still run
@@ -17,22 +27,22 @@ class Measure(Enum):
 
 # The limits that we follow. A QOS's limit displaces an association's of the same kind.
 _KINDS = {
-    "GrpJobs": ("all", Measure.HELD),
-    "GrpTRES": ("all", Measure.HELD),
-    "GrpTRESRunMins": ("all", Measure.AHEAD),
-    "GrpTRESMins": ("all", Measure.SPENT),
-    "GrpWall": ("all", Measure.SPENT),
-    "MaxJobs": ("each user", Measure.HELD),
-    "MaxJobsPU": ("each user", Measure.HELD),
-    "MaxTRESPU": ("each user", Measure.HELD),
-    "MaxTRESRunMinsPU": ("each user", Measure.AHEAD),
-    "MaxJobsPA": ("each account", Measure.HELD),
-    "MaxTRESPA": ("each account", Measure.HELD),
-    "MaxTRESRunMinsPA": ("each account", Measure.AHEAD),
-    "MaxTRESPJ": ("each job", Measure.HELD),
-    "MaxTRESMinsPJ": ("each job", Measure.AHEAD),
-    "MaxWallPJ": ("each job", Measure.AHEAD),
-    "MaxTRESPN": ("each node", Measure.HELD),
+    "GrpJobs": (Scope.GROUP, Measure.HELD),
+    "GrpTRES": (Scope.GROUP, Measure.HELD),
+    "GrpTRESRunMins": (Scope.GROUP, Measure.AHEAD),
+    "GrpTRESMins": (Scope.GROUP, Measure.SPENT),
+    "GrpWall": (Scope.GROUP, Measure.SPENT),
+    "MaxJobs": (Scope.USER, Measure.HELD),
+    "MaxJobsPU": (Scope.USER, Measure.HELD),
+    "MaxTRESPU": (Scope.USER, Measure.HELD),
+    "MaxTRESRunMinsPU": (Scope.USER, Measure.AHEAD),
+    "MaxJobsPA": (Scope.ACCOUNT, Measure.HELD),
+    "MaxTRESPA": (Scope.ACCOUNT, Measure.HELD),
+    "MaxTRESRunMinsPA": (Scope.ACCOUNT, Measure.AHEAD),
+    "MaxTRESPJ": (Scope.JOB, Measure.HELD),
+    "MaxTRESMinsPJ": (Scope.JOB, Measure.AHEAD),
+    "MaxWallPJ": (Scope.JOB, Measure.AHEAD),
+    "MaxTRESPN": (Scope.NODE, Measure.HELD),
 }
 _FIELD = re.compile(rf"\b({'|'.join(_KINDS)})=(\S+)")
 _AMOUNT = re.compile(r"([^=]+)=(\d+)(?:\((\d+)(?:\.\d+)?\))?")
@@ -48,7 +58,7 @@ class Holder(NamedTuple):
 @dataclass(frozen=True)
 class Quota:
     subject: str
-    kind: str
+    scope: Scope
     resource: str  # job, wall, or a TRES such as cpu, mem, node or gres/gpu:a100
     limit: int
     used: int = 0
@@ -57,11 +67,11 @@ class Quota:
 
     @property
     def per_job(self) -> bool:
-        return self.kind in ("each job", "each node")
+        return self.scope in (Scope.JOB, Scope.NODE)
 
     @property
-    def key(self) -> tuple[str, Measure, str]:
-        return (self.kind, self.measure, self.resource)
+    def key(self) -> tuple[Scope, Measure, str]:
+        return (self.scope, self.measure, self.resource)
 
     def __str__(self) -> str:
         words = [str(self.limit)]
@@ -70,7 +80,7 @@ class Quota:
         if self.measure is not Measure.HELD:
             words.append("minutes")
         if self.per_job:
-            words.append(self.kind.replace("each", "a"))
+            words.append(f"a {self.scope.value}")
         return f"the {_WORDS.get(self.resource, self.resource)} limit of {self.subject} ({' '.join(words)})"
 
 
@@ -119,39 +129,41 @@ class Limits:
             yield from own.quotas
         account = self.associations.get((holder.account, "", ""))
         while account:
-            yield from (quota for quota in account.quotas if quota.kind == "all")
+            yield from (quota for quota in account.quotas if quota.scope is Scope.GROUP)
             account = self.associations.get((account.parent, "", ""))
 
 
 def parse(output: str) -> Limits:
     associations, all_qos = {}, {}
-    odd: dict[str, str] = {}
+    unreadable: dict[str, str] = {}
     for line in output.splitlines():
         if match := re.match(r"ClusterName=\S+ Account=(.*?) UserName=(?:(\S*)\((-?\d+)\))? Partition=(\S*) ", line):
             account, user, uid, partition = match.groups("")
             parent = re.search(r" ParentAccount=(?:(.*?)\(\d+\))? ", line)
-            quotas = list(_quotas(line, f"user {user} in account {account}" if user else f"account {account}", odd))
+            quotas = list(
+                _quotas(line, f"user {user} in account {account}" if user else f"account {account}", unreadable)
+            )
             associations[account, uid, partition] = Association((parent and parent[1]) or "", quotas)
         elif match := re.match(r"QOS=(.*?)\(\d+\) ", line):
-            all_qos[match[1]] = _qos(match[1], line, odd)
+            all_qos[match[1]] = _qos(match[1], line, unreadable)
         elif line.startswith(("ClusterName=", "QOS=")):
-            odd[f"the limits of {line[:60]}"] = "it is not clear whose they are"
+            unreadable[f"the limits of {line[:60]}"] = "it is not clear whose they are"
     if not associations:
         raise ValueError(f"{output[:80]!r} has no association")
-    return Limits(associations, all_qos, odd)
+    return Limits(associations, all_qos, unreadable)
 
 
-def _qos(name: str, line: str, odd: dict[str, str]) -> Qos:
+def _qos(name: str, line: str, unreadable: dict[str, str]) -> Qos:
     own, _accounts_start, rest = line.partition(" Account Limits")
     by_holder = {}
     for kind, text in zip(("account", "user"), rest.split(" User Limits", 1)):
         for holder, fields in re.findall(r"([^\s={}]+)=\{(.*?)\}", text):
             key = holder.rpartition("(")[2].rstrip(")")  # newer versions write a user as name(ID)
-            by_holder[kind, key] = list(_quotas(fields, f"{kind} {holder} in QOS {name}", odd))
-    return Qos(list(_quotas(own, f"QOS {name}", odd)), by_holder)
+            by_holder[kind, key] = list(_quotas(fields, f"{kind} {holder} in QOS {name}", unreadable))
+    return Qos(list(_quotas(own, f"QOS {name}", unreadable)), by_holder)
 
 
-def _quotas(text: str, subject: str, odd: dict[str, str]) -> Iterator[Quota]:
+def _quotas(text: str, subject: str, unreadable: dict[str, str]) -> Iterator[Quota]:
     """A value is `limit(used)`, with N for no limit; a TRES value is a list of `name=` such values."""
     fields = dict(_FIELD.findall(text.partition(" Comment=")[0]))
     for name, value in fields.items():
@@ -160,12 +172,12 @@ def _quotas(text: str, subject: str, odd: dict[str, str]) -> Iterator[Quota]:
             if "=N(" in amount:
                 continue
             if not (match := _AMOUNT.fullmatch(amount)):
-                odd[f"{name} of {subject}"] = f"{amount[:80]!r} is not a limit"
+                unreadable[f"{name} of {subject}"] = f"{amount[:80]!r} is not a limit"
                 continue
             resource, limit, used = match.groups("0")
-            kind, measure = _KINDS[name]
+            scope, measure = _KINDS[name]
             promised = _used(fields.get("GrpTRESRunMins", ""), resource) if name == "GrpTRESMins" else 0
-            yield Quota(subject, kind, resource, int(limit), int(used), measure, promised)
+            yield Quota(subject, scope, resource, int(limit), int(used), measure, promised)
 
 
 def _used(amounts: str, resource: str) -> int:

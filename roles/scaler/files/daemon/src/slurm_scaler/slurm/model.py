@@ -142,7 +142,7 @@ class WaitingJob:
     holder: Holder = field(default_factory=Holder)
     licences: tuple[tuple[str, int], ...] = ()
     unreadable: str = ""  # why its record was not understood. Then only its ID is known
-    awkward_options: str = ""  # with which one version of Slurm never starts it
+    conflicting_options: str = ""  # with which one version of Slurm never starts it
     min_time: int | None = None  # Slurm may cut its time limit down to this
 
     @property
@@ -260,7 +260,7 @@ class Config:
 
 @dataclass(frozen=True)
 class Cluster:
-    """One look at Slurm."""
+    """One read of Slurm."""
 
     config: Config
     partitions: Mapping[str, Partition]
@@ -291,7 +291,7 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class Glance:
+class PollResult:
     """Enough to tell that a job has arrived or been let go, or that a node has joined."""
 
     jobs: frozenset[str] = frozenset()
@@ -303,7 +303,7 @@ class Slurm(Protocol):
 
     def read(self) -> Cluster: ...
 
-    def glance(self, with_nodes: bool) -> Glance: ...
+    def poll(self, with_nodes: bool) -> PollResult: ...
 
     def config(self) -> Config: ...
 

@@ -211,7 +211,7 @@ def _waiting_job(row: Row, known: Details | None, excluded: str) -> WaitingJob:
         reservation=text(row.Reservation),
         time_limit=duration(row.TimeLimit),
         min_time=duration(row.MinTime) or None,
-        awkward_options=_awkward_options(row),
+        conflicting_options=_conflicting_options(row),
         requeued=row.RestartCnt != "0",
         array_id=_array_id(row),
         copies=copies,
@@ -347,7 +347,7 @@ def _with_least_cpus(request: Request, row: Row, known: Details | None) -> Reque
     return request._replace(min_cpus_per_node=full, takes_min_cpus=takes)
 
 
-def _awkward_options(row: Row) -> str:
+def _conflicting_options(row: Row) -> str:
     """The mixtures that 26.05 accepts and then finds no nodes for. tests/differential shows that it still does."""
     tres = _tres(row.tres_alloc)
     tasks, cpus, nodes = _if_set(row.NumTasks) or 1, count(tres.get("cpu", "1")), count(tres.get("node", "1"))

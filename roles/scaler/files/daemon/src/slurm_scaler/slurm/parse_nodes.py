@@ -42,10 +42,10 @@ def nodes(output: str, memo: Memo[str, Node] | None = None, marker: str = "") ->
     for part, new in zip(parts, parsed):
         # A quick look, which passes nearly every real record.
         if new.started_at or new.last_busy_at:
-            doubtful = marked_boot_time not in part
+            may_be_pasted = marked_boot_time not in part
         else:
-            doubtful = bool(new.unreadable) or " SlurmdStartTime=None " not in part
-        if doubtful and _ends_in_text(record) and _is_imitation(part, parts[0], marker):
+            may_be_pasted = bool(new.unreadable) or " SlurmdStartTime=None " not in part
+        if may_be_pasted and _ends_in_text(record) and _is_imitation(part, parts[0], marker):
             record += _NEW_RECORD + part
             if not found[name].unreadable:
                 found[name] = node(record)

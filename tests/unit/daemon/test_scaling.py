@@ -118,16 +118,16 @@ def test_a_node_that_registers_at_the_last_moment_is_not_removed(monkeypatch):
     world = World(settings(), maximum=1)
     world.machines.boot_seconds = None
     job = world.slurm.submit(ONE_NODE, 5000)
-    real_look = world.daemon.observer.look
+    real_snapshot = world.daemon.reader.take_snapshot
 
-    def look_then_register(memory):
-        snapshot = real_look(memory)
+    def read_then_register(saved):
+        snapshot = real_snapshot(saved)
         joined = [instance.joined_at for instance in snapshot.instances]
         if joined and snapshot.now - joined[0] >= 600 and not elastic(world):
             world.slurm.register(*next(iter(world.machines.running.values())), world.machines.shape)
         return snapshot
 
-    monkeypatch.setattr(world.daemon.observer, "look", look_then_register)
+    monkeypatch.setattr(world.daemon.reader, "take_snapshot", read_then_register)
     world.run(1000)
     assert (job.state, world.slurm.killed) == ("RUNNING", [])
 
@@ -135,15 +135,15 @@ def test_a_node_that_registers_at_the_last_moment_is_not_removed(monkeypatch):
 def test_an_operators_drain_since_the_snapshot_is_not_overwritten(monkeypatch):
     world = with_idle_nodes(1)
     [name] = elastic(world)
-    real_look = world.daemon.observer.look
+    real_snapshot = world.daemon.reader.take_snapshot
 
-    def look_then_drain(memory):
-        snapshot = real_look(memory)
+    def read_then_drain(saved):
+        snapshot = real_snapshot(saved)
         if snapshot.now - snapshot.cluster.nodes[name].last_busy_at >= 300:
             world.slurm.update_nodes([name], state="drain", reason="mine")
         return snapshot
 
-    monkeypatch.setattr(world.daemon.observer, "look", look_then_drain)
+    monkeypatch.setattr(world.daemon.reader, "take_snapshot", read_then_drain)
     world.run(1000)
     assert world.slurm.records[name].reason == "mine"
 
@@ -214,7 +214,7 @@ def test_an_image_with_the_wrong_feature_is_not_bought_up_to_the_maximum():
     world.slurm.submit(ONE_NODE, 10)
     world.run(590)
     assert len(world.cloud.all_servers) == 1
-    assert "not in partition burst" in world.daemon.reporter.status.picture.members[0].detail
+    assert "not in partition burst" in world.daemon.reporter.status.last_round.members[0].detail
 
 
 def test_a_node_that_stays_down_is_removed_and_one_that_recovers_is_not():
@@ -254,7 +254,7 @@ def test_a_server_that_came_and_went_unseen_leaves_no_node(drained):
     assert (elastic(world), "workstation" in world.slurm.records) == ([], True)
 
 
-def test_a_stranger_gets_the_manuals_warning_and_is_left_alone(caplog):
+def test_an_unknown_node_gets_the_manuals_warning_and_is_left_alone(caplog):
     world = World(settings(slurm={"stable_nodes": "hpc-[1-2]"}))
     for name in ("hpc-1", "hpc-2", "stranger"):
         world.slurm.register(name, name, world.machines.shape)
@@ -324,7 +324,7 @@ def test_an_invalid_registration_is_a_boot_failure():
     world.slurm.register = register_too_small
     world.run(800)
     assert world.cloud.all_servers == {}
-    assert "registered wrongly (Low RealMemory)" in world.daemon.reporter.status.picture.growth_limit
+    assert "registered wrongly (Low RealMemory)" in world.daemon.reporter.status.last_round.growth_limit
 
 
 def test_an_instance_that_may_be_a_busy_node_of_unknown_name_and_address_stays():
@@ -356,7 +356,7 @@ def test_an_instance_that_ecs_says_nothing_of_does_not_hold_a_job_up_for_ever(mo
     world.machines.boot_seconds = 60
     world.run(700)
     assert world.slurm.jobs == {}
-    assert "ECS says nothing of it" in world.daemon.reporter.status.picture.warnings[0]
+    assert "ECS says nothing of it" in world.daemon.reporter.status.last_round.warnings[0]
 
 
 def test_a_member_on_standby_does_not_keep_the_group_refilling():
@@ -389,7 +389,7 @@ def test_release_does_not_resume_a_node_whose_server_is_being_deleted():
     run_until(world, lambda: not world.cloud.instances)
     world.slurm.submit(ONE_NODE, 1000)
     daemon = world.new_daemon()
-    list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
+    list(release(daemon))
     world.clock.sleep(100)
     assert (world.slurm.killed, world.slurm.records) == ([], {})
 
@@ -400,12 +400,12 @@ def test_a_job_that_asks_for_all_of_the_flavours_memory_buys_nothing(monkeypatch
     world.slurm.submit(Request(memory_per_node=16384), 10)
     world.run(1000)
     assert boots == []
-    assert all(node.shape.memory <= world.machines.shape.memory for node in world.slurm.records.values())
+    assert all(node.shape.saved <= world.machines.shape.saved for node in world.slurm.records.values())
 
 
 def test_a_job_that_the_nodes_turn_out_too_small_for_buys_one_node_once():
     world = World(settings())
-    world.machines.shape = replace(world.machines.shape, memory=14000, sockets=2, tmp_disk=40000)
+    world.machines.shape = replace(world.machines.shape, saved=14000, sockets=2, tmp_disk=40000)
     world.slurm.submit(Request(memory_per_node=15000), 10)
     world.run(1000)
     world.daemon = world.new_daemon()
@@ -419,10 +419,10 @@ def test_the_file_gives_the_shape_when_the_flavour_cannot_be_read(monkeypatch, m
     world = World(settings(slurm={"cpu": 8, "memory": memory}))
     monkeypatch.setattr(world.cloud, "flavor", failing(CloudError("no permission", 403, "AS.0011")))
     world.run(1)
-    assert world.daemon.reporter.status.picture.node_shape == expected
+    assert world.daemon.reporter.status.last_round.node_shape == expected
 
 
-def test_placeholders_follow_the_maximum_are_mended_and_never_run_out(monkeypatch):
+def test_placeholders_follow_the_maximum_are_repaired_and_never_run_out(monkeypatch):
     world = World(settings(), maximum=30)
     world.run(1)
     real_delete = world.slurm.delete_nodes
@@ -436,8 +436,8 @@ def test_placeholders_follow_the_maximum_are_mended_and_never_run_out(monkeypatc
     world.cloud.set_limits(0, 32)
     world.slurm.update_nodes([placeholders.in_cluster(world.slurm.read())[3].name], state="resume")
     world.run(10)
-    slots = placeholders.in_cluster(world.slurm.read())
-    assert [(node.shape, "FUTURE" in node.state) for node in slots] == [(world.machines.shape, True)] * 32
+    placeholder_nodes = placeholders.in_cluster(world.slurm.read())
+    assert [(node.shape, "FUTURE" in node.state) for node in placeholder_nodes] == [(world.machines.shape, True)] * 32
 
 
 def test_the_group_grows_no_further_than_slurm_has_room_for():
@@ -447,7 +447,7 @@ def test_the_group_grows_no_further_than_slurm_has_room_for():
         world.slurm.submit(ONE_NODE, 5000)
     world.run(200)
     assert len(elastic(world)) == len(world.cloud.all_servers) == 10
-    assert "MaxNodeCount=100" in world.daemon.reporter.status.picture.warnings[0]
+    assert "MaxNodeCount=100" in world.daemon.reporter.status.last_round.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -513,7 +513,7 @@ def test_page_and_batch_limits(monkeypatch):
         ("diff_instance_and_node_period", "delete node"),
     ],
 )
-def test_a_period_bounds_how_often_its_duty_acts(monkeypatch, key, words):
+def test_a_period_bounds_how_often_its_action_runs(monkeypatch, key, words):
     def gaps(period):
         world = World(settings(task={"metric_report_period": 0, key: period}, slurm={"scale_in_time": 30}))
         done = spy(monkeypatch, world, world.daemon.reporter, "did")
@@ -543,7 +543,7 @@ def test_a_paused_group_is_left_as_it_is():
     world.cloud.set_enabled(False)
     world.run(1000)
     assert not world.slurm.records[elastic(world)[0]].drained
-    assert "the group is PAUSED" in world.daemon.reporter.status.picture.warnings[0]
+    assert "the group is PAUSED" in world.daemon.reporter.status.last_round.warnings[0]
 
 
 def test_a_scaler_on_another_host_stands_by_until_the_first_has_stopped():
@@ -567,16 +567,16 @@ def test_release_takes_away_all_that_is_ours_and_nothing_else():
     world.slurm.update_nodes([held], state="drain", reason="mine")
     run_until(world, lambda: sum(node.drained for node in world.slurm.records.values()) == 3)
 
-    def hand_back():
+    def run_release():
         daemon = world.new_daemon()
-        return list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
+        return list(release(daemon))
 
-    assert hand_back()
+    assert run_release()
     assert {name: (node.drained, node.extra) for name, node in world.slurm.records.items()} == {
         name: (name == held, "") for name in elastic(world)
     }
     assert [key for key, instance in world.cloud.instances.items() if instance.protected] == [operators]
-    assert (len(world.cloud.all_servers), hand_back()) == (3, [])
+    assert (len(world.cloud.all_servers), run_release()) == (3, [])
 
 
 @hypothesis_settings(max_examples=25)

@@ -11,23 +11,23 @@ from slurm_scaler.sim.cloud import SimulatedGroup
 from slurm_scaler.sim.scheduler import Job
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Node, Request, Reservation, Shape
-from tests.simulation.faults import Weather
+from tests.simulation.faults import FaultRates
 from tests.simulation.world import World
 
 _NOT_AN_OPERATORS = ("NHC: check_fs_mount: /home", "Prolog/Epilog failure", "Bad core count", "Kill task failed")
 _LONG_JOB_SECONDS = 100_000
 
 
-class Mishaps:
-    def __init__(self, world: World, dice: random.Random, weathers: Sequence[Weather]) -> None:
+class Incidents:
+    def __init__(self, world: World, rng: random.Random, all_rates: Sequence[FaultRates]) -> None:
         self._world = world
-        self._dice = dice
-        self._weathers = weathers
-        self._calm = False
+        self._rng = rng
+        self._all_rates = all_rates
+        self._ended = False
         self._over_quota: set[str] = set()
-        self._hopeless: list[Job] = []
+        self._jobs_to_cancel: list[Job] = []
         self._hidden_until = 0.0
-        self.by_hand = [world.cloud.add_by_hand("by-hand")] if dice.random() < 0.2 else []
+        self.by_hand = [world.cloud.add_by_hand("by-hand")] if rng.random() < 0.2 else []
         self.held: dict[str, str] = {}  # server IDs, by the name of a node that an operator drained or reserved
         self.foreign: list[str] = []  # IDs of servers that work for another cluster
         self.paused_groups: list[SimulatedGroup] = []
@@ -37,22 +37,22 @@ class Mishaps:
         world.slurm.reason_of = self._reason_of
 
     def choices(self) -> list[Callable[[], None]]:
-        world, dice = self._world, self._dice
+        world, rng = self._world, self._rng
         on_a_node = (
             *(self.lose, self._crash, self._crash, self._crash, self._hold, self._suspend),
             *(self._drain_by_machine, self._name_in_a_held_job, self._order_removal, self._hide_record),
         )
         return [
-            *(partial(self._for_a_while, cloud, "stock", dice.choice([0, 0, 1, 2])) for cloud in world.clouds.values()),
-            partial(self._for_a_while, dice.choice(list(world.machines_of.values())), "boot_seconds", None),
-            partial(self._for_a_while, dice.choice(list(world.clouds.values())), "deleted", True),
-            partial(self._new_image, dice.choice(list(world.clouds.values()))),
-            partial(self._pause_in_the_console, dice.choice(list(world.clouds.values()))),
+            *(partial(self._for_a_while, cloud, "stock", rng.choice([0, 0, 1, 2])) for cloud in world.clouds.values()),
+            partial(self._for_a_while, rng.choice(list(world.machines_of.values())), "boot_seconds", None),
+            partial(self._for_a_while, rng.choice(list(world.clouds.values())), "deleted", True),
+            partial(self._new_image, rng.choice(list(world.clouds.values()))),
+            partial(self._pause_in_the_console, rng.choice(list(world.clouds.values()))),
             *[self._reclaim_spot_servers] * (len(world.clouds) - 1),
-            *(partial(self._outage, weather) for weather in self._weathers),
+            *(partial(self._outage, rates) for rates in self._all_rates),
             *(partial(self._on_some_node, act) for act in on_a_node),
-            lambda: setattr(world.clock, "error", dice.choice([-600, -120, 120, 600])),
-            partial(self._for_a_while, world.clock, "error", dice.choice([-8, 8]) * 3600),
+            lambda: setattr(world.clock, "error", rng.choice([-600, -120, 120, 600])),
+            partial(self._for_a_while, world.clock, "error", rng.choice([-8, 8]) * 3600),
             self._announce_maintenance,
             self._spend_a_quota,
             self._fail_jobs,
@@ -63,20 +63,20 @@ class Mishaps:
         ]
 
     @property
-    def blinds_the_daemon(self) -> bool:
+    def prevent_decisions(self) -> bool:
         """It cannot read a side, cannot trust what it reads, or cannot remember."""
         world = self._world
-        until = max(self._hidden_until, *(weather.outage_until for weather in self._weathers))
+        until = max(self._hidden_until, *(rates.outage_until for rates in self._all_rates))
         return world.clock.monotonic() < until or world.store.is_full or any(c.deleted for c in world.clouds.values())
 
     def submit(self, held: bool = False) -> Job:
-        width = self._dice.choice([1, 1, 1, 2, 4])
-        shared = self._dice.choice([0, 4000])
+        width = self._rng.choice([1, 1, 1, 2, 4])
+        shared = self._rng.choice([0, 4000])
         request = Request(tasks=width, cpus_per_task=2, min_nodes=width, max_nodes=width, memory_per_node=shared)
         gpu_pool, partition = self._world.settings.all_pools.get("gpu"), ""
-        if gpu_pool and self._dice.random() < 0.3:
+        if gpu_pool and self._rng.random() < 0.3:
             request, partition = request._replace(gres_per_node=(Gres("gpu"),)), gpu_pool.partition or ""
-        return self._world.slurm.submit(request, self._dice.uniform(10, 240), partition, held)
+        return self._world.slurm.submit(request, self._rng.uniform(10, 240), partition, held)
 
     def revive_dead_nodes(self) -> None:
         world = self._world
@@ -91,17 +91,17 @@ class Mishaps:
     def end(self) -> None:
         """The faults stop, and the operator undoes what people did: nothing more than that."""
         world, slurm = self._world, self._world.slurm
-        self._calm = True
-        for weather in self._weathers:
-            vars(weather).update(vars(Weather()))
+        self._ended = True
+        for rates in self._all_rates:
+            vars(rates).update(vars(FaultRates()))
         for pool, cloud in world.clouds.items():
             cloud.stock, world.machines_of[pool].boot_seconds = None, 60
-        for cloud in self.paused_groups:
-            cloud.set_enabled(True)
+        for group in self.paused_groups:
+            group.set_enabled(True)
         slurm.fails_jobs = lambda _node: None
         slurm.reservations[:] = [each for each in slurm.reservations if each.whole_cluster]
         slurm.update_nodes(list(self.held), state="resume")
-        for job in [job for job in slurm.jobs.values() if job.state == "SUSPENDED" or job in self._hopeless]:
+        for job in [job for job in slurm.jobs.values() if job.state == "SUSPENDED" or job in self._jobs_to_cancel]:
             slurm.cancel(job)
         for job in slurm.jobs.values():  # one that came while the clock was ahead would look deferred
             job.submitted_at = min(job.submitted_at, world.clock.now())
@@ -113,10 +113,10 @@ class Mishaps:
     def _for_a_while(self, target: object, name: str, value: object) -> None:
         usual = getattr(target, name)
         setattr(target, name, value)
-        self._world.clock.call_later(self._dice.uniform(60, 400), lambda: setattr(target, name, usual))
+        self._world.clock.call_later(self._rng.uniform(60, 400), lambda: setattr(target, name, usual))
 
-    def _outage(self, weather: Weather) -> None:
-        weather.outage_until = self._world.clock.monotonic() + self._dice.uniform(30, 400)
+    def _outage(self, rates: FaultRates) -> None:
+        rates.outage_until = self._world.clock.monotonic() + self._rng.uniform(30, 400)
 
     def _new_image(self, cloud: SimulatedGroup) -> None:
         cloud.state = replace(cloud.state, configuration_id="c2")
@@ -135,7 +135,7 @@ class Mishaps:
         self._world.slurm.reservations.append(Reservation("next year", frozenset(), False, whole_cluster=True))
 
     def _spend_a_quota(self) -> None:
-        self._hopeless.append(job := self.submit(held=True))
+        self._jobs_to_cancel.append(job := self.submit(held=True))
         self._over_quota.add(job.id)
         job.held = False
 
@@ -148,7 +148,7 @@ class Mishaps:
         return "AssocGrpCPUMinutesLimit" if has_nodes else "ReqNodeNotAvail"
 
     def _fail_jobs(self) -> None:
-        reason = self._dice.choice(["Prolog error", "Not responding"])
+        reason = self._rng.choice(["Prolog error", "Not responding"])
 
         def fails(node: str) -> str | None:
             self.tried_by_a_job.add(node)
@@ -158,22 +158,22 @@ class Mishaps:
 
     def _start_a_health_check(self) -> None:
         """It drains every node. One that flaps resumes them again, which restarts Slurm's LastBusyTime."""
-        flaps = self._dice.random() < 0.5
+        flaps = self._rng.random() < 0.5
 
         def check() -> None:
             for _key, node in self._nodes():
-                if node.up and not node.drained and not self._calm:
+                if node.up and not node.drained and not self._ended:
                     self._world.slurm.update_nodes([node.name], state="drain", reason=_NOT_AN_OPERATORS[0])
-                elif node.drained and node.reason == _NOT_AN_OPERATORS[0] and (flaps or self._calm):
+                elif node.drained and node.reason == _NOT_AN_OPERATORS[0] and (flaps or self._ended):
                     self._world.slurm.update_nodes([node.name], state="resume")
-            if not self._calm:
+            if not self._ended:
                 self._world.clock.call_later(45, check)
 
         check()
 
     def _queue_behind_a_long_job(self) -> None:
         slurm, width = self._world.slurm, self._world.cloud.state.maximum - len(self.by_hand)
-        self._hopeless.append(slurm.submit(Request(cpus_per_task=2), _LONG_JOB_SECONDS))
+        self._jobs_to_cancel.append(slurm.submit(Request(cpus_per_task=2), _LONG_JOB_SECONDS))
         slurm.submit(Request(tasks=width, cpus_per_task=2, min_nodes=width, max_nodes=width), 10)
 
     def _serve_another_cluster(self) -> None:
@@ -190,7 +190,7 @@ class Mishaps:
         self.foreign.append(key)
 
     def _nodes(self) -> list[tuple[str, Node]]:
-        """Those that a mishap may hit."""
+        """Those that an incident may hit."""
         records, running = self._world.slurm.records, self._world.machines.running
         spared = (*self.by_hand, *self.held.values(), *self.foreign)
         return [
@@ -199,12 +199,12 @@ class Mishaps:
 
     def _on_some_node(self, act: Callable[[str, Node], None]) -> None:
         if free := [(key, node) for key, node in self._nodes() if node.up and not node.drained]:
-            act(*self._dice.choice(free))
+            act(*self._rng.choice(free))
 
     def _reclaim_spot_servers(self) -> None:
         """Several at once, whether they are booting, busy or being removed."""
         for key in list(self._world.cloud.all_servers):
-            if key not in (*self.by_hand, *self.held.values(), *self.foreign) and self._dice.random() < 0.7:
+            if key not in (*self.by_hand, *self.held.values(), *self.foreign) and self._rng.random() < 0.7:
                 self.lose(key)
 
     def lose(self, key: str, _node: Node | None = None) -> None:
@@ -217,9 +217,9 @@ class Mishaps:
 
     def _hold(self, key: str, node: Node) -> None:
         # Slurm cannot drain on a condition, so an operator who acts in the instant before we do is not simulated.
-        if node.cpus_used and key not in self._world.store.given.remove:
+        if node.cpus_used and key not in self._world.store.current_controls.remove:
             self.held[node.name] = key
-            if self._dice.random() < 0.5:
+            if self._rng.random() < 0.5:
                 self._world.slurm.update_nodes([node.name], state="drain", reason="an operator's")
             else:
                 self._world.slurm.reservations.append(Reservation("r", frozenset([node.name]), active=False))
@@ -230,17 +230,19 @@ class Mishaps:
                 self._world.slurm.suspend(job)
 
     def _drain_by_machine(self, _key: str, node: Node) -> None:
-        self._world.slurm.update_nodes([node.name], state="drain", reason=self._dice.choice(_NOT_AN_OPERATORS))
+        self._world.slurm.update_nodes([node.name], state="drain", reason=self._rng.choice(_NOT_AN_OPERATORS))
 
     def _name_in_a_held_job(self, _key: str, node: Node) -> None:
-        self._hopeless.append(self._world.slurm.submit(Request(required_nodes=frozenset([node.name])), 10, held=True))
+        self._jobs_to_cancel.append(
+            self._world.slurm.submit(Request(required_nodes=frozenset([node.name])), 10, held=True)
+        )
 
     def _order_removal(self, key: str, _node: Node) -> None:
-        self._world.store.given = self._world.store.given.model_copy(update={"remove": [key]})
+        self._world.store.current_controls = self._world.store.current_controls.model_copy(update={"remove": [key]})
 
     def _hide_record(self, _key: str, node: Node) -> None:
         """The node is missing from Slurm's list while it has a job, or its record cannot be understood."""
-        slurm, clock, is_missing = self._world.slurm, self._world.clock, self._dice.random() < 0.5
+        slurm, clock, is_missing = self._world.slurm, self._world.clock, self._rng.random() < 0.5
         real_nodes, self._hidden_until = slurm.nodes, clock.monotonic() + 400
 
         def nodes() -> dict[str, Node]:

@@ -1,4 +1,4 @@
-"""Real output with one record spoilt, which must stop only itself."""
+"""Real output with one record damaged, which must stop only itself."""
 
 import re
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import conf_file
-from .model import Config, Node
+from ..slurm import conf_file
+from ..slurm.model import Config, Node
+from ..wording import slurm_version
 
 NEWEST_TESTED = (26, 5)
 _FIRST_WITH_DYNAMIC_TOPOLOGY = (25, 5)
@@ -19,8 +20,8 @@ def version_warning(config: Config) -> str | None:
     if config.version <= NEWEST_TESTED:
         return None
     return (
-        f"Slurm {_spell(config.version)} is newer than {_spell(NEWEST_TESTED)}, the newest on which the scaler was "
-        "tested; submit a few jobs, and compare `scaler demand` with what they need"
+        f"Slurm {slurm_version(config.version)} is newer than {slurm_version(NEWEST_TESTED)}, the newest on which the "
+        "scaler was tested; submit a few jobs, and compare `scaler demand` with what they need"
     )
 
 
@@ -29,8 +30,9 @@ def topology_obstacle(config: Config) -> str | None:
     if config.topology != _TREE or config.version >= _FIRST_WITH_DYNAMIC_TOPOLOGY:
         return None
     return (
-        f"dynamic nodes cannot join {_TREE} on Slurm {_spell(config.version)}, so no job would run on them; "
-        f"remove TopologyPlugin from {config.path}, or upgrade to {_spell(_FIRST_WITH_DYNAMIC_TOPOLOGY)} or later"
+        f"dynamic nodes cannot join {_TREE} on Slurm {slurm_version(config.version)}, so no job would run on them; "
+        f"remove TopologyPlugin from {config.path}, "
+        f"or upgrade to {slurm_version(_FIRST_WITH_DYNAMIC_TOPOLOGY)} or later"
     )
 
 
@@ -51,15 +53,11 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
         trouble = "Slurm may refuse jobs that need new nodes beside those in it"
     else:
         return None
-    mend = "give the new nodes a partition of their own"
+    fix = "give the new nodes a partition of their own"
     if can_join:
-        mend = (
+        fix = (
             "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings, make the image again, "
             "and run `srun -N1 true` so that the scaler learns it from a node; "
             "or give the partition a flat topology in topology.yaml"
         )
-    return f"partition {partition} uses {topology}, which no dynamic node has joined, so {trouble}; {mend}"
-
-
-def _spell(version: tuple[int, int]) -> str:
-    return f"{version[0]}.{version[1]:02}"
+    return f"partition {partition} uses {topology}, which no dynamic node has joined, so {trouble}; {fix}"

@@ -13,7 +13,7 @@ _FAN_OUT = 8
 
 
 @dataclass(eq=False)
-class Room:
+class NodeCapacity:
     """What is still free on one node. A node that has yet to register has no name."""
 
     name: str | None
@@ -33,15 +33,15 @@ class Room:
     @classmethod
     def empty(
         cls, name: str | None, shape: Shape, partitions: frozenset[str], pool: str = "", new: bool = False
-    ) -> Room:
+    ) -> NodeCapacity:
         return cls(name, shape, partitions, shape.cpus, shape.memory, shape.gres, pool, new)
 
-    def another(self) -> Room:
+    def another(self) -> NodeCapacity:
         shape = self.shape
-        return Room(None, shape, self.partitions, shape.cpus, shape.memory, shape.gres, self.pool, self.new)
+        return NodeCapacity(None, shape, self.partitions, shape.cpus, shape.memory, shape.gres, self.pool, self.new)
 
-    def with_memory(self, memory: int) -> Room:
-        return Room(**{**vars(self), "memory": memory})
+    def with_memory(self, memory: int) -> NodeCapacity:
+        return NodeCapacity(**{**vars(self), "memory": memory})
 
     @property
     def idle_cpus(self) -> int:
@@ -52,38 +52,38 @@ class Room:
         return self.idle_cpus < self.shape.cpus
 
 
-class Finder:
-    """Finds rooms for jobs that differ only in how much memory they ask for.
+class CapacityIndex:
+    """Finds nodes for jobs that differ only in how much memory they ask for.
 
-    `most_of` gives the largest amount that a room could serve, or -1. Rooms only shrink, so what it once gave stays
-    an upper bound. Those bounds are kept in a tree of maximums.
+    `most_of` gives the largest amount that a node could serve, or -1. Free capacity only shrinks, so an old
+    answer stays an upper bound. Those bounds are kept in a tree of maximums.
     """
 
-    def __init__(self, rooms: Sequence[Room], least_cpus: int, most_of: Callable[[Room], int]) -> None:
-        self._rooms = rooms
+    def __init__(self, nodes: Sequence[NodeCapacity], least_cpus: int, most_of: Callable[[NodeCapacity], int]) -> None:
+        self._nodes = nodes
         self._least_cpus = least_cpus
         self._most_of = most_of
-        self._unseen = 0  # the first room that is neither in the tree nor known to be useless
-        self._indexes: list[int] = []  # of the tree's leaves, among the rooms
+        self._unseen = 0  # the first node that is neither in the tree nor known to be useless
+        self._indexes: list[int] = []  # of the tree's leaves, among the nodes
         self._levels: list[list[int]] = [[]]
 
     def next_with(self, start: int, amount: int) -> int:
-        """The first index from `start` on that serves that amount, or the number of rooms if there is none."""
-        rooms, indexes = self._rooms, self._indexes
+        """The first index from `start` on that serves that amount, or the number of nodes if there is none."""
+        nodes, indexes = self._nodes, self._indexes
         leaf = bisect_left(indexes, start)
         while (leaf := self._next_leaf(leaf, amount)) >= 0:
-            if (most := self._most_of(rooms[indexes[leaf]])) >= amount:
+            if (most := self._most_of(nodes[indexes[leaf]])) >= amount:
                 return indexes[leaf]
             self._set(leaf, most)
-        for index in range(self._unseen, len(rooms)):
-            if rooms[index].cpus >= self._least_cpus and (most := self._most_of(rooms[index])) >= 0:
+        for index in range(self._unseen, len(nodes)):
+            if nodes[index].cpus >= self._least_cpus and (most := self._most_of(nodes[index])) >= 0:
                 if most >= amount and index >= start:
                     self._unseen = index
                     return index
                 indexes.append(index)
                 self._set(len(indexes) - 1, most)
-        self._unseen = len(rooms)
-        return len(rooms)
+        self._unseen = len(nodes)
+        return len(nodes)
 
     def _next_leaf(self, position: int, amount: int) -> int:
         if not self._indexes or self._levels[-1][0] < amount:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ..slurm.model import Node
 from . import marks, matching
 from .actions import Action, DeleteNode, Resume, SetDown
-from .marks import Hold
+from .marks import NodeReason
 from .members import drained_by_operator
 from .rules import Rules
 from .snapshot import Snapshot
@@ -35,7 +35,7 @@ def settle(node: Node, snapshot: Snapshot, rules: Rules) -> Iterator[Action]:
             yield DeleteNode("its server is gone", node.name)
     elif snapshot.unread:
         return  # its server may be in a group that could not be read
-    elif instance_id and marks.hold_on(node) == (Hold.IDLE, instance_id) and snapshot.servers.get(instance_id):
+    elif instance_id and marks.reason_on(node) == (NodeReason.IDLE, instance_id) and snapshot.servers.get(instance_id):
         yield Resume("someone took its server out of the group, so it is no longer ours to drain", node.name)
 
 
@@ -49,8 +49,8 @@ def warnings(nodes: Sequence[Node], snapshot: Snapshot, rules: Rules) -> Iterato
     advice = "it is neither in the scaling group nor in slurm.stable-nodes, and is left alone"
     nameless = [instance for instance in snapshot.instances if not instance.key]
     for node in nodes:
-        hold = marks.hold_on(node)
-        if is_gone(node, snapshot, rules) or (hold and hold[0] is Hold.REMOVING) or (snapshot.unread and node.dynamic):
+        being_removed = marks.has_reason(node, NodeReason.REMOVING)
+        if is_gone(node, snapshot, rules) or being_removed or (snapshot.unread and node.dynamic):
             continue
         if snapshot.servers.get(marks.instance_of(node) or ""):
             continue  # it was ours, and is reported as billed once it has no job
@@ -70,5 +70,7 @@ def is_gone(node: Node, snapshot: Snapshot, rules: Rules) -> bool:
     # A server that came and went while no scaler ran: it has the group's kind of name, and Slurm has given up on it.
     if not {"DOWN", "NOT_RESPONDING"} <= node.state or drained_by_operator(node, rules):
         return False
-    prefixes = filter(None, (matching.plain(fleet.group.configuration_name) for fleet in snapshot.fleets.values()))
-    return any(re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.plain(node.name)) for prefix in prefixes)
+    prefixes = filter(None, (matching.normalised(fleet.group.configuration_name) for fleet in snapshot.fleets.values()))
+    return any(
+        re.fullmatch(rf"{re.escape(prefix)}-[a-z0-9]{{8}}", matching.normalised(node.name)) for prefix in prefixes
+    )

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from ..cloud.model import Flavor, Group
 from ..errors import ScalerError
 from ..planning import shape, weights
-from ..planning.rules import Pool, Rules
+from ..planning.rules import PoolRules, Rules
 from ..sim.clock import SimulatedClock
 from ..sim.cloud import Delays, SimulatedGroup
 from ..sim.placement import could_run
-from ..sim.queue import Ask
+from ..sim.queue import JobSpec
 from ..sim.scheduler import SimulatedSlurm
 from ..slurm.model import Config, Node, Request, Shape
 from . import fitting
@@ -33,7 +33,7 @@ class Conditions:
     max_nodes: Mapping[str, int] = field(default_factory=dict)  # by pool
 
 
-class MeteredMachines:
+class BilledMachines:
     def __init__(
         self, clock: SimulatedClock, slurm: SimulatedSlurm, node: Shape, weight: int, boot_seconds: float
     ) -> None:
@@ -44,12 +44,12 @@ class MeteredMachines:
         self._slurm = slurm
         self._weight = weight
         self._boot_seconds = boot_seconds
-        self._seconds_of_the_gone = 0.0
+        self._seconds_of_deleted = 0.0
 
     @property
     def node_hours(self) -> float:
         now = self._clock.now()
-        return (self._seconds_of_the_gone + sum(now - since for _name, since in self.running.values())) / 3600
+        return (self._seconds_of_deleted + sum(now - since for _name, since in self.running.values())) / 3600
 
     def boot(self, server_id: str, hostname: str) -> str:
         self.launches += 1
@@ -59,7 +59,7 @@ class MeteredMachines:
 
     def destroy(self, server_id: str) -> None:
         hostname, since = self.running.pop(server_id)
-        self._seconds_of_the_gone += self._clock.now() - since
+        self._seconds_of_deleted += self._clock.now() - since
         self._slurm.switch_off(hostname)
 
     def _join(self, server_id: str, hostname: str) -> None:
@@ -67,24 +67,24 @@ class MeteredMachines:
             self._slurm.register(hostname, hostname, self.node, weight=self._weight)
 
 
-class Site:
+class Simulation:
     """Each partition takes in nodes by a feature of its own name. Stable nodes are like the first pool's."""
 
     def __init__(self, rules: Rules, conditions: Conditions) -> None:
         self.clock = SimulatedClock()
         self._pools = rules.pools
-        self._partitions = list(dict.fromkeys(pool.partition for pool in rules.pools))
+        self._partitions = rules.partitions
         config = Config(max_node_count=2 * _NO_MAXIMUM * (len(rules.pools) + 1), gres_types=frozenset(["gpu"]))
         self._maximums = {pool.name: conditions.max_nodes.get(pool.name, _NO_MAXIMUM) for pool in rules.pools}
         cpus = conditions.stable_nodes * rules.pools[0].cpus + sum(p.cpus * self._maximums[p.name] for p in rules.pools)
         features = {name: name for name in rules.partitions}
         self.slurm = ReplayedSlurm(self.clock, features, config, cpus, self._pools_for)
         self.delays = Delays(0, min(Delays.launch, conditions.boot_seconds), conditions.removal_seconds)
-        self.machines: dict[str, MeteredMachines] = {}
+        self.machines: dict[str, BilledMachines] = {}
         self.clouds: dict[str, SimulatedGroup] = {}
         for seed, pool in enumerate(rules.pools):
             node, weight = _node_of(pool), weights.of_pool(pool, rules, weights.DEFAULT)
-            machines = MeteredMachines(self.clock, self.slurm, node, weight, conditions.boot_seconds)
+            machines = BilledMachines(self.clock, self.slurm, node, weight, conditions.boot_seconds)
             self.machines[pool.name] = machines
             group = Group(f"group-{pool.name}", 0, self._maximums[pool.name], 0)
             group = replace(group, configuration_id="only", configuration_name=f"node{seed}")
@@ -123,18 +123,18 @@ class Site:
                 nodes += self._empty_nodes(pool, request.tasks)
         return could_run(request, nodes)
 
-    def _pools_for(self, ask: Ask) -> tuple[object, ...]:
+    def _pools_for(self, spec: JobSpec) -> tuple[object, ...]:
         """Its partition, and of each pool whether that could run one task of it, and the whole job."""
-        one_task = ask.request._replace(tasks=1, min_nodes=1)
-        requests = itertools.product(self._pools, (one_task, ask.request))
-        return (ask.partition, *(could_run(each, self._empty_nodes(pool, each.tasks)) for pool, each in requests))
+        one_task = spec.request._replace(tasks=1, min_nodes=1)
+        requests = itertools.product(self._pools, (one_task, spec.request))
+        return (spec.partition, *(could_run(each, self._empty_nodes(pool, each.tasks)) for pool, each in requests))
 
-    def _empty_nodes(self, pool: Pool, at_most: int) -> list[Node]:
+    def _empty_nodes(self, pool: PoolRules, at_most: int) -> list[Node]:
         node = Node("", self.machines[pool.name].node, frozenset(), frozenset())
         return [node] * min(self._maximums[pool.name], at_most)
 
 
-def _flavor_of(pool: Pool) -> Flavor:
+def _flavor_of(pool: PoolRules) -> Flavor:
     """The planner allows for the kernel's share, and must come to the memory that the nodes are to have."""
     node = _node_of(pool)
     flavor = Flavor(node.cpus, node.memory)
@@ -143,7 +143,7 @@ def _flavor_of(pool: Pool) -> Flavor:
     return flavor
 
 
-def _node_of(pool: Pool) -> Shape:
+def _node_of(pool: PoolRules) -> Shape:
     declared = shape.expected(pool, None, None)
     gpus = tuple(each for each in declared.gres if each.name == "gpu")
     return replace(declared, features=frozenset([pool.partition]), gres=gpus)

@@ -11,15 +11,16 @@ from .cloud.model import Cloud, Fleet, Server
 from .cloud.reader import FleetReader
 from .config import Settings
 from .planning import marks
+from .planning.saved_state import SavedState
 from .planning.snapshot import Snapshot
 from .slurm.model import Cluster, Slurm
-from .state import Memory, Store
+from .state import Store
 
 # Without one pool, its booting nodes would be bought again in another. So a passing fault is first waited out.
-_LOOKS_BEFORE_LEAVING_A_POOL_OUT = 3
+_FAILED_READS_BEFORE_SKIPPING_A_POOL = 3
 
 
-class Observer:
+class SnapshotReader:
     def __init__(
         self,
         slurm: Slurm,
@@ -28,9 +29,9 @@ class Observer:
         store: Store,
         host: str,
         settings: Settings,
-        find_rival: Callable[[], str | None],
+        find_other_scaler: Callable[[], str | None],
     ) -> None:
-        self.slurm_seconds = 0.0  # of the last look
+        self.slurm_seconds = 0.0  # of the last snapshot
         self._slurm = slurm
         self._pools = settings.all_pools
         self._readers = {
@@ -39,46 +40,49 @@ class Observer:
         self._clock = clock
         self._store = store
         self._host = host
-        self._find_rival = find_rival
+        self._find_other_scaler = find_other_scaler
         self._failed_reads: Counter[str] = Counter()  # in a row, by pool
 
     @property
     def cloud_calls(self) -> int:
-        """Of the last look, to the API that it called most."""
+        """Of the last snapshot, to the API that it called most."""
         calls: Counter[str] = sum((reader.calls for reader in self._readers.values()), Counter())
         return max(calls.values(), default=1)
 
-    def look(self, memory: Memory) -> Snapshot:
+    def take_snapshot(self, saved: SavedState) -> Snapshot:
         """Raises if Slurm or every pool cannot be read."""
-        clock_error = self._clock.now() - memory.steady_time(self._clock)
-        fleets, servers, unread = self._read_pools(memory, clock_error)  # the slow side first, so that Slurm's is fresh
+        clock_error = self._clock.now() - saved.steady_time(self._clock)
+        fleets, servers, unread = self._read_pools(saved, clock_error)  # the slow side first, so that Slurm's is fresh
 
         started = self._clock.monotonic()
         cluster = self._slurm.read()
         now, self.slurm_seconds = self._clock.now(), self._clock.monotonic() - started
-        clock_error = now - memory.steady_time(self._clock)
+        clock_error = now - saved.steady_time(self._clock)
         features = partition_features(self._slurm, cluster, {pool.partition or "" for pool in self._pools.values()})
 
         listed = {instance.id for fleet in fleets.values() for instance in fleet.instances}
-        unlisted, presumed_gone = _past_members(cluster, memory, listed)
+        unlisted, presumed_gone = _past_members(cluster, saved, listed)
         servers.update(self._readers[next(iter(fleets))].servers(unlisted, presumed_gone))
-        orders, rival = self._store.orders(), self._find_rival()
-        return Snapshot(now, self._host, cluster, fleets, features, servers, orders, rival, clock_error, unread)
+        controls, other_scaler = self._store.controls(), self._find_other_scaler()
+        monotonic = self._clock.monotonic()
+        return Snapshot(
+            now, self._host, cluster, fleets, features, servers, controls, other_scaler, clock_error, unread, monotonic
+        )
 
     def _read_pools(
-        self, memory: Memory, clock_error: float
+        self, saved: SavedState, clock_error: float
     ) -> tuple[dict[str, Fleet], dict[str, Server | None], dict[str, CloudError]]:
         fleets, unread = {}, {}
         servers: dict[str, Server | None] = {}
         for name, reader in self._readers.items():
-            known = memory.of(self._pools[name].group)
-            unfilled_since, is_new = known.brakes.unfilled_since, known.used_by_others is None
+            known = saved.of(self._pools[name].group)
+            below_desired_since, is_new = known.launches.below_desired_since, known.used_by_others is None
             try:
-                fleets[name], found = reader.read(unfilled_since and unfilled_since + clock_error, is_new)
+                fleets[name], found = reader.read(below_desired_since and below_desired_since + clock_error, is_new)
             except CloudError as error:
                 self._failed_reads[name] += 1
                 may_pass = not error.refused or error.group_is_busy
-                if may_pass and self._failed_reads[name] < _LOOKS_BEFORE_LEAVING_A_POOL_OUT:
+                if may_pass and self._failed_reads[name] < _FAILED_READS_BEFORE_SKIPPING_A_POOL:
                     raise
                 unread[name] = error
             else:
@@ -89,9 +93,9 @@ class Observer:
         return fleets, servers, unread
 
 
-def _past_members(cluster: Cluster, memory: Memory, listed: Container[str | None]) -> tuple[set[str], set[str]]:
+def _past_members(cluster: Cluster, saved: SavedState, listed: Container[str | None]) -> tuple[set[str], set[str]]:
     """They count as gone only when ECS says so. Also returns those whose absence would be no surprise."""
-    removed = memory.being_removed
+    removed = saved.being_removed
     once_ours, presumed_gone = set(removed), set(removed)
     for node in cluster.nodes.values():
         if (node.extra or node.reason) and node.dynamic and (instance_id := marks.instance_of(node)):

@@ -8,9 +8,9 @@ import pytest
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.metrics import StatusCollector
+from slurm_scaler.planning.controls import Controls
 from slurm_scaler.release import release
 from slurm_scaler.sim.cloud import Switches
-from slurm_scaler.state import Orders
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
@@ -34,7 +34,7 @@ SHORTAGES = [
 
 
 def limit(world):
-    return world.daemon.reporter.status.picture.growth_limit
+    return world.daemon.reporter.status.last_round.growth_limit
 
 
 def raises(calls):
@@ -99,7 +99,7 @@ def test_boot_failures_lead_to_protected_mode_which_outlasts_a_restart_and_is_li
     assert (world.cloud.all_servers, len(world.slurm.jobs)) == ({}, 1)
     assert "protected mode, because 3 instances in a row never became usable" in limit(world)
     assert "does its image run slurmd -Z?" in limit(world)
-    world.store.given = Orders(resumed_at=world.clock.now())
+    world.store.current_controls = Controls(resumed_at=world.clock.now())
     world.run(200)
     assert world.slurm.jobs == {}
 
@@ -163,7 +163,7 @@ def test_a_release_in_the_middle_of_a_cancellation_buys_nothing():
     world.slurm.submit(nodes(3), 10)
     run_until(world, lambda: not world.cloud.state.enabled)
     world.cloud.stock, daemon = None, world.new_daemon()
-    list(release(world.slurm, world.clouds, world.clock, daemon.observer, daemon.rules, daemon.memory))
+    list(release(daemon))
     world.clock.sleep(300)
     assert (world.cloud.state.enabled, world.cloud.all_servers) == (True, {})
 
@@ -175,12 +175,12 @@ def test_many_jobs_that_never_start_do_not_take_turns_to_keep_a_node_and_resume_
         world.slurm.submit(ONE_NODE, 10)
     world.run(600)
     assert world.cloud.all_servers == {}
-    world.store.given = Orders(resumed_at=world.clock.now())
+    world.store.current_controls = Controls(resumed_at=world.clock.now())
     world.run(5)
     assert world.cloud.state.desired == 2
 
 
-def test_when_many_nodes_look_dead_they_go_slowly_and_may_come_back():
+def test_when_many_nodes_are_unresponsive_they_go_slowly_and_may_come_back():
     world = with_idle_nodes(8, slurm={"scale_in_time": 9999, "down_timeout_minutes": 1})
     for name in elastic(world):
         world.slurm.switch_off(name)
@@ -211,13 +211,15 @@ def test_a_job_that_never_starts_counts_ever_more_rarely(monkeypatch):
 @pytest.mark.parametrize(("paused", "servers"), [("everything", 1), ("scale-in", 3)])
 def test_a_pause_holds_until_resume(paused, servers):
     world = with_idle_nodes(1)
-    world.store.given = Orders(paused=paused, reason="incident 7")
+    world.store.current_controls = Controls(paused=paused, reason="incident 7")
     world.slurm.submit(nodes(3), 10)
     world.run(3000)
     assert len(world.cloud.all_servers) == servers
-    assert world.daemon.reporter.status.picture.warnings[0] == f"{paused} is paused until `scaler resume`: incident 7"
-    assert [server.cause for server in world.daemon.reporter.status.picture.unused] == ["paused"] * servers
-    world.store.given = Orders(resumed_at=world.clock.now())
+    assert (
+        world.daemon.reporter.status.last_round.warnings[0] == f"{paused} is paused until `scaler resume`: incident 7"
+    )
+    assert [server.cause for server in world.daemon.reporter.status.last_round.unused] == ["paused"] * servers
+    world.store.current_controls = Controls(resumed_at=world.clock.now())
     world.run(600)
     assert (world.slurm.jobs, world.cloud.all_servers) == ({}, {})
 
@@ -245,7 +247,7 @@ def test_a_jar_that_someone_starts_later_makes_the_daemon_stand_by():
     assert (world.cloud.state.desired, limit(world)) == (0, "standing by, because the jar is at work on this cluster")
 
 
-def test_a_clock_that_jumps_condemns_no_booting_server():
+def test_a_clock_that_jumps_removes_no_booting_server():
     world = World(settings())
     world.machines.boot_seconds = 300
     job = world.slurm.submit(ONE_NODE, 9999)
@@ -270,12 +272,12 @@ def test_the_status_names_the_maximum_as_the_limit():
 
 def test_a_submission_is_acted_on_at_once_though_rounds_are_rare(monkeypatch):
     world = World(settings())
-    looks = spy(monkeypatch, world, world.cloud, "group")
+    reads = spy(monkeypatch, world, world.cloud, "group")
     calls = spy(monkeypatch, world, world.cloud, "set_desired")
     world.clock.call_later(610.3, lambda: world.slurm.submit(ONE_NODE, 10))
     world.run(620)
     assert raises(calls)[0] - 610.3 <= 1.2
-    assert sum(at < 600 for (at,) in looks) <= 22
+    assert sum(at < 600 for (at,) in reads) <= 22
 
 
 @pytest.mark.parametrize("switches", [Switches(), Switches(update_refused_while_scaling=False)])
@@ -310,7 +312,7 @@ def test_a_slow_slurm_is_asked_less(monkeypatch):
         return call
 
     monkeypatch.setattr(world.slurm, "read", slowly(world.slurm.read, 10))
-    monkeypatch.setattr(world.slurm, "glance", slowly(world.slurm.glance, 2))
+    monkeypatch.setattr(world.slurm, "poll", slowly(world.slurm.poll, 2))
     world.slurm.submit(ONE_NODE, 9999)
     world.run(3000)
     assert sum(busy) / world.clock.monotonic() < 0.25

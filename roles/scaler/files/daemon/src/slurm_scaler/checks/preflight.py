@@ -1,0 +1,165 @@
+"""Whether a scaler could work here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from .. import hostlist, java_scaler, wording
+from ..clock import Clock
+from ..cloud.connection import CloudError
+from ..cloud.model import Cloud, Fleet, Server
+from ..cloud.reader import FleetReader
+from ..config import Settings
+from ..errors import SlurmError
+from ..planning import lease, ownership
+from ..planning.rules import PoolRules, Rules
+from ..planning.saved_state import SavedState
+from ..planning.snapshot import Snapshot
+from ..slurm.model import Cluster, Slurm
+from ..snapshot_reader import partition_features
+from . import compatibility, slurm_conf
+from .finding import Finding
+
+_OLDEST_SLURM = (22, 5)
+
+
+def check(
+    settings: Settings,
+    slurm: Slurm,
+    clouds: Mapping[str, Cloud],
+    clock: Clock,
+    host: str,
+    saved: SavedState | None = None,
+) -> Iterator[Finding]:
+    if jar := java_scaler.running_jar():
+        fix = "set scaler_take_over to true, or scaler_observe to watch beside it"
+        yield Finding("jar", False, f"the Java scaler runs as process {jar}; {fix}", pid=jar)
+
+    rules, fleets = Rules.from_settings(settings), {}
+    servers: dict[str, Server | None] = {}
+    for pool in rules.pools:
+        cloud = clouds[pool.name]
+        try:
+            fleets[pool.name], found = FleetReader(cloud, clock, settings.as_.list_instance_limit).read()
+            servers.update(found)
+            yield from _group(pool, fleets[pool.name], cloud.enabled_policies(), rules.grows_by_metric)
+        except CloudError as error:
+            yield Finding("cloud", False, pool.prefixed(f"{error}{_cloud_fix(error, pool)}"))
+
+    try:
+        config = slurm.config()
+        if config.version < _OLDEST_SLURM:
+            yield Finding(
+                "slurm",
+                False,
+                f"Slurm is {wording.slurm_version(config.version)}, and dynamic nodes need 22.05 or later",
+            )
+            return
+        cluster = slurm.read()
+        yield Finding("slurm", True, f"Slurm {wording.slurm_version(config.version)} answers")
+        if warning := compatibility.version_warning(config):
+            yield Finding("slurm", True, warning, advisory=True)
+        if obstacle := compatibility.topology_obstacle(config):
+            yield Finding("topology", False, obstacle)
+        for partition in rules.partitions:
+            if warning := compatibility.topology_warning(config, partition, cluster.nodes.values()):
+                yield Finding("topology", True, warning, advisory=True)
+        features = partition_features(slurm, cluster, rules.partitions)
+    except SlurmError as error:
+        yield Finding("slurm", False, str(error))
+        return
+    snapshot = Snapshot(clock.now(), host, cluster, fleets, features, servers)
+    yield slurm_conf.check(rules, snapshot)
+    yield from _stable_nodes(rules, cluster)
+    # The jar has served these groups from this host, so they are this cluster's.
+    yield from _image(rules, snapshot) if jar else _ownership(rules, snapshot, saved or SavedState())
+    if other_scaler := lease.other_scaler(snapshot.placeholder_nodes, host, snapshot.now):
+        yield Finding("sole scaler", False, f"{other_scaler} serves this cluster; remove it there first")
+
+
+def for_observe_mode(findings: Iterable[Finding]) -> list[Finding]:
+    """An observer needs only to read. The rest is what to fix before it takes over."""
+    return [
+        finding if finding.ok or finding.link in ("cloud", "slurm") else replace(finding, ok=True, advisory=True)
+        for finding in findings
+        if finding.link != "jar"
+    ]
+
+
+def _ownership(rules: Rules, snapshot: Snapshot, saved: SavedState) -> Iterator[Finding]:
+    for pool in rules.pools:
+        fleet = snapshot.fleets.get(pool.name)
+        if (
+            fleet
+            and fleet.group.made_for
+            and not ownership.serves_this_cluster(snapshot, fleet, saved.of(fleet.group.id))
+        ):
+            made_for = fleet.group.made_for
+            yield Finding(
+                "ownership", True, f"group {fleet.group.id} was made for cluster {made_for}", made_for=made_for
+            )
+        if fleet and (names := ownership.unknown_members(snapshot, fleet, saved.of(fleet.group.id))):
+            key = f"pools.{pool.name}.group" if pool.name else "as.group"
+            yield Finding(
+                "ownership",
+                False,
+                f"this Slurm knows none of the servers in group {fleet.group.id} ({len(names)}, such as {names[0]}), "
+                f"so the group may be another cluster's. Check {key}. If it is right, wait until a server has joined "
+                "Slurm, or remove the servers in the console",
+            )
+
+
+def _group(pool: PoolRules, fleet: Fleet, policies: list[str], grows_by_metric: bool) -> Iterator[Finding]:
+    group = fleet.group
+    size = f"the group has {len(fleet.instances)} of {group.minimum} to {group.maximum} instances"
+    yield Finding("cloud", True, pool.prefixed(size))
+    if policies and not grows_by_metric:
+        fix = f"disable {', '.join(policies)} in the console, or set as.scale-out to metric"
+        yield Finding("policies", False, pool.prefixed(f"the group's policies would fight the scaler; {fix}"))
+    if grows_by_metric and not policies:
+        # The metric has to be reported before an alarm can be made for it, so this must not stop an installation.
+        detail = "as.scale-out is metric, and the group has no enabled policy, so it will not grow until it gets one"
+        yield Finding("policies", True, pool.prefixed(detail), advisory=True)
+
+
+def _cloud_fix(error: CloudError, pool: PoolRules) -> str:
+    if error.no_such_group:
+        return f". Check {f'pools.{pool.name}' if pool.name else 'as'}.group, and that as.endpoint is its region's"
+    if error.status == 401:
+        return ". Check user.ak, user.sk, user.project and this host's clock"
+    if error.status == 403 or error.code == "AS.0008":
+        return ". Check user.project and the keys' permissions"
+    return ""
+
+
+def _image(rules: Rules, snapshot: Snapshot) -> Iterator[Finding]:
+    """The jar may have told Slurm of each node itself. This scaler leaves that to the node."""
+    nodes, now, timeout = snapshot.node_of, snapshot.now, rules.register_timeout
+    launched = (item for item in snapshot.instances if not item.added_by_hand)
+    unregistered = [
+        item.name
+        for item in launched
+        if ((node := nodes.get(item.key)) and (not node.dynamic or "CLOUD" in node.state))
+        or (not node and now - (item.joined_at or now) > timeout)
+    ]
+    if unregistered:
+        yield Finding(
+            "image",
+            True,
+            f"{', '.join(unregistered)} did not register with Slurm by itself, so new servers of its image will not, "
+            "and would be removed. Prepare an image with playbooks/scaler_node_image.yml, and give the group that. "
+            "A node that is defined in slurm.conf is never scaled in",
+            advisory=True,
+        )
+
+
+def _stable_nodes(rules: Rules, cluster: Cluster) -> Iterator[Finding]:
+    stable, partition = rules.stable_nodes, rules.stable_partition
+    # Some may be missing: the manual has a stable node listed before it is made.
+    if stable and stable.isdisjoint(cluster.nodes):
+        detail = f"slurm.stable-nodes is {hostlist.fold(stable)}, and Slurm knows none of them; use sinfo's names"
+        yield Finding("stable nodes", False, detail)
+    if partition and partition not in cluster.partitions and partition not in rules.partitions:
+        detail = f"slurm.stable-partition is {partition}, and Slurm has only {', '.join(cluster.partitions)}"
+        yield Finding("stable nodes", False, detail)

@@ -1,0 +1,59 @@
+"""What a subcommand works with: the config, the daemon's files, Slurm and the cloud."""
+
+from __future__ import annotations
+
+import argparse
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from . import config_file, exclusion, java_scaler
+from .clock import SystemClock
+from .cloud.model import Cloud
+from .daemon import Daemon
+from .errors import ScalerError
+from .slurm.commands import SlurmCommands
+from .state import FileStore, VolatileStore
+from .status import Status
+
+
+class Context:
+    """The real services, each reached only when a command first needs it."""
+
+    def __init__(self, arguments: argparse.Namespace, trusted_only: bool) -> None:
+        self.arguments = arguments
+        self.config_path: Path = arguments.config.absolute()
+        self.settings = config_file.load(self.config_path, trusted_only)
+        self.state_dir = Path(self.settings.daemon.state_dir)
+        self.store = FileStore(self.state_dir, next(iter(self.settings.all_pools.values())).group)
+        # The daemon spreads its questions about single jobs over its rounds; a command has only one.
+        lookup_seconds = 0.25 if arguments.command == "run" else 5
+        self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf, lookup_seconds)
+        self.clock = SystemClock()
+        self.host = socket.gethostname().partition(".")[0]
+
+    @cached_property
+    def clouds(self) -> Mapping[str, Cloud]:
+        from .cloud import huawei  # the SDKs take most of a second to import
+
+        return huawei.groups(self.settings)
+
+    def daemon(self) -> Daemon:
+        if self.arguments.observe:  # what it would have done must not start a backoff later
+            return Daemon(
+                self.settings, self.slurm, self.clouds, self.clock, VolatileStore(), self.host, observing=True
+            )
+        return Daemon(self.settings, self.slurm, self.clouds, self.clock, self.store, self.host, java_scaler.JarWatch())
+
+    def status(self) -> Status:
+        return Status.read(self.state_dir).model_copy(update={"running": exclusion.is_running(self.state_dir)})
+
+    def fresh_status(self) -> Status:
+        """That of a daemon which is at work. It is empty if there is none."""
+        with suppress(ScalerError):
+            status = self.status()
+            if status.running and status.last_round and status.last_round.is_fresh(self.clock.now()):
+                return status
+        return Status(running=False)

@@ -1,0 +1,74 @@
+"""The warnings and errors of a round."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .. import hostlist
+from ..slurm.model import Node
+from . import growing, job_backoff, placeholders, plausibility, shape, shrinking, unknown_nodes
+from .members import MemberState
+from .pool_view import PoolView
+from .saved_state import SavedState
+from .snapshot import Snapshot
+
+
+def unreadable(snapshot: Snapshot) -> Iterator[str]:
+    for pool, error in snapshot.unread.items():
+        yield f"pool {pool} neither grows nor shrinks until its group can be read: {error}"
+    for record in snapshot.cluster.unreadable:
+        yield f"Slurm's record of {record.what} was not understood: {record.why}"
+    for node in snapshot.cluster.nodes.values():
+        if node.unreadable:
+            yield f"Slurm's record of node {node.name} was not understood, so it is left alone: {node.unreadable}"
+
+
+def warnings(views: Sequence[PoolView], saved: SavedState, other_nodes: int, unknown: Sequence[Node]) -> Iterator[str]:
+    snapshot, rules = views[0].snapshot, views[0].rules
+    controls = snapshot.controls
+    if controls.paused:
+        yield f"{controls.paused} is paused until `scaler resume`" + (f": {controls.reason}" if controls.reason else "")
+    for view in views:
+        if view.growth_stop and not controls.everything_paused:
+            yield view.pool.prefixed(f"no node is bought: {view.growth_stop.text}")
+    limit_in_slurm, maximum = sum(each.maximum for each in views), sum(each.group.maximum for each in views)
+    if limit_in_slurm < maximum:
+        owner = "pools'" if len(views) > 1 else "group's"
+        yield (
+            f"Slurm has room for {limit_in_slurm} of the {owner} {maximum} nodes; set "
+            f"MaxNodeCount={placeholders.max_node_count_needed(other_nodes, maximum)} in slurm.conf"
+        )
+    if why := plausibility.why_implausible(snapshot.cluster, rules):
+        yield f"{why}, so its answer is not trusted and nothing is removed"
+    elif absent := rules.stable_nodes.difference(snapshot.cluster.nodes):
+        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
+    if in_backoff := job_backoff.did_not_start(saved.tracked_jobs, snapshot.steady):
+        jobs = growing.name_jobs(in_backoff, snapshot.cluster)
+        yield f"these jobs did not start on their nodes, and buy none for now: {jobs}; see `scaler demand`"
+    for view in views:
+        yield from map(view.pool.prefixed, _pool_warnings(view))
+    yield from unknown_nodes.warnings(unknown, snapshot, rules)
+
+
+def missing_on_nodes(declared: Sequence[str]) -> str:
+    return f"its nodes register without {', '.join(declared)}, so jobs that need that get none; fix the image"
+
+
+def _pool_warnings(view: PoolView) -> Iterator[str]:
+    if shrinking.many_are_unresponsive(view):
+        yield "many nodes stopped responding at once, so they are removed only slowly; check the network and slurmctld"
+    if view.lacking:
+        yield missing_on_nodes(view.lacking)
+    if shape.is_far_below(view.shape, view.fleet.flavor) and view.cluster.waiting and not view.remaining:
+        yield (
+            f"its last nodes registered with {view.shape}, far below their flavour, so larger jobs get "
+            "none. If that was a faulty server, `scaler resume` forgets it"
+        )
+    group = view.group
+    to_replace = [*view.to_remove, *filter(view.is_outdated, view.in_state(MemberState.IDLE))]
+    if to_replace and group.minimum == group.maximum:
+        yield f"{to_replace[0].name} cannot be replaced, because the group's minimum equals its maximum"
+    elif to_replace and view.grows_by_policy and len(view.remaining) <= group.minimum:
+        yield f"{to_replace[0].name} cannot be replaced until the group's policy grows it past its minimum"
+    for member in view.in_state(MemberState.UNMANAGED, MemberState.UNHEALTHY):
+        yield f"{member.name} is {member.state.label}: {member.detail}"

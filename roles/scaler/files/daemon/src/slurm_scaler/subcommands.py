@@ -1,0 +1,214 @@
+"""One function for each subcommand of `scaler`. Its docstring is its help text."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import os
+import signal
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from . import display, exclusion, java_scaler, logs, sandbox, watchdog
+from .checks import preflight as preflight_checks
+from .checks import verify as verify_checks
+from .checks.finding import Finding
+from .context import Context
+from .daemon import Daemon
+from .demand.estimate import estimate
+from .errors import ScalerError
+from .planning import job_backoff, slurm_only
+from .planning.controls import Controls
+from .planning.rules import Rules
+from .planning.saved_state import SavedState
+from .release import release as release_cluster
+from .snapshot_reader import partition_features
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: dict[str, Any]
+    lines: Iterable[str]
+    ok: bool = True
+
+
+def check_config(context: Context) -> Answer:
+    """Validate the file. Talks to nothing."""
+    settings = context.settings.model_dump(mode="json", by_alias=True)  # with secrets masked
+    return Answer({"settings": settings}, [f"{context.config_path} is valid"])
+
+
+def demand(context: Context) -> Answer:
+    """Show how many more nodes the queue could use, and why each waiting job counts or not. Reads Slurm only."""
+    rules, cluster = Rules.from_settings(context.settings), context.slurm.read()
+    now, saved, last_round = context.clock.now(), SavedState(), None
+    with suppress(PermissionError, ScalerError):  # what a daemon knows is added if there is one, and we may read it
+        saved, last_round = context.store.load(), context.fresh_status().last_round
+    steady = saved.steady_time(context.clock)
+    if last_round and last_round.supplies:
+        supplies, spares, limit = last_round.supplies, last_round.spares_needed, last_round.growth_limit
+    else:
+        features = partition_features(context.slurm, cluster, rules.partitions)
+        saved_by_pool = {name: saved.of(pool.group) for name, pool in context.settings.all_pools.items()}
+        supplies, spares, limit = slurm_only.supplies(cluster, rules, features, saved_by_pool, steady), 0, None
+    in_backoff, extra_node = (
+        job_backoff.reasons(saved.tracked_jobs, steady),
+        job_backoff.with_extra_node(saved.tracked_jobs),
+    )
+    result = estimate(cluster, supplies, rules.job_wait_time, now, in_backoff, extra_node)
+
+    verdicts = list(result.verdicts)
+    if job := context.arguments.job:
+        verdicts = [verdict for verdict in verdicts if verdict.job.partition("_")[0] == job.partition("_")[0]]
+        if not verdicts:
+            raise ScalerError(f"job {job} is not waiting; see `scontrol show job {job}`")
+    data = {
+        "nodes_needed": result.nodes_needed + spares,
+        "pools": {name: share.nodes for name, share in result.by_pool.items() if name},
+        "growth_limit": limit,
+        "jobs": [verdict._asdict() for verdict in verdicts],
+    }
+    return Answer(data, display.demand(result.nodes_needed + spares, spares, verdicts, limit))
+
+
+def plan(context: Context) -> Answer:
+    """Show what the next round would do, and change nothing."""
+    daemon = context.daemon()
+    daemon.schedule = context.fresh_status().schedule or daemon.schedule
+    result = daemon.plan(daemon.take_snapshot())
+    data = {
+        "nodes_needed": sum(pool.need.nodes for pool in result.pools),
+        "workload": sum(pool.report.value for pool in result.pools),
+        "growth_limit": result.growth_limit,
+        "actions": [{"action": str(action), "reason": action.reason} for action in result.actions],
+        "warnings": [*result.unreadable, *result.warnings],
+    }
+    return Answer(data, display.plan(result))
+
+
+def status(context: Context) -> Answer:
+    """Show the running daemon's nodes, warnings and last decisions."""
+    result = context.status()
+    return Answer(
+        result.model_dump(mode="json", by_alias=True, exclude={"schedule"}), display.status(result), ok=result.running
+    )
+
+
+def preflight(context: Context) -> Answer:
+    """Check that the keys, the group and Slurm's settings let a scaler work here."""
+    return _findings(_preflight(context))
+
+
+def verify(context: Context) -> Answer:
+    """Check all that preflight does, and that the daemon is doing its work."""
+    findings = _preflight(context)
+    try:
+        findings += verify_checks.check(context.settings, context.slurm, context.status(), context.clock.now())
+    except ScalerError as error:
+        findings.append(Finding("daemon", False, str(error)))
+    return _findings(findings)
+
+
+def release(context: Context) -> Answer:
+    """With the daemon stopped, take away its placeholders, drains, labels and protection. Removes no server."""
+    with exclusion.sole_scaler(context.state_dir):
+        # Even under --observe, since an earlier daemon may have left its marks.
+        daemon = Daemon(context.settings, context.slurm, context.clouds, context.clock, context.store, context.host)
+        done = list(release_cluster(daemon))
+    return Answer({"done": done}, done or ["nothing of ours was left"])
+
+
+def pause(context: Context) -> Answer:
+    """Stop the daemon from changing anything, or only from scaling in, until `resume`. It outlasts restarts."""
+    what = "scale-in" if context.arguments.scale_in else "everything"
+    context.store.save_controls(
+        context.store.controls().model_copy(update={"paused": what, "reason": context.arguments.reason})
+    )
+    return Answer({"paused": what}, [f"{what} is paused until `scaler resume`"])
+
+
+def resume(context: Context) -> Answer:
+    """End a pause, protected mode and any back-off."""
+    context.store.save_controls(Controls(resumed_at=context.clock.now(), remove=context.store.controls().remove))
+    return Answer({"paused": ""}, ["scaling goes on; any pause, backoff or protected mode has ended"])
+
+
+def remove(context: Context) -> Answer:
+    """Drain a node, and delete it with its server once its jobs have ended. Another is bought if one is needed."""
+    name, last_round = context.arguments.node, context.fresh_status().last_round
+    if not last_round or context.arguments.observe:
+        raise ScalerError("only a daemon that is at work removes nodes; see `scaler status`")
+    member = next(
+        (each for each in last_round.members if name in (each.node, each.instance_name, each.instance_id)), None
+    )
+    if not member or not member.instance_id:
+        raise ScalerError(f"{name} is no server of the scaler's groups; `scaler status` lists them")
+    if not member.removable:
+        raise ScalerError(f"{name} cannot be removed, because {member.detail}")
+    controls, listed = context.store.controls(), {each.instance_id for each in last_round.members}
+    earlier = {key for key in controls.remove if key in listed or last_round.unread_pools}
+    context.store.save_controls(controls.model_copy(update={"remove": sorted({*earlier, member.instance_id})}))
+    lines = [f"{name} takes no more jobs, and will be deleted with its server"]
+    if member.jobs:
+        lines.append(f"That waits until these jobs have ended: {', '.join(member.jobs)}")
+    if controls.paused:
+        lines.append(f"That waits for `scaler resume`, since {controls.paused} is paused")
+    return Answer({"instance_id": member.instance_id, "jobs": member.jobs}, lines)
+
+
+def run(context: Context) -> Answer:
+    """Run the daemon."""
+    from . import metrics
+
+    settings = context.settings
+    with exclusion.sole_scaler(context.state_dir):
+        if not context.arguments.observe and (pid := java_scaler.running_jar()):
+            raise ScalerError(f"the Java scaler runs as process {pid}; stop it first")
+        log_dir = Path(settings.daemon.log_dir or context.config_path.parent)
+        logs.to_file(log_dir, settings.daemon.log_days)
+        sandbox.restart_once_writable(context.state_dir, log_dir)
+        daemon = context.daemon()
+        daemon.reporter.status.pid = os.getpid()
+        daemon.reporter.publish = lambda current: current.write(context.state_dir)
+        daemon.reporter.heartbeat = watchdog.feed
+        if settings.daemon.metrics_listen != "off":
+            metrics.serve(daemon.reporter.status, settings.daemon.metrics_listen)
+        only = ", only to observe" if context.arguments.observe else ""
+        served = (f"group {pool.group} and partition {pool.partition}" for pool in settings.all_pools.values())
+        log.info("started for %s%s", ", ".join(served), only)
+        # Stopping between any two calls is safe, so there is nothing to finish first.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            while True:
+                daemon.step()
+        except KeyboardInterrupt:
+            log.info("stopped")
+        except Exception:
+            log.exception("stopped by a fault of its own")
+            return Answer({}, [], ok=False)
+    return Answer({}, [])
+
+
+def replay(arguments: argparse.Namespace) -> None:
+    """Show the waits and the cost that past jobs would have had at each setting. Needs no keys and no Slurm."""
+    from .replay import command
+
+    for line in command.run(arguments):
+        print(line)
+
+
+def _preflight(context: Context) -> list[Finding]:
+    findings = preflight_checks.check(
+        context.settings, context.slurm, context.clouds, context.clock, context.host, context.store.load()
+    )
+    return preflight_checks.for_observe_mode(findings) if context.arguments.observe else list(findings)
+
+
+def _findings(findings: Sequence[Finding]) -> Answer:
+    data = {"findings": [asdict(finding) for finding in findings]}
+    return Answer(data, display.findings(findings), ok=all(finding.ok for finding in findings))
