@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from ansible.parsing.vault import VaultLib, VaultSecret
 
-from lab.workspace import run, tool
+from lab.workspace import run
 
 VAULT_PASSWORD_FILE = Path(__file__).with_name("vault-password")
 
@@ -30,8 +31,8 @@ class WorkingCopy:
         self.git("config", "user.email", "lab@example.com")
 
     def git(self, *arguments: str | Path, **variables: str) -> str:
-        alone = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-        return run("git", "-C", self.path, *arguments, env={**alone, **variables}).strip()
+        no_settings = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+        return run("git", "-C", self.path, *arguments, env={**no_settings, **variables}).strip()
 
     def write(self, name: str, content: Any, vaulted: bool = False) -> None:
         """Text as it is, anything else as YAML."""
@@ -39,7 +40,8 @@ class WorkingCopy:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
         if vaulted:
-            run(tool("ansible-vault"), "encrypt", path, env={"ANSIBLE_VAULT_PASSWORD_FILE": str(VAULT_PASSWORD_FILE)})
+            secret = VaultSecret(VAULT_PASSWORD_FILE.read_bytes().strip())
+            path.write_bytes(VaultLib().encrypt(path.read_bytes(), secret))
 
     def commit(self, subject: str, ssh_key: Path | None = None) -> str:
         signing = ("-c", "gpg.format=ssh", "-c", f"user.signingKey={ssh_key}", "-c", "commit.gpgSign=true")

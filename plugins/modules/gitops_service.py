@@ -11,13 +11,13 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Installs a pinned Python environment, the command C(mlfleet-gitops), and a timer that runs it.
-  - Before it writes, it checks that the host has Python 3.11 or later, can get every package, and can fetch and
-    accept a commit with the new settings.
-  - A pulled run may use it on its own host. What it changes then holds from the next run on.
+  - Before it writes, it checks that the host has Python 3.11 or later, can download every package, and can fetch
+    a valid commit with the new settings.
+  - A run that the timer started may use this module on its own host. The changes then apply from the next run.
 extends_documentation_fragment: [mlfleet.ops.attributes]
 options:
   state:
-    description: V(absent) takes away the timer, the environment, the checkout and the keys.
+    description: V(absent) removes the timer, the environment, the checkout and the keys.
     type: str
     choices: [present, absent]
     default: present
@@ -32,7 +32,7 @@ options:
     type: str
     default: main
   tag:
-    description: A tag to follow instead.
+    description: A tag to follow instead of the branch.
     type: str
     default: ""
   inventory:
@@ -43,17 +43,17 @@ options:
     type: str
     default: site.yml
   also_applies:
-    description: Further groups or hosts of the inventory, whose tasks run on this machine.
+    description: Other groups or hosts of the inventory whose tasks run on this machine.
     type: list
     elements: str
     default: []
   mode:
-    description: V(report) runs in check mode.
+    description: V(report) runs the playbook in check mode, so it changes nothing.
     type: str
     choices: [apply, report]
     default: apply
   deploy_key:
-    description: The text of a private SSH key. Without it, the installed one stays.
+    description: The text of a private SSH key. If it is not given, the host keeps the one it has.
     type: str
   known_hosts:
     description: The Git server's keys, as lines of a known_hosts file.
@@ -61,27 +61,27 @@ options:
     elements: str
     default: []
   signers:
-    description: Public SSH or OpenPGP keys, of which one must have signed the commit.
+    description: Public SSH or OpenPGP keys. If there are any, one of them must have signed the commit.
     type: list
     elements: str
     default: []
   vault_password:
-    description: The vault password. Without it, the installed one stays.
+    description: The vault password. If it is not given, the host keeps the one it has.
     type: str
   vault_password_file:
-    description: Instead of that, a file or script on the host.
+    description: A password file or script on the host, to use instead of O(vault_password).
     type: str
     default: ""
   interval_seconds:
-    description: The time between two runs.
+    description: The time from the end of one run to the start of the next.
     type: int
     default: 300
   jitter_seconds:
-    description: The most that is added to it at random.
+    description: The maximum random delay that is added to each interval.
     type: int
     default: 60
   timeout_seconds:
-    description: The time after which a run is ended.
+    description: The time after which a run is stopped.
     type: int
     default: 7200
   metrics_dir:
@@ -89,7 +89,7 @@ options:
     type: str
     default: /var/lib/mlfleet-gitops/metrics
   python:
-    description: The Python to make the environment with, if not the first fit one on the PATH.
+    description: The Python to make the environment with. By default, the first on the PATH that is 3.11 or later.
     type: str
     default: ""
   wheel_dir:
@@ -100,13 +100,13 @@ options:
     description: Hashed pip requirements on the controller, instead of the collection's.
     type: str
   variables:
-    description: Environment variables for pip, Git and Ansible, as a JSON object. As one string, it is hidden whole.
+    description: Environment variables for pip, Git and Ansible, as a JSON object. Ansible hides it in its output.
     type: json
   program:
-    description: Set by the action plugin. Where it put the program.
+    description: Set by the action plugin. The path of the uploaded program.
     type: path
   requirements:
-    description: Set by the action plugin. Where it put the requirements.
+    description: Set by the action plugin. The path of the uploaded requirements.
     type: path
 """
 
@@ -121,8 +121,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
   sample: [write /etc/mlfleet-gitops/settings.json, start mlfleet-gitops.timer]

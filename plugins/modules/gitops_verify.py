@@ -6,24 +6,29 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: gitops_verify
-short_description: Check that a host follows its Git repository
+short_description: Check that a host is kept up to date from Git
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Follows the chain from the timer through the environment, the pause and the last run to the metrics,
-    and fails naming each link that is broken. Drift that a run has only reported counts as broken.
+  - Checks the timer, the Python environment, the pause, the schedule, the last run and the metrics file. It fails
+    and names each check that did not pass. A difference from Git that a run in report mode found is a failure too.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only]
 """
 
 EXAMPLES = r"""
-- name: Verify the pulls
+- name: Check that the host pulls from Git
   become: true
   mlfleet.ops.gitops_verify:
 """
 
 RETURN = r"""
+changes:
+  description: Always empty.
+  returned: always
+  type: list
+  elements: str
 findings:
-  description: One entry for each link.
+  description: One entry for each check.
   returned: when the host is set up to pull
   type: list
   elements: dict

@@ -1,15 +1,6 @@
-"""Where a host that pulls keeps what."""
+"""The paths of the role's files on a host."""
 
-from __future__ import annotations
-
-import dataclasses
-import json
-import os
 from pathlib import Path
-from typing import Any
-
-from .._common.errors import RefusalError
-from .._common.files import File, read_file
 
 NAME = "mlfleet-gitops"
 SERVICE = f"{NAME}.service"
@@ -44,23 +35,4 @@ class Layout:
         self.checkout = self.work / "checkout"
         self.collections = self.work / "collections"
 
-
-def own_file(content: str | bytes, mode: int = 0o600) -> File:
-    return File(content.encode() if isinstance(content, str) else content, mode, os.geteuid(), os.getegid())
-
-
-def json_file(value: Any) -> File:
-    fields = dataclasses.asdict(value) if not isinstance(value, dict) else value
-    return own_file(json.dumps(fields, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
-
-
-def load(kind: Any, path: Path) -> Any:
-    """Skips fields that it does not know: a run may read what the next version, which it installed, has written."""
-    file = read_file(path)
-    if not file:
-        return None
-    known = {field.name for field in dataclasses.fields(kind)}
-    try:
-        return kind(**{name: value for name, value in json.loads(file.content).items() if name in known})
-    except (ValueError, TypeError, AttributeError) as error:
-        raise RefusalError(f"{path} is damaged ({error}); delete it, and run the role gitops") from None
+        self.needed_by_a_run = (self.service, self.home, self.state)

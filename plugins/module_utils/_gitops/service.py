@@ -1,27 +1,25 @@
-"""Sets a host up to pull, or takes that away.
+"""Installs or removes the timer, the program and its settings.
 
-The caller may be a pulled run. So the service is never restarted, files are replaced in one step, and settings
-with which the next run could not fetch are refused: no later commit could mend them.
+The caller may itself be a pulled run. So the service is never restarted, and each file is replaced in one step.
+Settings with which the next run could not fetch are refused, because no later commit could fix them.
 """
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._common import process
+from .._common import records, venv
 from .._common.errors import RefusalError
-from .._common.files import MANAGED, File, read_file, task_scratch, write_file
+from .._common.files import File, FileChanges, locked, make_folder, read_file, refuse_unmanaged, task_scratch
 from .._common.outcome import Outcome
-from .._common.systemd import unit_state
-from . import state, units
-from .environment import Environment, find_python, wheel_source
-from .layout import TIMER, Layout, json_file, load, own_file
+from .._common.process import run
+from .._common.systemd import Installation, unit_state
+from . import environment, state, units
+from .layout import SERVICE, TIMER, Layout
 from .repository import Repository, process_environment
 from .settings import NEEDS_DEPLOY_KEY, PGP_KEY, Settings, is_private_key
 
@@ -37,26 +35,6 @@ class Wanted:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-@dataclass(frozen=True)
-class Plan:
-    before: Mapping[Path, File | None]
-    after: Mapping[Path, File | None]
-    install: Environment | None
-    enable: bool
-    start: bool
-    reload: bool
-
-    @property
-    def stale(self) -> list[Path]:
-        return [path for path, file in self.after.items() if file != self.before[path]]
-
-    @property
-    def changes(self) -> list[str]:
-        changes = [f"install {self.install.path}"] if self.install else []
-        changes += [f"{'write' if self.after[path] else 'delete'} {path}" for path in self.stale]
-        return changes + [f"enable {TIMER}"] * self.enable + [f"start {TIMER}"] * self.start
-
-
 def converge(layout: Layout, wanted: Wanted, task_folder: Path, check_mode: bool) -> Outcome:
     os.umask(0o022)
     with task_scratch(task_folder) as scratch:
@@ -64,76 +42,104 @@ def converge(layout: Layout, wanted: Wanted, task_folder: Path, check_mode: bool
 
 
 def _converge(layout: Layout, wanted: Wanted, scratch: Path, check_mode: bool) -> Outcome:
-    # Everything is first tried in the scratch folder, so that a refusal leaves the host as it was.
-    trial = Layout(scratch / "trial")
-    for path, file in _config(trial, wanted, layout).items():
-        write_file(path, file)
-    variables = process_environment(trial)
-    environment = Environment.of(layout, find_python(wanted.python, variables["PATH"]), wanted.requirements)
-    _require_programs(wanted.settings, variables["PATH"])
+    settings, variables = wanted.settings, wanted.variables
+    config = _config_files(layout, wanted)
+    search_path = process_environment(variables)["PATH"]
+    python = environment.find_python(wanted.python, search_path)
+    pinned = environment.for_pins(layout, python, wanted.requirements)
+    _require_programs(settings, search_path)
+    installation = _plan(layout, wanted, config, pinned)
 
-    plan = _plan(layout, wanted, environment)
-    if any(path.parent == layout.config for path in plan.stale):
-        repository = Repository(trial, wanted.settings)
-        repository.accept(repository.fetch())
-    if plan.install:
-        environment.gather(scratch, {**variables, **wheel_source(wanted.settings.wheel_dir)})
+    # The fetch and the download use only the scratch folder, so that a refusal leaves the host as it was.
+    if any(path in installation.files for path in config):
+        trial = Layout(scratch / "trial")
+        FileChanges.plan({trial.config / path.name: file for path, file in config.items()}).apply()
+        repository = Repository(trial, settings, variables)
+        repository.check(repository.fetch())
+    if needs_install := not pinned.is_installed:
+        environment.download(python, wanted.requirements, scratch, settings, variables)
+    # The environment that the launcher names now is kept, since a run may be using it.
+    launcher, found = read_file(layout.launcher), {path.name for path in layout.environments.glob("*")}
+    keep = {pinned.path.name, *(name for name in found if not needs_install or (launcher and name in launcher.text))}
+    installs = [f"install {pinned.path}"] if needs_install else []
+    deletions = [f"delete {layout.environments / name}" for name in sorted(found - keep)]
 
-    outcome = Outcome(plan.changes)
-    for path in (layout.settings, layout.launcher, layout.service, layout.timer):  # the others are secret or binary
-        if path in plan.stale:
-            outcome.add_diff(str(path), *(getattr(files[path], "text", "") for files in (plan.before, plan.after)))
-    if outcome.changes and not check_mode:
-        with _alone(layout):
-            _apply(layout, plan, scratch)
+    outcome = Outcome()
+    # The other files are secret or binary.
+    installation.files.add_diffs(outcome, [layout.settings, layout.launcher, layout.service, layout.timer])
+    changes = [*installs, *installation.changes, *deletions]
+    if changes and not check_mode:
+        with outcome.reported_on_failure(), locked(layout.home):
+            if not pinned.is_installed:  # asked again, since a push and a pull may overlap
+                environment.install(pinned, python, scratch, variables)
+                outcome.changes += installs
+            make_folder(layout.config, 0o700)
+            _apply(installation, outcome)
+            if deletions:
+                venv.prune(layout.environments, keep)
+    outcome.changes = changes
     return outcome
+
+
+def _apply(installation: Installation, outcome: Outcome) -> None:
+    try:
+        installation.apply()
+    except (RefusalError, OSError):
+        pending = FileChanges.plan(installation.files.after).changes
+        outcome.changes += [change for change in installation.files.changes if change not in pending]
+        if installation.enable and unit_state(TIMER)["UnitFileState"] == "enabled":
+            outcome.changes.append(f"enable {TIMER}")
+        raise
+    outcome.changes += installation.changes
 
 
 def remove(layout: Layout, check_mode: bool) -> Outcome:
-    _refuse_what_is_not_ours(layout)
     settings = _installed_settings(layout)
-    files = [layout.timer, layout.launcher, *([settings.metrics_file] if settings else [])]
-    ours = (*files, layout.config, layout.service, layout.home, layout.state)
-    outcome = Outcome([f"delete {path}" for path in ours if path.exists()])
-    if outcome.changes and not check_mode:
+    metrics = [settings.metrics_file] if settings else []
+    paths = (layout.timer, layout.launcher, *metrics, layout.config, *layout.needed_by_a_run)
+    outcome = Outcome()
+    with outcome.reported_on_failure():
         if layout.timer.exists():
-            process.run("systemctl", "disable", "--now", TIMER)
-        for path in files:
-            write_file(path, None)
-        shutil.rmtree(layout.config, ignore_errors=True)
-        if not state.is_running(layout):
-            state.remove_what_a_run_needs(layout)
-        process.run("systemctl", "daemon-reload")
-        process.run("systemctl", "reset-failed", layout.service.name, check=False)
+            if not check_mode:
+                run("systemctl", "disable", "--now", TIMER)
+            outcome.changes.append(f"stop and disable {TIMER}")
+        for path in filter(Path.exists, paths):
+            # A run in progress deletes what it needs when it ends, because the settings are gone by then.
+            if not check_mode and not (path in layout.needed_by_a_run and state.is_running(layout)):
+                state.delete(path)
+            outcome.changes.append(f"delete {path}")
+        if outcome.changes and not check_mode:
+            run("systemctl", "daemon-reload")
+            run("systemctl", "reset-failed", SERVICE, check=False)
     return outcome
 
 
-def _config(layout: Layout, wanted: Wanted, installed: Layout) -> dict[Path, File | None]:
+def _config_files(layout: Layout, wanted: Wanted) -> dict[Path, File | None]:
     """A secret that is not given stays as installed, so that it need not be in Git."""
-    settings = wanted.settings
+    settings, password_file = wanted.settings, wanted.settings.vault_password_file
     settings.check_secrets(wanted.deploy_key, wanted.vault_password)
-    # ssh takes no key with CRLF or without its last newline.
-    key = wanted.deploy_key.replace("\r\n", "\n").strip() + "\n"
-    deploy_key = own_file(key) if wanted.deploy_key else read_file(installed.deploy_key)
+    # ssh refuses a key with CRLF line ends, or without its last newline.
+    given_key = wanted.deploy_key and wanted.deploy_key.replace("\r\n", "\n").strip() + "\n"
+    deploy_key = _secret(given_key, layout.deploy_key)
     if settings.over_ssh and not (deploy_key and is_private_key(deploy_key.text)):
         raise RefusalError(NEEDS_DEPLOY_KEY)
-    password = own_file(wanted.vault_password) if wanted.vault_password else read_file(installed.vault_password)
-    if settings.vault_password_file and not Path(settings.vault_password_file).is_file():
-        raise RefusalError(
-            f"gitops_vault_password_file is {settings.vault_password_file!r}; this host has no such file"
-        )
-    if installed.config in Path(settings.vault_password_file).parents:
-        raise RefusalError(
-            f"gitops_vault_password_file is {settings.vault_password_file!r}; keep it elsewhere, "
-            f"since the role deletes files in {installed.config}"
-        )
+    variable = f"gitops_vault_password_file is {password_file!r}"
+    if password_file and not Path(password_file).is_file():
+        raise RefusalError(f"{variable}, and this host has no such file. Put the file there, or correct the path.")
+    if layout.config in Path(password_file).parents:
+        raise RefusalError(f"{variable}, but the role deletes files in {layout.config}. Move it to another folder.")
     return {
-        layout.deploy_key: own_file(deploy_key.content) if deploy_key else None,
-        layout.vault_password: own_file(password.content) if password and not settings.vault_password_file else None,
-        layout.known_hosts: own_file("".join(f"{line.strip()}\n" for line in settings.known_hosts)),
-        layout.variables: json_file(dict(wanted.variables)),
-        layout.settings: json_file(settings),
+        layout.deploy_key: deploy_key,
+        layout.vault_password: None if password_file else _secret(wanted.vault_password, layout.vault_password),
+        layout.known_hosts: File("".join(f"{line.strip()}\n" for line in settings.known_hosts).encode(), 0o600),
+        layout.variables: records.as_file(dict(wanted.variables)),
+        layout.settings: records.as_file(settings),
     }
+
+
+def _secret(given: str, installed: Path) -> File | None:
+    file = File(given.encode()) if given else read_file(installed)
+    return File(file.content, 0o600) if file else None
 
 
 def _require_programs(settings: Settings, path: str) -> None:
@@ -145,75 +151,29 @@ def _require_programs(settings: Settings, path: str) -> None:
         "gpg": any(PGP_KEY in signer for signer in settings.signers),
     }
     if missing := [name for name, is_needed in needed.items() if is_needed and not shutil.which(name, path=path)]:
-        raise RefusalError(f"A host that pulls needs {' and '.join(missing)}; install that first")
+        raise RefusalError(f"The role gitops needs programs that this host lacks. Install {' and '.join(missing)}.")
 
 
-def _refuse_what_is_not_ours(layout: Layout) -> None:
-    for path in (layout.launcher, layout.service, layout.timer):
-        if (found := read_file(path)) and MANAGED not in found.text and not layout.settings.exists():
-            raise RefusalError(f"{path} exists and was not made by this role; move it away, and run again")
-
-
-def _plan(layout: Layout, wanted: Wanted, environment: Environment) -> Plan:
-    _refuse_what_is_not_ours(layout)
-    after = {
-        **_config(layout, wanted, layout),
-        layout.program: own_file(wanted.program.read_bytes(), 0o644),
-        layout.launcher: units.launcher(layout, environment.python),
+def _plan(layout: Layout, wanted: Wanted, config: Mapping[Path, File | None], pinned: venv.Environment) -> Installation:
+    wanted_files = {
+        **config,
+        layout.program: File(wanted.program.read_bytes()),
+        layout.launcher: units.launcher(layout, pinned.python),
         layout.service: units.service(layout),
         layout.timer: units.timer(wanted.settings),
     }
     installed = _installed_settings(layout)
     if installed and installed.metrics_file != wanted.settings.metrics_file:
-        after[installed.metrics_file] = None
-    before = {path: read_file(path) for path in after}
-    timer = unit_state(TIMER)
-    return Plan(
-        before,
-        after,
-        install=None if environment.is_installed else environment,
-        enable=timer["UnitFileState"] != "enabled",
-        # NeedDaemonReload tells of a run that was cut off after it wrote the timer.
-        start=timer["ActiveState"] != "active"
-        or timer["NeedDaemonReload"] == "yes"
-        or before[layout.timer] != after[layout.timer],
-        reload=any(before[path] != after[path] for path in (layout.service, layout.timer)),
-    )
+        wanted_files[installed.metrics_file] = None
+    files = FileChanges.plan(wanted_files)
+    return Installation.plan(files, [TIMER], restart=layout.timer in files)
 
 
 def _installed_settings(layout: Layout) -> Settings | None:
+    """Refuses if the host has no settings, and somebody else's file is where one of ours belongs."""
+    if not layout.settings.exists():
+        refuse_unmanaged([layout.launcher, layout.service, layout.timer])
     try:
-        settings: Settings | None = load(Settings, layout.settings)
-    except RefusalError:  # spoilt by hand, which is drift like any other
+        return records.load(Settings, layout.settings)
+    except RefusalError:  # a bad edit by hand, which is overwritten like any other
         return None
-    return settings
-
-
-def _apply(layout: Layout, plan: Plan, scratch: Path) -> None:
-    if plan.install and not plan.install.is_installed:
-        plan.install.install(scratch)
-    layout.config.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for path in plan.stale:
-        write_file(path, plan.after[path])
-    if plan.reload or plan.start:
-        process.run("systemctl", "daemon-reload")
-    if plan.enable:
-        process.run("systemctl", "enable", TIMER)
-    if plan.start:
-        process.run("systemctl", "restart", TIMER)
-    if plan.install:
-        # The one before stays, since a run that is under way uses it.
-        in_use = "".join(getattr(files[layout.launcher], "text", "") for files in (plan.before, plan.after))
-        for path in layout.environments.iterdir():
-            if path.name not in in_use:
-                shutil.rmtree(path)
-
-
-@contextmanager
-def _alone(layout: Layout) -> Iterator[None]:
-    """A push and a pull may both be about to install the same environment."""
-    layout.home.mkdir(mode=0o755, parents=True, exist_ok=True)
-    (layout.home / "lock").touch(mode=0o600)
-    with (layout.home / "lock").open() as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

@@ -1,4 +1,4 @@
-"""What the user declared, less the secrets. Each field is the role's variable `gitops_FIELD`."""
+"""What the user declared, without the secrets. Each field is the role's variable `gitops_FIELD`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from .._common.errors import RefusalError
 
 PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----"
-NEEDS_DEPLOY_KEY = "gitops_deploy_key must be the text of a private SSH key that may read gitops_repository"
+NEEDS_DEPLOY_KEY = "gitops_deploy_key must be the text of a private SSH key that can read gitops_repository."
 
 _SSH_KEY = r"(?:sk-)?(?:ssh|ecdsa)-[\w@.-]+ AAAA[A-Za-z0-9+/]+=*"
 _SSH_URL = r"ssh://(\w[\w.-]*@)?[\w\[][\w.:\[\]-]*/\S+|(\w[\w.-]*@)?\w[\w.-]*:(?!//|:)\S+"
@@ -45,18 +45,18 @@ class Settings:
     metrics_dir: str = "/var/lib/mlfleet-gitops/metrics"
 
     def __post_init__(self) -> None:
-        if faults := [*self._faults_of_access(), *self._faults_of_values()]:
-            raise RefusalError("\n".join(faults))
+        if problems := [*self._access_problems(), *self._value_problems()]:
+            raise RefusalError("\n".join(problems))
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Settings:
         if empty := [f"gitops_{item.name}" for item in fields(cls) if options[item.name] is None]:
-            raise RefusalError(f"{', '.join(empty)} has no value; give it one, or leave it out")
+            raise RefusalError(f"{', '.join(empty)} has no value. Set a value, or delete the variable.")
         return cls(**{item.name: options[item.name] for item in fields(cls)})
 
     @property
     def ref(self) -> str:
-        """In full, or a tag called main would be taken for the branch."""
+        """The full name, since Git would prefer a tag called main to the branch main."""
         return f"refs/tags/{self.tag}" if self.tag else f"refs/heads/{self.branch}"
 
     @property
@@ -68,7 +68,7 @@ class Settings:
         return self.repository.startswith(("/", "file://"))
 
     @property
-    def playbook_is_of_a_collection(self) -> bool:
+    def playbook_is_in_a_collection(self) -> bool:
         return bool(re.fullmatch(r"\w+\.\w+\.(?!ya?ml$)\w+", self.playbook))
 
     @property
@@ -79,56 +79,61 @@ class Settings:
     def metrics_file(self) -> Path:
         return Path(self.metrics_dir, "mlfleet_gitops.prom")
 
+    @property
+    def pip_variables(self) -> dict[str, str]:
+        """Unlike options, these also reach the pip that downloads the scaler's wheels during a run."""
+        return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": Path(self.wheel_dir).as_uri()} if self.wheel_dir else {}
+
     def check_secrets(self, deploy_key: str, vault_password: str) -> None:
-        """Either may be empty, for the one that the host has."""
+        """An empty secret means that the host keeps the one it has."""
         if deploy_key and not is_private_key(deploy_key):
             raise RefusalError(NEEDS_DEPLOY_KEY)
         if vault_password and self.vault_password_file:
-            raise RefusalError("Set either gitops_vault_password or gitops_vault_password_file, and not both")
+            raise RefusalError("gitops_vault_password and gitops_vault_password_file are both set. Delete one of them.")
 
-    def _faults_of_access(self) -> list[str]:
-        faults = []
-        # Neither an address nor a signer is quoted: a token or a private key may have been put there.
+    def _access_problems(self) -> list[str]:
+        problems = []
+        # The address and the signers are never quoted, since they may hold a token or a private key by mistake.
         if not self.over_ssh and not re.fullmatch(_OTHER_URL, self.repository):
-            faults.append(
-                "gitops_repository must be like git@HOST:PATH, ssh://git@HOST:PORT/PATH, https://HOST/PATH or /PATH, "
-                "with no password or token in it"
+            problems.append(
+                "gitops_repository must look like git@HOST:PATH, ssh://git@HOST:PORT/PATH, https://HOST/PATH or /PATH, "
+                "with no password or token in it."
             )
         if self.over_ssh and not self.known_hosts:
-            faults.append(
-                "gitops_known_hosts is empty, so the Git server could not be told from an impostor; "
-                "list the lines of `ssh-keyscan HOST`, once you have compared them with its published fingerprints"
+            problems.append(
+                "gitops_known_hosts is empty, so the Git server's identity cannot be checked. Run `ssh-keyscan HOST`, "
+                "compare the keys with the server's published fingerprints, and list the lines in gitops_known_hosts."
             )
-        faults += [
-            f"gitops_known_hosts[{index}] must be a line as ssh-keyscan prints it: HOST TYPE KEY"
+        problems += [
+            f"gitops_known_hosts[{index}] must be a line as ssh-keyscan prints it: HOST TYPE KEY."
             for index, line in enumerate(self.known_hosts)
             if not re.search(rf"^ *\S+( \S+)? {_SSH_KEY}", line, re.MULTILINE)
         ]
-        return faults + [
-            f"gitops_signers[{index}] must be an SSH public key, or an OpenPGP one from `gpg --export --armor`"
+        return problems + [
+            f"gitops_signers[{index}] must be an SSH public key, or an OpenPGP key from `gpg --export --armor`."
             for index, signer in enumerate(self.signers)
             if PGP_KEY not in signer and not re.match(_SSH_KEY, signer.strip())
         ]
 
-    def _faults_of_values(self) -> list[str]:
-        in_repository = "give a path from the top of the repository, without spaces or quotes, such as"
+    def _value_problems(self) -> list[str]:
+        in_repository = "Set it to a path from the top of the repository, without spaces or quotes, such as"
         rules = {
             "inventory": (_PATH_IN_REPOSITORY, f"{in_repository} inventories/prod"),
             "playbook": (_PATH_IN_REPOSITORY, f"{in_repository} site.yml"),
-            "branch": (_REF, "give the name of a branch"),
-            "tag": (f"|{_REF}", "give the name of a tag"),
-            "mode": ("apply|report", "choose apply or report"),
-            "vault_password_file": ("|/.+", "give an absolute path on the host"),
-            "wheel_dir": ("|/.+", "give an absolute path on the host"),
-            "metrics_dir": ("/.+", "give an absolute path on the host"),
+            "branch": (_REF, "Set it to a valid Git name for a branch"),
+            "tag": (f"|{_REF}", "Set it to a valid Git name for a tag"),
+            "mode": ("apply|report", "Set it to apply or report"),
+            "vault_password_file": ("|/.+", "Set it to an absolute path on the host"),
+            "wheel_dir": ("|/.+", "Set it to an absolute path on the host"),
+            "metrics_dir": ("/.+", "Set it to an absolute path on the host"),
         }
-        faults = [
-            f"gitops_{name} is {getattr(self, name)!r}; {mend}"
-            for name, (pattern, mend) in rules.items()
+        problems = [
+            f"gitops_{name} is {getattr(self, name)!r}. {advice}."
+            for name, (pattern, advice) in rules.items()
             if not re.fullmatch(pattern, getattr(self, name))
         ]
-        return faults + [
-            f"gitops_{name} is {getattr(self, name)}; give {least} to 604800, which is a week"
-            for name, least in (("interval_seconds", 1), ("jitter_seconds", 0), ("timeout_seconds", 1))
-            if not least <= getattr(self, name) <= 604800
+        return problems + [
+            f"gitops_{name} is {getattr(self, name)}. Set it to a number from {minimum} to 604800 (one week)."
+            for name, minimum in (("interval_seconds", 1), ("jitter_seconds", 0), ("timeout_seconds", 1))
+            if not minimum <= getattr(self, name) <= 604800
         ]

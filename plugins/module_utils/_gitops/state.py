@@ -1,17 +1,17 @@
-"""The record of the runs, the pause, and the lock that keeps runs apart."""
+"""The records of the runs and of a pause. Their fields are fixed: a run reads what another version has written."""
 
 from __future__ import annotations
 
 import fcntl
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from .layout import Layout, load
-
-RESULTS = ("unchanged", "changed", "drifted", "failed")
+from .._common.errors import RefusalError
+from .._common.records import load
+from .layout import Layout
+from .settings import Settings
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Pause:
     reason: str
 
     def __str__(self) -> str:
-        return f"since {when(self.since)}, by {self.by}" + (f": {self.reason}" if self.reason else "")
+        return f"since {format_time(self.since)} by {self.by}" + (f": {self.reason}" if self.reason else "")
 
 
 @dataclass(frozen=True)
@@ -52,39 +52,30 @@ class Status:
         return cls(load(Run, layout.last_run), running, load(Pause, layout.pause))
 
 
-def when(moment: float) -> str:
+def format_time(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %z", time.localtime(moment))
 
 
-@contextmanager
-def run_lock(layout: Layout) -> Iterator[int | None]:
-    """Yields the lock's descriptor, or None if a run has it."""
-    layout.state.mkdir(mode=0o755, parents=True, exist_ok=True)
-    layout.lock.touch(mode=0o600)  # whoever can open it can hold up every run
-    with layout.lock.open() as lock:
-        # Asked more than once, since `is_running` holds it for an instant.
-        yield lock.fileno() if any(_take(lock.fileno(), fcntl.LOCK_EX, after=pause) for pause in (0, 0.2, 1)) else None
+def require_settings(layout: Layout) -> Settings:
+    if settings := load(Settings, layout.settings):
+        return settings
+    raise RefusalError("This host is not set up to pull from Git. Run the playbook mlfleet.ops.gitops on it.")
 
 
 def is_running(layout: Layout) -> bool:
     try:
         with layout.lock.open() as lock:
-            return not _take(lock.fileno(), fcntl.LOCK_SH)
-    except FileNotFoundError:
-        return False
-
-
-def _take(descriptor: int, kind: int, after: float = 0) -> bool:
-    time.sleep(after)
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except BlockingIOError:
-        return False
-    return True
+        return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
-def remove_what_a_run_needs(layout: Layout) -> None:
-    """The last step of `state: absent`. A run that is under way takes it itself, when it ends."""
-    layout.service.unlink(missing_ok=True)
-    for folder in (layout.home, layout.state):
-        shutil.rmtree(folder, ignore_errors=True)
+def delete(*paths: Path) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)

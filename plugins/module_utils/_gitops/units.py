@@ -1,4 +1,4 @@
-"""The timer, the service and the command."""
+"""The systemd units, and the shell script that starts the program."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from pathlib import Path
 
 from .._common.files import MANAGED, File
 from .._common.systemd import unit_word
-from .layout import NAME, Layout, own_file
+from .layout import NAME, Layout
 from .settings import Settings
 
 
 def launcher(layout: Layout, python: Path) -> File:
     command = shlex.join([str(python), "-I", str(layout.program)])
-    return own_file(f'#!/bin/sh\n# {MANAGED}\nexec {command} "$@"\n', 0o755)
+    return File(f'#!/bin/sh\n# {MANAGED}\nexec {command} "$@"\n'.encode(), 0o755)
 
 
 def service(layout: Layout) -> File:
     text = f"""\
 # {MANAGED}
 [Unit]
-Description=Bring this host to what Git declares
+Description=Apply this host's configuration from Git
 Wants=network-online.target
 After=network-online.target
 StartLimitIntervalSec=0
@@ -30,12 +30,12 @@ Type=oneshot
 ExecStart={unit_word(layout.launcher, in_command=True)} run
 SuccessExitStatus=TEMPFAIL
 SyslogIdentifier={NAME}
-# Containers that a run starts must outlive it. The program ends its own processes, on a stop and at its time limit.
+# Containers that a run starts must keep running. The program stops its other processes itself.
 KillMode=process
-# Nor may one of them that runs out of memory end a run.
+# A container that runs out of memory must not stop the run.
 OOMPolicy=continue
 """
-    return own_file(text, 0o644)
+    return File(text.encode())
 
 
 def timer(settings: Settings) -> File:
@@ -53,4 +53,4 @@ AccuracySec=1
 [Install]
 WantedBy=timers.target
 """
-    return own_file(text, 0o644)
+    return File(text.encode())

@@ -1,59 +1,62 @@
-"""Follows the chain from the timer to a host that is as Git declares."""
+"""Checks each step from the timer to a host that matches Git."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
-from .._common import process
-from .._common.errors import RefusalError
 from .._common.findings import Finding
 from .._common.outcome import Outcome, verdict
+from .._common.process import error_text, run
 from .._common.systemd import unit_state
-from .layout import NAME, TIMER, Layout, load
+from .layout import NAME, TIMER, Layout
 from .settings import Settings
-from .state import Run, Status, when
+from .state import Run, Status, format_time, require_settings
 
 _GRACE_SECONDS = 60
+_RUN_THE_ROLE = "Run the playbook mlfleet.ops.gitops on this host."
 
 
 def verify(layout: Layout) -> Outcome:
-    settings = load(Settings, layout.settings)
-    if not settings:
-        raise RefusalError("This host is not set up to pull; run the playbook mlfleet.ops.gitops")
+    settings = require_settings(layout)
     timer = unit_state(TIMER)
-    command = process.run(layout.launcher, "--help", check=False)
-    links = {
-        "timer": (
-            (timer["ActiveState"], timer["UnitFileState"]) == ("active", "enabled"),
-            f"{TIMER} is {timer['ActiveState']} and {timer['UnitFileState'] or 'missing'}",
+    active, enabled = timer["ActiveState"], timer["UnitFileState"] or "missing"
+    done = run(layout.launcher, "--help", check=False)
+    start = f"does not start:\n{error_text(done)}" if done.returncode else "starts."
+    findings = [
+        _finding(
+            "timer", (active, enabled) == ("active", "enabled"), f"{TIMER} is {active} and {enabled}.", _RUN_THE_ROLE
         ),
-        "environment": (command.returncode == 0, command.stderr.strip()[-300:] or f"{NAME} starts"),
-        **judge(Status.read(layout), settings, time.time()),
-    }
-    findings = [Finding(link, ok, text) for link, (ok, text) in links.items()]
-    return verdict("This host does not follow Git", findings)
+        _finding("environment", not done.returncode, f"The command {NAME} {start}", _RUN_THE_ROLE),
+        *check_runs(Status.read(layout), settings, time.time()),
+    ]
+    return verdict("This host is not kept up to date from Git", findings)
 
 
-def judge(status: Status, settings: Settings, now: float) -> dict[str, tuple[bool, str]]:
-    links = {"pause": (not status.paused, f"paused {status.paused}" if status.paused else "not paused")}
-    last = status.last_run
+def check_runs(status: Status, settings: Settings, now: float) -> Iterator[Finding]:
+    last, running, paused = status.last_run, status.running, status.paused
+    pause = f"Pulling has been paused {paused}." if paused else "Pulling is not paused."
+    yield _finding("pause", not paused, pause, f"To resume, run: {NAME} resume")
     if not last:
-        return {**links, "last run": (False, f"none has ended yet; wait for the timer, or start one: {NAME} run")}
-    if status.running:
-        on_time = now < status.running.started + settings.timeout_seconds + _GRACE_SECONDS
-        schedule = f"a run has been under way since {when(status.running.started)}"
+        yield Finding("last run", False, f"No run has ended yet. Wait for the timer, or run: {NAME} run")
+        return
+    if running:
+        due = running.started + settings.timeout_seconds
+        schedule = f"A run has been in progress since {format_time(running.started)}."
     else:
-        on_time = now < last.finished + settings.interval_seconds + settings.jitter_seconds + _GRACE_SECONDS
-        schedule = f"the last run ended at {when(last.finished)}"
-    return {
-        **links,
-        "schedule": (on_time, schedule),
-        "last run": (last.result in ("unchanged", "changed"), _summary(last)),
-        "metrics": (settings.metrics_file.exists(), f"each run writes {settings.metrics_file}"),
-    }
+        due = last.finished + settings.interval_seconds + settings.jitter_seconds
+        schedule = f"The last run ended at {format_time(last.finished)}."
+    yield _finding("schedule", now < due + _GRACE_SECONDS, schedule, f"That is too long ago. See: journalctl -u {NAME}")
+    yield Finding("last run", last.result in ("unchanged", "changed"), _summary(last))
+    metrics = f"Each run writes its metrics to {settings.metrics_file}."
+    yield _finding("metrics", settings.metrics_file.exists(), metrics, f"That file is missing. Run: {NAME} run")
 
 
-def _summary(run: Run) -> str:
-    tasks = run.failed_tasks if run.result == "failed" else run.changed_tasks
-    details = [run.reason, *(f"{task['host']}: {task['task']}: {task['detail']}" for task in tasks)]
-    return "; ".join(filter(None, [f"{run.result} at commit {run.commit[:12] or '(none)'}", *details]))
+def _finding(link: str, ok: bool, detail: str, advice: str) -> Finding:
+    return Finding(link, ok, detail if ok else f"{detail} {advice}")
+
+
+def _summary(last: Run) -> str:
+    tasks = last.failed_tasks if last.result == "failed" else last.changed_tasks
+    details = [last.reason, *(f"{task['host']}: {task['task']}: {task['detail']}" for task in tasks)]
+    return "\n".join(filter(None, [f"{last.result} at commit {last.commit[:12] or '(none)'}", *details]))

@@ -1,6 +1,6 @@
-"""Packs the command `mlfleet-gitops` into one file, which is the same for the same sources.
+"""Packs the command `mlfleet-gitops` into one file, which has the same bytes for the same sources.
 
-It is installed apart from the repository, so that a bad commit cannot break what fetches the next one.
+It is installed apart from the repository, so that a bad commit cannot break the program that fetches the fix.
 """
 
 from __future__ import annotations
@@ -10,7 +10,12 @@ import zipfile
 from pathlib import Path
 
 _PLUGINS = Path(__file__).resolve().parents[2]
-_SOURCES = ("module_utils/_common/*.py", "*_utils/_gitops/**/*.py")
+# Only what the runner imports, so that a change to any other file does not replace the program on every host.
+_SOURCES = {
+    "module_utils/_common": ("errors", "files", "findings", "masking", "outcome", "process", "records"),
+    "module_utils/_gitops": ("layout", "repository", "settings", "state"),
+    "plugin_utils/_gitops/runner": ("cli", "hosts", "processes", "pull", "recorder", "report"),
+}
 _MAIN = """\
 from pathlib import Path
 
@@ -23,9 +28,10 @@ raise SystemExit(main(Layout(Path(__file__).parents[3])))
 
 def build() -> bytes:
     files = {"__main__.py": _MAIN.encode()}
-    files.update({f"gitops/{folder}__init__.py": b"" for folder in ("", "module_utils/", "plugin_utils/")})
-    for pattern in _SOURCES:
-        files.update({f"gitops/{path.relative_to(_PLUGINS)}": path.read_bytes() for path in _PLUGINS.glob(pattern)})
+    for package in ("", "module_utils", "plugin_utils", "plugin_utils/_gitops", *_SOURCES):
+        files[str(Path("gitops", package, "__init__.py"))] = b""
+    for folder, names in _SOURCES.items():
+        files.update({f"gitops/{folder}/{name}.py": (_PLUGINS / folder / f"{name}.py").read_bytes() for name in names})
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in sorted(files.items()):

@@ -34,7 +34,7 @@ argument_specs:
         elements: str
         default: []
       gitops_mode:
-        description: "`report` runs in check mode: it records drift and changes nothing."
+        description: "`report` runs in check mode: it records how the host differs from Git, and changes nothing."
         type: str
         choices: [apply, report]
         default: apply
@@ -49,17 +49,17 @@ argument_specs:
         elements: str
         default: []
       gitops_signers:
-        description: Public SSH keys or armoured OpenPGP keys. If there are any, only a commit that one has signed is run.
+        description: Public SSH keys or armoured OpenPGP keys. If there are any, a commit must be signed with one of them.
         type: list
         elements: str
         default: []
       gitops_vault_password:
-        description: The vault password, to be kept on the host for root alone. If empty, the one on the host stays.
+        description: The vault password, which is stored on the host where only root can read it. If empty, the stored one stays.
         type: str
         no_log: true
         default: ""
       gitops_vault_password_file:
-        description: Instead of that, a password file or script that you have put on the host.
+        description: A password file or script that you have put on the host, to use instead of `gitops_vault_password`.
         type: str
         default: ""
       gitops_interval_seconds:
@@ -67,11 +67,11 @@ argument_specs:
         type: int
         default: 300
       gitops_jitter_seconds:
-        description: Up to this much is added at random to each interval.
+        description: The maximum random delay that is added to each interval.
         type: int
         default: 60
       gitops_timeout_seconds:
-        description: A run that takes longer is ended, and has failed.
+        description: A run that takes longer is stopped, and counts as failed.
         type: int
         default: 7200
       gitops_metrics_dir:
@@ -90,12 +90,12 @@ argument_specs:
         description: Hashed pip requirements on the controller, to install instead of the role's.
         type: str
         default: ""
-      # Not no_log, with which ansible-core 2.22 hides each word and number in it from all output. No task shows it.
+      # No task shows it. With no_log, ansible-core 2.22 would hide each of its words and numbers in all output.
       gitops_environment:
         description: Environment variables for pip, Git and Ansible, such as `PIP_INDEX_URL` and `https_proxy`.
         type: dict
         default: {}
 
   verify:
-    short_description: Check that the host follows Git
+    short_description: Check that the host is kept up to date from Git
     options: {}

@@ -1,9 +1,9 @@
 ---
-- name: Validate
+- name: Validate the variables
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
-- name: Pull from Git on a timer
+- name: Install or remove the timer that runs ansible-pull
   mlfleet.ops.gitops_service:
     state: "{{ gitops_state }}"
     host: "{{ inventory_hostname }}"

@@ -1,5 +1,5 @@
 ---
-- name: Follow the chain from the timer to the last run
+- name: Check the ansible-pull timer and its last run
   when: gitops_state != 'absent'
   mlfleet.ops.gitops_verify:
   register: __gitops_verified

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops.runner.pull import check_out
 
 from lab.gitops.repository import new_key
 from lab.workspace import run
@@ -26,23 +27,23 @@ def test_a_tag_does_not_pass_for_the_branch_and_may_move(host, copy):
 
 
 def test_a_path_that_another_user_owns_is_fetched(host, copy):
-    host.layout.variables.write_text('{"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}')
+    host.variables["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
     assert host.repository.fetch() == copy.git("rev-parse", "HEAD")
 
 
 def test_nothing_of_a_dirty_checkout_is_left(host, copy):
     commit, checkout = host.repository.fetch(), host.layout.checkout
-    host.repository.check_out(commit)
-    for name in ("site.yml", "ansible.cfg", ".git/index.lock"):
+    check_out(host.repository, commit)
+    for name in ("site.yml", "extra.yml", ".git/index.lock"):
         (checkout / name).write_text("by hand")
-    host.repository.check_out(commit)
-    assert sorted(path.name for path in checkout.iterdir()) == [".git", "hosts.yml", "site.yml"]
+    check_out(host.repository, commit)
+    assert sorted(path.name for path in checkout.iterdir()) == [".git", "ansible.cfg", "hosts.yml", "site.yml"]
     assert (checkout / "site.yml").read_text() == (copy.path / "site.yml").read_text()
     assert host.layout.work.stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("damage", ["shallow.lock", "HEAD", "refs/fetched"])
-def test_a_mirror_that_a_crash_damaged_is_mended(host, copy, damage):
+def test_a_mirror_that_a_crash_damaged_is_made_again(host, copy, damage):
     host.repository.fetch()
     (host.layout.mirror / damage).write_text("")
     commit = copy.commit("Next")
@@ -60,19 +61,27 @@ def test_a_mirror_that_a_crash_damaged_is_mended(host, copy, damage):
 def test_what_the_repository_lacks_is_named(host, changes, message):
     host.configure(**changes)
     with pytest.raises(RefusalError, match=message):
-        host.repository.accept(host.repository.fetch())
+        host.repository.check(host.repository.fetch())
+
+
+def test_gits_output_is_masked(host):
+    host.variables |= {"GIT_TRACE": "not-a-path-marker"}  # Git quotes it in a warning
+    host.configure(branch="missing")
+    with pytest.raises(RefusalError, match=r"(?s)Check gitops_branch.*\$GIT_TRACE") as refusal:
+        host.repository.fetch()
+    assert "marker" not in str(refusal.value)
 
 
 def test_submodules_are_refused(host, copy):
     copy.write(".gitmodules", "")
     copy.commit("Nest")
     with pytest.raises(RefusalError, match="has submodules"):
-        host.repository.accept(host.repository.fetch())
+        host.repository.check(host.repository.fetch())
 
 
 def accepted(host):
     try:
-        host.repository.accept(host.repository.fetch())
+        host.repository.check(host.repository.fetch())
     except RefusalError as refusal:
         if "is not signed by one of gitops_signers" not in str(refusal):
             raise

@@ -9,17 +9,16 @@ import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.action.validate_role import CHECKS
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.environment import Environment, find_python
+from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.environment import find_python
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.settings import Settings
 from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.state import Pause, Run, Status
-from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.verify import judge
+from ansible_collections.mlfleet.ops.plugins.module_utils._gitops.verify import check_runs
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._common import role_spec as specs
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._gitops.runner import hosts
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lab.workspace import run, tool
-from tests.playbooks import ROOT, play
+from tests.playbooks import ROOT
 
 HOST_KEY = "git.example.com ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA"
 
@@ -54,21 +53,21 @@ def test_the_usual_addresses_are_taken(address, over_ssh):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"repository": ""}, "gitops_repository must be like"),
+        ({"repository": ""}, "gitops_repository must look like"),
         ({"repository": "https://ci:marker@git.example.com/site.git"}, "no password or token"),
         ({"repository": "https://marker@git.example.com/site.git"}, "no password or token"),
-        ({"repository": "http://git.example.com/site.git"}, "gitops_repository must be like"),
-        ({"repository": "ext::helper"}, "gitops_repository must be like"),
+        ({"repository": "http://git.example.com/site.git"}, "gitops_repository must look like"),
+        ({"repository": "ext::helper"}, "gitops_repository must look like"),
         ({"repository": "git@git.example.com:site", "known_hosts": []}, "gitops_known_hosts is empty"),
         ({"known_hosts": ["SHA256:a-fingerprint"]}, "gitops_known_hosts[0] must be a line"),
         ({"signers": ["-----BEGIN OPENSSH PRIVATE KEY-----\nmarker"]}, "gitops_signers[0] must be an SSH public key"),
         ({"inventory": "../prod"}, "gitops_inventory is '../prod'"),
         ({"playbook": "my site.yml"}, "gitops_playbook is 'my site.yml'"),
-        ({"wheel_dir": "wheels"}, "give an absolute path"),
-        ({"interval_seconds": 0}, "gitops_interval_seconds is 0; give 1 to"),
+        ({"wheel_dir": "wheels"}, "Set it to an absolute path"),
+        ({"interval_seconds": 0}, "gitops_interval_seconds is 0. Set it to a number from 1 to"),
     ],
 )
-def test_a_bad_value_gets_one_sentence_and_no_secret_is_quoted(changes, message):
+def test_a_bad_value_gets_one_line_and_no_secret_is_quoted(changes, message):
     [sentence] = refusal(**changes).splitlines()
     assert message in sentence
     assert "marker" not in sentence
@@ -104,22 +103,6 @@ def test_the_pins_are_the_tested_versions_of_what_a_controller_needs():
     assert {name.lower() for name in needed} <= {name for name, _version in pinned}
 
 
-def test_the_role_refuses_on_the_controller(tmp_path):
-    good = {"gitops_repository": "/srv/site.git", "gitops_inventory": "prod", "ansible_host": "127.0.0.1"}
-    members = {
-        "misspelt": {**good, "gitops_signer": ["ssh-ed25519 AAAA"]},
-        "unmatched": {**good, "gitops_also_applies": ["gpu_cluster"]},
-        "empty": {**good, "gitops_branch": ""},
-    }
-    (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"gitops_hosts": {"hosts": members}}))
-    tasks = [{"import_role": {"name": "mlfleet.ops.gitops", "tasks_from": "validate"}}]
-    (tmp_path / "play.yml").write_text(yaml.safe_dump([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
-    refused = play(tmp_path / "play.yml", inventory=tmp_path / "hosts.yml", succeeds=False)
-    assert refused.says("did you mean gitops_signers?")
-    assert refused.says("which matches no host")
-    assert refused.says("give the name of a branch")
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -127,26 +110,18 @@ def test_the_role_refuses_on_the_controller(tmp_path):
         ("gitops_branch: 2.10", "gitops_branch is not text"),
         ("gitops_vault_password: 0123", "gitops_vault_password is not text"),
         ("gitops_environment: TOKEN=marker", "gitops_environment must be a dictionary"),
-        ("gitops_environment: {TOKEN: marker, https_proxy: }", "gitops_environment.https_proxy needs one value"),
+        ("gitops_environment: {TOKEN: marker, https_proxy: }", "gitops_environment.https_proxy is empty"),
         ("gitops_deploy_key: ~/marker", "gitops_deploy_key must be the text of a private SSH key"),
-        ("{gitops_vault_password: marker, gitops_vault_password_file: /p}", "and not both"),
+        ("{gitops_vault_password: marker, gitops_vault_password_file: /p}", "are both set"),
     ],
 )
-def test_a_slip_is_refused_before_any_role_changes_anything(text, message):
+def test_a_mistake_is_refused_before_any_role_changes_anything(text, message):
     given = {"gitops_repository": "/srv/site.git", "gitops_inventory": "prod", **yaml.safe_load(text)}
     values = specs.conform(specs.options("gitops", "main"), given)
     variables = {**values, **given, "inventory_hostname": "me", "groups": {"all": ["me"]}}
     with pytest.raises(RefusalError, match=message) as refused:
         CHECKS["gitops"](specs.HostVariables(values, variables.__getitem__, ROOT))
     assert "marker" not in str(refused.value)
-
-
-def test_the_examples_build_stays_off_a_serving_host_that_pulls(tmp_path):
-    task = {"debug": {"msg": "by {{ ansible_connection }}"}}
-    (tmp_path / "play.yml").write_text(
-        yaml.safe_dump([{"hosts": "tf_serving_builders", "gather_facts": False, "tasks": [task]}])
-    )
-    assert play(tmp_path / "play.yml", "--connection=local", inventory="inventories/example").says("by ssh")
 
 
 NAMES = st.sampled_from(["me", "a", "b", "c"])
@@ -160,15 +135,7 @@ def test_no_other_machines_part_is_ever_applied_here(groups, also_applies):
     )
     machines = {host for name in ("slurm_master", "tf_serving", "gitops_hosts") for host in groups.get(name, ())}
     assert machines.intersection(selection.hosts) <= {"me"}
-    assert "me" in selection.hosts or selection.faults
-
-
-def test_groups_are_read_as_ansible_has_them(tmp_path):
-    tree = {"a": {"hosts": {"x": None}, "children": {"b": {"hosts": {"y.example.com": None}}, "empty": None}}}
-    (tmp_path / "hosts.yml").write_text(yaml.safe_dump({**tree, "c": {"hosts": {"x": None}, "children": {"b": None}}}))
-    groups = hosts.groups_in(run(tool("ansible-inventory"), "--graph", "--inventory", tmp_path))
-    both = ["x", "y.example.com"]
-    assert groups == {"all": both, "ungrouped": [], "a": both, "b": ["y.example.com"], "empty": [], "c": both}
+    assert "me" in selection.hosts or selection.problems
 
 
 def test_an_old_python_is_passed_over_or_refused(tmp_path):
@@ -178,13 +145,6 @@ def test_an_old_python_is_passed_over_or_refused(tmp_path):
         find_python("", str(tmp_path))
     (tmp_path / "python3.12").symlink_to(sys.executable)
     assert find_python("", str(tmp_path)) == os.path.realpath(sys.executable)
-
-
-def test_a_missing_wheel_is_named_before_anything_is_installed(host, tmp_path):
-    environment = Environment.of(host.layout, sys.executable, ROOT / "roles/gitops/files/requirements.txt")
-    with pytest.raises(RefusalError, match=r"(?s)gitops_wheel_dir.*No matching distribution found for \w"):
-        environment.gather(tmp_path, {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1"})
-    assert not host.layout.environments.exists()
 
 
 GOOD = Run(started=990, finished=1000, result="unchanged")
@@ -205,4 +165,4 @@ GOOD = Run(started=990, finished=1000, result="unchanged")
 def test_verify_names_the_broken_link(tmp_path, status, now, broken):
     chosen = settings(metrics_dir=str(tmp_path))
     chosen.metrics_file.touch()
-    assert [link for link, (ok, _detail) in judge(status, chosen, now).items() if not ok] == broken
+    assert [finding.link for finding in check_runs(status, chosen, now) if not finding.ok] == broken

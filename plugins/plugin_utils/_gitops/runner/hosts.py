@@ -10,36 +10,39 @@ from ....module_utils._common.errors import RefusalError
 
 Groups = Mapping[str, Sequence[str]]
 
-_MACHINES = ("slurm_master", "slurm_node_image", "tf_serving", "gitops_hosts")
+_MACHINE_GROUPS = ("slurm_master", "slurm_node_image", "tf_serving", "gitops_hosts")
 
 
 @dataclass(frozen=True)
 class Selection:
     hosts: list[str]
-    faults: list[str]  # they fail a run but do not stop it, so that a commit can still mend gitops_also_applies
+    problems: list[str]  # the run goes on and then fails, so that a commit can still fix gitops_also_applies
 
 
 def select(groups: Groups, own_name: str, also_applies: Sequence[str]) -> Selection:
-    """`groups` is as Ansible's variable of that name."""
-    hosts, faults = {own_name} & set(groups["all"]), []
+    """`groups` has the form of Ansible's variable of that name."""
+    hosts, problems = {own_name} & set(groups["all"]), []
     if not hosts:
-        faults.append(f"The inventory has no host {own_name}, under which name this host was set up.")
-    machines = {host for group in _MACHINES for host in groups.get(group, ())} - {own_name}
+        problems.append(
+            f"The inventory has no host {own_name}, which is the name that this host was set up with. "
+            "If you renamed the host, run the playbook mlfleet.ops.gitops on it again."
+        )
+    machines = {host for group in _MACHINE_GROUPS for host in groups.get(group, ())} - {own_name}
     for name in also_applies:
         matched = set(groups.get(name, {name} & set(groups["all"])))
         if not matched:
-            faults.append(f"gitops_also_applies has {name!r}, which matches no host; name a group or a host.")
+            problems.append(f"gitops_also_applies has {name!r}, which matches no host. Correct or remove that name.")
         if others := sorted(matched & machines):
-            faults.append(
-                f"gitops_also_applies has {name!r}, which would apply the part of {', '.join(others)} to this host; "
-                "let each machine pull its own."
+            problems.append(
+                f"gitops_also_applies has {name!r}, so the tasks for {', '.join(others)} would run on this host. "
+                "Remove that name, and put those machines in the group gitops_hosts so that they pull for themselves."
             )
         hosts |= matched - machines
-    return Selection(sorted(hosts), faults)
+    return Selection(sorted(hosts), problems)
 
 
-def groups_in(graph: str) -> Groups:
-    """From `ansible-inventory --graph`, which unlike --list opens no other host's vault."""
+def parse_groups(graph: str) -> Groups:
+    """Reads `ansible-inventory --graph`. Unlike --list, that does not decrypt other hosts' vault files."""
     groups: dict[str, set[str]] = {"all": set()}
     parents = ["all"]
     for branches, name in re.findall(r"^((?:  \|)+)--(.+)$", graph, re.MULTILINE):
@@ -53,13 +56,13 @@ def groups_in(graph: str) -> Groups:
     return {group: sorted(members) for group, members in groups.items()}
 
 
-def refuse_a_second_master(groups: Groups, own_name: str, is_leaving: Callable[[str], bool]) -> None:
-    """The role scaler looks only at its play, in which a pull leaves just this host."""
+def refuse_a_second_master(groups: Groups, own_name: str, is_absent: Callable[[str], bool]) -> None:
+    """The role scaler checks this among the hosts of its play, but in a pull the play has only this host."""
     masters = groups.get("slurm_master", ())
     if own_name in masters and len(masters) > 1:
-        staying = [host for host in masters if not is_leaving(host)]
-        if own_name in staying and len(staying) > 1:
+        present = [host for host in masters if not is_absent(host)]
+        if own_name in present and len(present) > 1:
             raise RefusalError(
-                f"Only one scaler may run, and slurm_master has {', '.join(staying)}. "
+                f"Only one scaler may run, but the group slurm_master has {', '.join(present)}. "
                 "Keep only the primary master in it, or give each cluster an inventory of its own."
             )

@@ -1,4 +1,4 @@
-"""Ends a run that hangs or is stopped, but not the containers that it has started."""
+"""Stops a run's processes at its time limit or on a signal. Containers that the run started keep running."""
 
 from __future__ import annotations
 
@@ -16,16 +16,18 @@ _GRACE_SECONDS = 20
 
 
 @contextmanager
-def ended_after(seconds: int) -> Iterator[None]:
-    def end(number: int, _frame: object) -> None:
+def time_limit(seconds: int) -> Iterator[None]:
+    def stop(number: int, _frame: object) -> None:
         _ignore_signals()
-        _end_descendants()
+        _kill_descendants()
         if number == signal.SIGALRM:
-            raise RefusalError(f"The run was ended after {seconds} seconds, which is gitops_timeout_seconds.")
-        raise RefusalError("The run was stopped.")
+            raise RefusalError(
+                f"The run timed out after {seconds} seconds. If it needs more, raise gitops_timeout_seconds."
+            )
+        raise RefusalError("The run was stopped by a signal or by `mlfleet-gitops pause --now`.")
 
     for number in _SIGNALS:
-        signal.signal(number, end)
+        signal.signal(number, stop)
     signal.alarm(seconds)
     try:
         yield
@@ -38,29 +40,29 @@ def _ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _end_descendants() -> None:
-    """By ancestry. Ansible's workers leave the process group, and a container's monitor stays in the cgroup."""
-    doomed: set[int] = set()
+def _kill_descendants() -> None:
+    """Not by process group, which Ansible's workers leave, and not by cgroup, which has containers' monitors too."""
+    alive: set[int] = set()
     for number in (signal.SIGTERM, signal.SIGKILL):
         signalled: set[int] = set()
         deadline = time.monotonic() + _GRACE_SECONDS
-        while (doomed := _with_descendants(doomed | {os.getpid()}) - {os.getpid()}) and time.monotonic() < deadline:
-            for pid in doomed - signalled:
+        while (alive := _with_descendants(alive | {os.getpid()}) - {os.getpid()}) and time.monotonic() < deadline:
+            for pid in alive - signalled:
                 with suppress(ProcessLookupError):
                     os.kill(pid, number)
-            signalled |= doomed
+            signalled |= alive
             time.sleep(0.1)
 
 
 def _with_descendants(pids: set[int]) -> set[int]:
-    """Only those that are alive."""
+    """Leaves out processes that have ended."""
     parents = {}
     for entry in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             state, parent = Path("/proc", entry, "stat").read_bytes().rpartition(b")")[2].split()[:2]
             if state != b"Z":
                 parents[int(entry)] = int(parent)
-    family = pids & parents.keys()
-    while children := {pid for pid, parent in parents.items() if parent in family} - family:
-        family |= children
-    return family
+    found = pids & parents.keys()
+    while children := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= children
+    return found

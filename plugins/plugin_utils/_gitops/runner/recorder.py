@@ -1,9 +1,10 @@
-"""The callback through which a run learns what its tasks did. It is copied out alone, so it imports nothing of ours."""
+"""An Ansible callback that records what each task did. Ansible loads a copy of it, so it imports nothing of ours."""
 
 from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +17,30 @@ class CallbackModule(CallbackBase):
     CALLBACK_NAME = "gitops_recorder"
 
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
-        _note("started", host, task)
+        _record("started", host, task)
 
     def v2_runner_on_ok(self, result: Any) -> None:
-        changes = result.result.get("changes")  # as this collection's modules list them
-        detail = ", ".join(map(str, changes)) if isinstance(changes, list) else ""
-        _note("changed" if result.is_changed() else "ok", result.host, result.task, detail)
+        _record("changed" if result.is_changed() else "ok", result.host, result.task, _changes(result))
 
     def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        if changes := _changes(result):  # made before the failure
+            _record("changed", result.host, result.task, changes)
         if not ignore_errors:
-            _note("failed", result.host, result.task, str(result.result.get("msg") or ""))
+            _record("failed", result.host, result.task, str(result.result.get("msg") or ""))
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
         self.v2_runner_on_failed(result)
 
 
-def _note(kind: str, host: Any, task: Any, detail: str = "") -> None:
-    event = {"kind": kind, "host": host.get_name(), "task": task.get_name(), "detail": detail[:2000]}
+def _changes(result: Any) -> str:
+    """This collection's modules return a line for each change. A task with a loop has a result for each item."""
+    items = result.result.get("results")
+    results = [result.result, *(items if isinstance(items, list) else [])]
+    lists = [item.get("changes") for item in results if isinstance(item, Mapping)]
+    return "\n".join(str(change) for changes in lists if isinstance(changes, list) for change in changes)
+
+
+def _record(kind: str, host: Any, task: Any, detail: str = "") -> None:
+    event = {"kind": kind, "host": host.get_name(), "task": task.get_name(), "detail": detail}
     with Path(os.environ["MLFLEET_GITOPS_EVENTS"]).open("a", encoding="utf-8") as events:
         events.write(json.dumps(event) + "\n")

@@ -1,4 +1,4 @@
-"""The record of the runs, for a person and for Prometheus."""
+"""Shows the last run and the pause, as text and as Prometheus metrics."""
 
 from __future__ import annotations
 
@@ -7,17 +7,19 @@ from collections.abc import Iterator
 
 from ....module_utils._gitops.layout import NAME
 from ....module_utils._gitops.settings import Settings
-from ....module_utils._gitops.state import RESULTS, Pause, Run, Status, when
+from ....module_utils._gitops.state import Pause, Run, Status, format_time
 
-_MOST_TASK_SERIES = 50
+_RESULTS = ("unchanged", "changed", "drifted", "failed")
+_MAX_TASK_SERIES = 50
 
 
 def status_text(status: Status, settings: Settings) -> str:
-    rows = [("Follows", f"{settings.ref} of {settings.repository}" + ", only reporting" * (settings.mode == "report"))]
+    mode = ", in report mode (runs change nothing)" if settings.mode == "report" else ""
+    rows = [("Follows", f"{settings.ref} of {settings.repository}{mode}")]
     if status.paused:
-        rows.append(("Paused", f"{status.paused}\nTo go on: {NAME} resume"))
+        rows.append(("Paused", f"{status.paused}\nTo resume, run: {NAME} resume"))
     if status.running:
-        rows.append(("Running", f"since {when(status.running.started)}"))
+        rows.append(("Running", f"since {format_time(status.running.started)}"))
     return _table([*rows, *(_rows(status.last_run) if status.last_run else [("Result", "no run has ended yet")])])
 
 
@@ -27,7 +29,7 @@ def run_text(run: Run) -> str:
 
 def _rows(run: Run) -> Iterator[tuple[str, str]]:
     yield "Result", f"{run.result}\n{run.reason}".strip()
-    yield "Time", f"{when(run.started)}, for {run.finished - run.started:.0f} s"
+    yield "Time", f"{format_time(run.started)}, for {run.finished - run.started:.0f} s"
     yield "Commit", f"{run.commit[:12]} {run.subject}" if run.commit else "none was fetched"
     if run.hosts:
         yield "Hosts", ", ".join(run.hosts)
@@ -36,7 +38,7 @@ def _rows(run: Run) -> Iterator[tuple[str, str]]:
         for task in tasks:
             yield heading, f"{task['host']}: {task['task']}\n{textwrap.indent(task['detail'], '  ')}".strip()
     if run.result == "failed" and run.last_success:
-        yield "Last good", f"{run.last_success_commit[:12]} at {when(run.last_success)}"
+        yield "Last good", f"{run.last_success_commit[:12]} at {format_time(run.last_success)}"
 
 
 def _table(rows: list[tuple[str, str]]) -> str:
@@ -53,16 +55,18 @@ def metrics(run: Run | None, paused: Pause | None, settings: Settings) -> bytes:
 
     gauge("paused", "1 while an operator has paused the pulls").set(bool(paused))
     if run:
-        info = gauge("last_run_info", "What the last run pulled", "commit", "ref", "mode")
+        info = gauge("last_run_info", "The commit that the last run pulled", "commit", "ref", "mode")
         info.labels(run.commit, settings.ref, settings.mode).set(1)
-        result = gauge("last_run_result", "1 for how the last run ended", "result")
-        for name in RESULTS:
+        result = gauge("last_run_result", "1 for the last run's result, 0 for the other results", "result")
+        for name in _RESULTS:
             result.labels(name).set(name == run.result)
         gauge("last_run_timestamp_seconds", "When the last run ended").set(run.finished)
         gauge("last_run_duration_seconds", "How long the last run took").set(run.finished - run.started)
         gauge("last_success_timestamp_seconds", "When a run last ended without failing, or 0").set(run.last_success)
         gauge("last_run_changed_tasks", "Tasks that changed something, or would have").set(len(run.changed_tasks))
-        tasks = gauge("last_run_changed_task_info", "Each of the first such tasks", "host", "task")
-        for task in run.changed_tasks[:_MOST_TASK_SERIES]:
+        tasks = gauge(
+            "last_run_changed_task_info", f"1 for each of the first {_MAX_TASK_SERIES} changed tasks", "host", "task"
+        )
+        for task in run.changed_tasks[:_MAX_TASK_SERIES]:
             tasks.labels(task["host"], task["task"]).set(1)
     return generate_latest(registry)

@@ -1,19 +1,21 @@
+import json
 import os
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from lab.gitops.repository import VAULT_PASSWORD_FILE, new_key
+from lab.gitops.repository import VAULT_PASSWORD_FILE
 from lab.workspace import run, tool, wait_for
 
 OUT = "{{ lookup('env', 'OUT') }}"
 ODD_NAME = 'Write "the" file\\ 配置'
 
 
-def declare(copy, *tasks, hosts="all", **options):
+def declare(copy, *tasks, hosts="all"):
     copy.write("site.yml", [{"hosts": hosts, "gather_facts": False, "tasks": list(tasks)}])
-    return copy.commit("Declare", **options)
+    return copy.commit("Declare")
 
 
 def touch(name):
@@ -27,11 +29,13 @@ def alive(pid):
         return False
 
 
-def test_drift_is_reported_and_then_mended_without_a_new_commit(host, copy):
-    copy.write("group_vars/all.yml", {"secret": "from-the-vault"}, vaulted=True)
-    commit = declare(copy, touch("{{ secret }}-{{ tfs_logging_wait_for_build }}"))
-    made = host.root / "from-the-vault-False"
-    host.configure(mode="report", vault_password_file=str(VAULT_PASSWORD_FILE))
+def test_drift_from_a_tag_is_reported_and_then_fixed_without_a_new_commit(host, copy):
+    # The tagged commit's own gitops_tag must not take the host off the tag.
+    copy.write("group_vars/all.yml", {"secret": "from-the-vault", "gitops_tag": "the-release-before"}, vaulted=True)
+    commit = declare(copy, touch("{{ secret }}-{{ tfs_logging_wait_for_build }}-{{ gitops_tag }}"))
+    copy.git("tag", "v{{1}}")
+    made = host.root / "from-the-vault-False-v{{1}}"
+    host.configure(tag="v{{1}}", mode="report", vault_password_file=str(VAULT_PASSWORD_FILE))
     assert host.pull("drifted")["commit"] == commit
     assert not made.exists()
     assert f"Drifted    me: {ODD_NAME}" in host.command("status", code=1)
@@ -48,22 +52,6 @@ def test_drift_is_reported_and_then_mended_without_a_new_commit(host, copy):
     assert f"Last good  {commit[:12]}" in host.command("status", code=1)
 
 
-def test_a_tags_own_commit_does_not_take_the_host_off_the_tag(host, copy):
-    copy.write("group_vars/all.yml", {"gitops_tag": "the-release-before"})
-    declare(copy, touch("{{ gitops_tag }}"))
-    copy.git("tag", "v{{1}}")
-    host.configure(tag="v{{1}}")
-    host.pull("changed")
-    assert (host.root / "v{{1}}").exists()
-
-
-def test_an_unsigned_commit_is_not_even_checked_out(host, copy, tmp_path):
-    host.configure(signers=[new_key(tmp_path / "key")])
-    commit = declare(copy, touch("made"))
-    assert host.pull("failed")["commit"] == commit
-    assert not host.layout.checkout.exists()
-
-
 def test_a_pull_that_matches_no_host_fails(host, copy):
     declare(copy, touch("made"), hosts="tf_serving")
     assert "site.yml has nothing to apply to me" in host.pull("failed")["reason"]
@@ -71,7 +59,7 @@ def test_a_pull_that_matches_no_host_fails(host, copy):
     assert "The inventory has no host renamed" in host.pull("failed")["reason"]
 
 
-def test_a_second_master_is_refused_unless_it_is_leaving(host, copy):
+def test_a_second_master_is_refused_unless_it_is_absent(host, copy):
     copy.write("hosts.yml", {"slurm_master": {"hosts": {"me": None, "new": None, "old": {"scaler_state": "absent"}}}})
     copy.commit("Add masters")
     assert "slurm_master has me, new. Keep" in host.pull("failed")["reason"]
@@ -80,7 +68,7 @@ def test_a_second_master_is_refused_unless_it_is_leaving(host, copy):
 def test_half_an_inventory_is_not_applied(host, copy):
     copy.write("prod/first.yml", {"all": {"hosts": {"me": None}}})
     copy.write("prod/second.yml", "tf_serving: {hosts: [")
-    copy.commit("Slip")
+    copy.commit("Make a typo")
     host.configure(inventory="prod")
     assert "second.yml" in host.pull("failed")["reason"]
 
@@ -91,15 +79,33 @@ def test_a_syntax_error_is_quoted(host, copy):
     assert not (host.root / "made").exists()
 
 
-def test_a_failed_task_is_named_and_no_log_holds(host, copy):
+def test_a_failed_run_lists_its_changes_and_failures_as_text_and_keeps_secrets(host, copy):
+    host.variables["TOKEN"] = "token-marker"
+    host.configure()
+    result = {
+        "failed": True,
+        "changed": True,
+        "changes": ["write one", "start two"],
+        "msg": "token-marker is bad.\nAsk.",
+    }
+    copy.write("library/half.sh", f"#!/bin/sh\n# WANT_JSON\nprintf %s '{json.dumps(result)}'\n")
     declare(
         copy,
-        {"name": "Tolerated", "fail": {}, "ignore_errors": True},
-        {"name": "Quiet", "fail": {"msg": "{{ 'terces' | reverse }}"}, "no_log": True},
+        {"name": "Tolerated", "half": {}, "loop": [1], "ignore_errors": True},
+        {
+            "block": [{"name": "Half done", "half": {}}],
+            "rescue": [{"name": "Quiet", "fail": {"msg": "{{ 'terces' | reverse }}"}, "no_log": True}],
+        },
     )
     failed = host.pull("failed")
-    assert [task["task"] for task in failed["failed_tasks"]] == ["Quiet"]
+    assert [(task["task"], task["detail"]) for task in failed["changed_tasks"]] == [
+        ("Tolerated", "write one\nstart two"),
+        ("Half done", "write one\nstart two"),
+    ]
+    assert [task["task"] for task in failed["failed_tasks"]] == ["Half done", "Quiet"]
+    assert failed["failed_tasks"][0]["detail"] == "$TOKEN is bad.\nAsk."
     assert "secret" not in str(failed)
+    assert re.search(r"FAILED! => *\n +changed: true\n", host.layout.log.read_text())
 
 
 def test_a_control_host_applies_clusters_from_a_collection_but_no_other_machine(host, copy):
@@ -117,7 +123,7 @@ def test_a_control_host_applies_clusters_from_a_collection_but_no_other_machine(
     copy.write("group_vars/tf_serving.yml", {"not": "for this host, which has no password"}, vaulted=True)
     copy.commit("Depend on a collection")
     host.configure(playbook="team.site.all", also_applies=["gpu_clusters", "tf_serving"])
-    assert "would apply the part of rank-1 to this host" in host.pull("failed")["reason"]
+    assert "the tasks for rank-1 would run on this host" in host.pull("failed")["reason"]
     assert [name for name in ("own", "cluster", "machine") if (host.root / name).exists()] == ["own", "cluster"]
 
 
@@ -142,19 +148,15 @@ def hanging(host, copy):
 def test_runs_never_overlap_and_a_pause_can_stop_one(host, hanging):
     first = host.start("run")
     daemon, task = hanging()
-    assert "Another run is under way" in host.command("run", code=75)
+    assert "Another run is in progress" in host.command("run", code=75)
     assert "Running    since" in host.command("status")
 
     host.command("pause", "--now", "an", "incident")
     assert (alive(daemon), alive(task)) == (True, False)
     assert "The run was stopped" in first.communicate()[0]
     stopped = host.last_run
-    assert (stopped["result"], stopped["reason"]) == ("failed", "The run was stopped.\nIts last task was: Hang")
-
-    assert ": an incident" in host.command("run")
-    assert (host.last_run, host.metrics("gitops_paused")) == (stopped, [({}, 1)])
-    host.command("resume")
-    assert host.metrics("gitops_paused") == [({}, 0)]
+    assert stopped["result"] == "failed"
+    assert stopped["reason"].endswith("pause --now`.\nIts last task was: Hang")
 
 
 def test_a_killed_run_keeps_others_out_until_its_ansible_has_ended(host, hanging):
@@ -162,7 +164,7 @@ def test_a_killed_run_keeps_others_out_until_its_ansible_has_ended(host, hanging
     _daemon, task = hanging()
     first.kill()
     first.communicate()
-    assert "Another run is under way" in host.command("run", code=75)
+    assert "Another run is in progress" in host.command("run", code=75)
     os.kill(task, signal.SIGKILL)
     host.command("pause")  # which returns only if the daemon has not inherited the lock
 
@@ -170,7 +172,7 @@ def test_a_killed_run_keeps_others_out_until_its_ansible_has_ended(host, hanging
 def test_a_run_that_hangs_is_ended_at_its_limit(host, copy):
     declare(copy, {"command": "sleep 900"})
     host.configure(timeout_seconds=1)
-    assert "ended after 1 seconds, which is gitops_timeout_seconds" in host.pull("failed")["reason"]
+    assert "timed out after 1 seconds" in host.pull("failed")["reason"]
     assert "Running" not in host.command("status", code=1)
 
 

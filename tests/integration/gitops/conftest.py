@@ -1,0 +1,1 @@
+from tests.unit.gitops.support import copy, host  # noqa: F401
