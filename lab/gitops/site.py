@@ -7,7 +7,9 @@ import secrets
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -21,8 +23,34 @@ from . import wheels
 from .repository import VAULT_PASSWORD_FILE, WorkingCopy, new_key
 
 INVENTORY = "inventories/prod"
-OF_THE_COLLECTION = ("collections", "meta", "playbooks", "plugins", "roles", "ansible.cfg", "galaxy.yml", "README.md")
+COLLECTION_FILES = ("collections", "meta", "playbooks", "plugins", "roles", "ansible.cfg", "galaxy.yml", "README.md")
 _VARIABLES = f"{INVENTORY}/group_vars/all/main.yml"
+SCALER_CONFIG = "/data/scalerConfig.yaml"
+_UNIT = "mlfleet-gitops.service"
+
+# A run takes seconds of CPU, and would race with a test. So systemd skips the service unless it can delete this file.
+_PERMIT = "/run/lab-permits-one-run"
+_DROP_IN = f"[Service]\nExecCondition=rm {_PERMIT}\n"
+
+_OWN_FILES = (
+    "etc/mlfleet-gitops etc/systemd/system/mlfleet-gitops.* usr/local/bin/mlfleet-gitops var/lib/mlfleet-gitops"
+)
+# Hard links are enough for /opt, whose files are replaced and never edited.
+_SAVE = f"""
+    cd /; mkdir /srv/saved
+    tar --create --file=/srv/saved/files.tar {_OWN_FILES}
+    cp --archive --link /opt/mlfleet-gitops /srv/saved/opt
+    cp --archive {SCALER_CONFIG} /srv/saved/config
+"""
+_RESTORE = f"""
+    cd /; rm -f {_PERMIT}; systemctl stop {_UNIT} || true
+    rm -rf {_OWN_FILES} /opt/mlfleet-gitops
+    tar --extract --file=/srv/saved/files.tar
+    mv /srv/saved/opt /opt/mlfleet-gitops
+    cmp /srv/saved/config {SCALER_CONFIG} || {{ mv /srv/saved/config {SCALER_CONFIG}; systemctl restart slurm-scaler; }}
+    rm -r /srv/saved
+    systemctl daemon-reload; systemctl reset-failed {_UNIT} || true; systemctl enable --now mlfleet-gitops.timer
+"""
 
 
 class GitopsSite:
@@ -49,15 +77,52 @@ class GitopsSite:
         self.copy.git("push", "--quiet", "--force", "origin", "main")
         return commit
 
-    def status(self) -> Any:
-        return json.loads(self.shell("mlfleet-gitops status --json || true"))
+    def copy_collection(self, source: Path) -> None:
+        """Makes the repository a clone of the collection in `source`."""
+        for name in COLLECTION_FILES:
+            if (source / name).is_dir():
+                shutil.rmtree(self.copy.path / name, ignore_errors=True)
+                no_bytecode = shutil.ignore_patterns("__pycache__")
+                shutil.copytree(source / name, self.copy.path / name, symlinks=True, ignore=no_bytecode)
+            else:
+                shutil.copy(source / name, self.copy.path)
 
-    def next_run(self, fits: Callable[[Any], bool]) -> Any:
-        """Waits for the timer to end such a run."""
-        return wait_for("a run", lambda: last if (last := self.status()["last_run"]) and fits(last) else None, 600)
+    @property
+    def last_run(self) -> Any:
+        return json.loads(self.shell("cat /var/lib/mlfleet-gitops/last-run.json || echo null"))
 
-    def run_of(self, commit: str) -> Any:
-        return self.next_run(lambda last: bool(last["commit"] == commit))
+    def allow_one_run(self) -> None:
+        self.shell(f"touch {_PERMIT}")
+
+    def wait_for_run(self, after: float) -> Any:
+        """Returns a run that the timer started after that time, once the service has ended."""
+        last = wait_for("a run", lambda: last if (last := self.last_run) and last["started"] > after else None, 500)
+        self.wait_until_idle()
+        return last
+
+    def wait_until_idle(self) -> None:
+        wait_for("the service to end", lambda: "activating" not in self.shell(f"systemctl is-active {_UNIT} || true"))
+
+    def pull(self) -> Any:
+        """Starts the service as the timer would, and returns the last run."""
+        self.allow_one_run()
+        # A start may join one by the timer that has just been skipped. The permit is then still there.
+        start = f"systemctl start {_UNIT} || true; test -e {_PERMIT} || echo used"
+        wait_for("the service to run", lambda: self.shell(start), 500)
+        return self.last_run
+
+    @contextmanager
+    def restored_afterwards(self) -> Iterator[None]:
+        """From copies of the master's files, which costs far less than a run."""
+        commit = self.copy.git("rev-parse", "HEAD")
+        self.shell(_SAVE)
+        try:
+            yield
+        finally:
+            self.shell(_RESTORE)
+            self.copy.git("reset", "--quiet", "--hard", commit)
+            self.copy.git("clean", "--quiet", "--force", "-d")
+            self.copy.git("push", "--quiet", "--force", "origin", "main")
 
 
 def up(workspace: Workspace) -> None:
@@ -67,13 +132,15 @@ def up(workspace: Workspace) -> None:
     image = cluster.image_of(cluster.version(), "git", "python3-venv")
     cluster.start_master(workspace, image=image)
     cluster.start_cloud(workspace, node_images={})  # no job is submitted, so no node starts
-    _bring_wheels(workspace)
+    _copy_wheels(workspace)
     site = GitopsSite(workspace)
+    Containers(workspace).write("master", f"/run/systemd/system/{_UNIT}.d/lab.conf", _DROP_IN)
+    site.allow_one_run()  # the first, which the timer starts
     _start_git_server(workspace, image, new_key(site.deploy_key))
     _write_repository(workspace, site)
 
 
-def _bring_wheels(workspace: Workspace) -> None:
+def _copy_wheels(workspace: Workspace) -> None:
     containers = Containers(workspace)
     probe = "python3 -c 'import platform; print(platform.python_version(), platform.libc_ver()[1])'"
     python, glibc = containers.shell("master", probe).split()
@@ -102,11 +169,8 @@ def _write_repository(workspace: Workspace, site: GitopsSite) -> None:
     copy.git("remote", "add", "origin", address)
     copy.git("config", "core.sshCommand", shlex.join(["ssh", *ssh_options, "-i", str(workspace.path / "ssh_key")]))
 
-    for name in (*OF_THE_COLLECTION, "site.yml"):
-        if (ROOT / name).is_dir():
-            shutil.copytree(ROOT / name, copy.path / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
-        else:
-            shutil.copy(ROOT / name, copy.path)
+    site.copy_collection(ROOT)
+    shutil.copy(ROOT / "site.yml", copy.path)
 
     connection = {
         "ansible_host": addresses["master"],
@@ -138,8 +202,8 @@ def _write_repository(workspace: Workspace, site: GitopsSite) -> None:
         gitops_signers=[new_key(site.signing_key)],
         gitops_vault_password="{{ vault_password }}",
         gitops_wheel_dir="/srv/wheels",
-        gitops_interval_seconds=2,
-        gitops_jitter_seconds=1,
+        gitops_interval_seconds=86400,
+        gitops_jitter_seconds=0,
     )
 
 

@@ -1,5 +1,5 @@
 ---
-# The role is pushed once, from the team's repository. The timer does the rest.
+# The role is pushed once, from the team's repository. The timer starts the first run, and the tests ask for the others.
 ansible:
   env:
     ANSIBLE_VAULT_PASSWORD_FILE: ${MOLECULE_PROJECT_DIRECTORY}/lab/gitops/vault-password
