@@ -12,7 +12,6 @@ from .catalog import DCGM, SOURCES
 from .kube import Kube
 from .objects import HPA, Key, Manifest
 from .settings import Settings
-from .workloads import Workloads
 
 # Namespace is left out: deleting a namespace would also delete other people's objects in it.
 _DELETABLE_KINDS = (HPA, "DaemonSet", "ClusterRoleBinding", "ClusterRole", "ServiceAccount", "ConfigMap")
@@ -34,8 +33,8 @@ class Change:
 
 
 def converge(kube: Kube, settings: Settings, check_mode: bool) -> Outcome:
-    found = Workloads.read(kube, settings.autoscalers)
-    if faults := list(found.faults(settings.autoscalers)):
+    found = workloads.read(kube, settings.autoscalers)
+    if faults := list(workloads.faults(found, settings.autoscalers)):
         raise RefusalError("\n".join(faults))
     operator_kinds = list(filter(kube.serves, _OPERATOR_KINDS))
     daemon_sets = kube.find("DaemonSet")
@@ -44,8 +43,7 @@ def converge(kube: Kube, settings: Settings, check_mode: bool) -> Outcome:
 
     # Deletions come first, so that a workload never has two HPAs while its HPA is renamed.
     changes = [Change(key, live) for key, live in ours.items() if key not in wanted]
-    known = {**ours, **found.live}
-    changes += filter(None, (_plan(kube, manifest, known, settings.namespace) for manifest in wanted.values()))
+    changes += filter(None, (_plan(kube, manifest, ours | found, settings.namespace) for manifest in wanted.values()))
     return _apply(kube, changes, list(_warnings(kube, settings, found, daemon_sets)), check_mode)
 
 
@@ -63,7 +61,7 @@ def _ours(kube: Kube, operator_kinds: Sequence[str]) -> dict[Key, Manifest]:
 def _plan(kube: Kube, manifest: Manifest, known: Mapping[Key, Manifest], our_namespace: str) -> Change | None:
     key = Key.of(manifest)
     live = known.get(key) or kube.get(key)
-    # Workloads.faults has already refused each HPA that may not be adopted.
+    # workloads.faults has already refused each HPA that may not be adopted.
     if live and not objects.is_ours(live) and key.kind != HPA:
         if key.kind == "Namespace":
             return None
@@ -101,13 +99,13 @@ def _comparable(item: Manifest) -> Manifest:
     return {**{key: value for key, value in item.items() if key != "status"}, "metadata": metadata}
 
 
-def _warnings(kube: Kube, settings: Settings, found: Workloads, daemon_sets: Sequence[Manifest]) -> Iterator[str]:
+def _warnings(kube: Kube, settings: Settings, found: dict[Key, Manifest], daemon_sets: list[Manifest]) -> Iterator[str]:
     scales_on_dcgm = settings.autoscalers and DCGM in settings.sources
     nodes = kube.find("Node", labels=workloads.SHARING_LABEL) if scales_on_dcgm else []
     for autoscaler in settings.autoscalers:
-        source, workload = settings.source_of(autoscaler), found.live[autoscaler.workload_key]
+        source, workload = settings.source_of(autoscaler), found[autoscaler.workload_key]
         yield from workloads.warnings(autoscaler, source, workload, nodes)
-        if (hpa := found.live.get(autoscaler.hpa_key)) and not objects.is_ours(hpa):
+        if (hpa := found.get(autoscaler.hpa_key)) and not objects.is_ours(hpa):
             yield metrics_api.forecast(kube, autoscaler, source, workload, hpa)
     for name, exporter in settings.exporters.items():
         if exporter.install is None and not exporters.should_install(SOURCES[name], exporter, daemon_sets):

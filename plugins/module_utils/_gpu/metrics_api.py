@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from decimal import Decimal
+from statistics import mean
 
 from .._common.errors import ServiceError
 from . import objects, targets
@@ -31,10 +31,6 @@ def samples(kube: Kube, api_path: str, workload: Manifest, metric: str) -> dict[
     return {item["describedObject"]["name"]: parse_quantity(item["value"]) for item in answer.get("items") or ()}
 
 
-def mean(values: Mapping[str, Decimal]) -> Decimal:
-    return sum(values.values(), Decimal()) / len(values)
-
-
 def replicas_for(current: int, measured: int, ratio: Decimal) -> int:
     """Only `measured` pods have a value. The other pods can prevent a scale-up, but cannot cause a scale-down."""
     if abs(ratio - 1) <= _TOLERANCE:
@@ -53,7 +49,7 @@ def forecast(kube: Kube, autoscaler: Autoscaler, source: Source, workload: Manif
             value, measured = _resource_value(hpa, target), workload["status"].get("readyReplicas", 0)
         else:
             values = _pods_values(kube, workload, target)
-            value, measured = mean(values) if values else None, len(values)
+            value, measured = mean(values.values()) if values else None, len(values)
         if value is None:  # an HPA that lacks a metric may still scale up, but not down
             proposals.append(current)
             readings.append(f"{target.metric} has no value now.")

@@ -74,11 +74,7 @@ def supernode_job() -> Job:
     source = TKE_SUPERNODE
     relabelings = [
         # A serverless cluster has only super nodes, and does not mark its pods.
-        {
-            "action": "keep",
-            "source_labels": [f"{_POD}annotation_tke_cloud_tencent_com_pod_type", f"{_POD}node_name"],
-            "regex": "eklet;.*|.*;eklet-.*",
-        },
+        _keep("eklet;.*|.*;eklet-.*", f"{_POD}annotation_tke_cloud_tencent_com_pod_type", f"{_POD}node_name"),
         *_common(source, source.port),
         {
             "source_labels": [f"{_POD}ip", f"{_POD}annotation_eks_tke_cloud_tencent_com_metrics_port"],
@@ -91,20 +87,20 @@ def supernode_job() -> Job:
         {"action": "labeldrop", "regex": "container"},  # so that a pod with several containers is scraped once
     ]
     # Each pod also serves all node_exporter metrics, which we drop. On TKE, collect[] names a collector to skip.
-    return Job(source.job, None, {}, relabelings, [_keep("__name__", "|".join(source.series))], {"collect[]": ["ipvs"]})
+    return Job(source.job, None, {}, relabelings, [_keep("|".join(source.series), "__name__")], {"collect[]": ["ipvs"]})
 
 
 def _common(source: Source, port: int) -> list[Rule]:
     # The port is given by number, because the platform's exporters may declare no named port.
     return [
-        _keep(f"{_POD}phase", "Running"),
+        _keep("Running", f"{_POD}phase"),
         {"source_labels": [f"{_POD}ip"], "target_label": "__address__", "replacement": f"${{1}}:{port}"},
         {"target_label": "job", "replacement": source.job},
     ]
 
 
-def _keep(label: str, pattern: str) -> Rule:
-    return {"action": "keep", "source_labels": [label], "regex": pattern}
+def _keep(pattern: str, *labels: str) -> Rule:
+    return {"action": "keep", "source_labels": list(labels), "regex": pattern}
 
 
 def _copy(label: str, to_label: str) -> Rule:

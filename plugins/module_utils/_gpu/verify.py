@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from decimal import Decimal
+from statistics import mean
 
 from .._common.errors import RefusalError, ServiceError
 from .._common.findings import Finding
-from . import desired, exporters, metrics_api, objects, queries, targets
+from . import desired, exporters, metrics_api, objects, queries, targets, workloads
 from .autoscalers import Autoscaler
 from .catalog import DCGM, MEMORY_USED, Source, Unit
 from .kube import Kube
@@ -15,7 +16,6 @@ from .objects import Key, Manifest
 from .prometheus import Prometheus
 from .queries import Queries
 from .settings import Settings
-from .workloads import Workloads, scaled_by
 
 _WRONG_UNIT_FACTOR = 1000
 _IDLE_BYTES = (2**20, 64 * 2**20)  # an unused card shows a few MiB. Less than 1 MiB means that MiB were read as bytes
@@ -30,7 +30,7 @@ class Verifier:
         self._scraped_pods: set[tuple[str, str]] | None = None
 
     def findings(self) -> Iterator[Finding]:
-        live = Workloads.read(self._kube, self._settings.autoscalers).live
+        live = workloads.read(self._kube, self._settings.autoscalers)
         daemon_sets = self._kube.find("DaemonSet")
         for source in self._settings.sources:
             if source.has_exporter:
@@ -120,7 +120,7 @@ class Verifier:
         except RefusalError as error:
             yield Finding("metrics API", False, f"The HPA cannot get {subject}. {error}")
             return
-        unit, live = targets.unit_of(metric), metrics_api.mean(values)
+        unit, live = targets.unit_of(metric), mean(values.values())
         reading = f"{subject} is {targets.as_text(live, unit)}"
         yield Finding("metrics API", True, f"{reading}, measured on {len(values)} of {len(pods)} pods.")
         # A value near zero means an idle pod, not a wrong unit.
@@ -160,9 +160,9 @@ def _hpa(autoscaler: Autoscaler, hpa: Manifest | None) -> Finding:
     subject = f"The HPA {autoscaler.namespace}/{autoscaler.hpa_name}"
     if hpa is None:
         return Finding("HPA", False, f"{subject} does not exist. Run site.yml to create it.")
-    if scaled_by(hpa) != autoscaler.workload_key:
+    if (scaled := workloads.scaled_by(hpa)) != autoscaler.workload_key:
         advice = "Set another `name` in that workload's entry of gpu_monitoring_autoscalers."
-        return Finding("HPA", False, f"{subject} scales {scaled_by(hpa)}, not {autoscaler}. {advice}")
+        return Finding("HPA", False, f"{subject} scales {scaled}, not {autoscaler}. {advice}")
     conditions = {item["type"]: item for item in hpa.get("status", {}).get("conditions", ())}
     for condition in (conditions.get("AbleToScale"), conditions.get("ScalingActive")):
         if condition is None:

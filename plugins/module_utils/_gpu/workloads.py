@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from . import objects
 from .autoscalers import Autoscaler
@@ -18,62 +17,54 @@ _SUPERNODE_GPU = "eks.tke.cloud.tencent.com/gpu-type"
 _IN_ENTRY = "in the workload's entry of gpu_monitoring_autoscalers"
 
 
-@dataclass(frozen=True)
-class Workloads:
+def read(kube: Kube, autoscalers: Sequence[Autoscaler]) -> dict[Key, Manifest]:
     """The Deployments, StatefulSets and HPAs in the autoscalers' namespaces."""
+    kinds, namespaces = ("Deployment", "StatefulSet", HPA), {autoscaler.namespace for autoscaler in autoscalers}
+    return {Key.of(item): item for name in namespaces for kind in kinds for item in kube.find(kind, name)}
 
-    live: Mapping[Key, Manifest]
 
-    @classmethod
-    def read(cls, kube: Kube, autoscalers: Sequence[Autoscaler]) -> Workloads:
-        kinds, namespaces = ("Deployment", "StatefulSet", HPA), {autoscaler.namespace for autoscaler in autoscalers}
-        return cls({Key.of(item): item for name in namespaces for kind in kinds for item in kube.find(kind, name)})
-
-    def faults(self, autoscalers: Sequence[Autoscaler]) -> Iterator[str]:
-        declared = {autoscaler.hpa_key: autoscaler.workload_key for autoscaler in autoscalers}
-        # Our HPAs that are no longer declared will be deleted, so they cannot conflict.
-        foreign = {
-            key: scaled_by(hpa) for key, hpa in self.live.items() if key.kind == HPA and not objects.is_ours(hpa)
-        }
-        for autoscaler in autoscalers:
-            workload, hpa = autoscaler.workload_key, autoscaler.hpa_key
-            if workload not in self.live:
-                names = [key.name for key in self.live if key[:2] == workload[:2]]
-                nearest = difflib.get_close_matches(workload.name, names, n=1)
-                advice = f"Did you mean {nearest[0]}?" if nearest else "Deploy it first."
-                yield f"gpu_monitoring_autoscalers names {workload}, which does not exist. {advice}"
-            elif hpa in foreign and foreign[hpa] != workload:
-                yield f"The HPA {hpa.name} scales {foreign[hpa]}, not {workload}. Set another `name` {_IN_ENTRY}."
-            elif hpa in foreign and (owner := _controller_of(self.live[hpa])):
+def faults(live: Mapping[Key, Manifest], autoscalers: Sequence[Autoscaler]) -> Iterator[str]:
+    declared = {autoscaler.hpa_key: autoscaler.workload_key for autoscaler in autoscalers}
+    # Our HPAs that are no longer declared will be deleted, so they cannot conflict.
+    foreign = {key: scaled_by(hpa) for key, hpa in live.items() if key.kind == HPA and not objects.is_ours(hpa)}
+    for autoscaler in autoscalers:
+        workload, hpa = autoscaler.workload_key, autoscaler.hpa_key
+        if workload not in live:
+            names = [key.name for key in live if key[:2] == workload[:2]]
+            nearest = difflib.get_close_matches(workload.name, names, n=1)
+            advice = f"Did you mean {nearest[0]}?" if nearest else "Deploy it first."
+            yield f"gpu_monitoring_autoscalers names {workload}, which does not exist. {advice}"
+        elif hpa in foreign and foreign[hpa] != workload:
+            yield f"The HPA {hpa.name} scales {foreign[hpa]}, not {workload}. Set another `name` {_IN_ENTRY}."
+        elif hpa in foreign and (owner := _controller_of(live[hpa])):
+            yield (
+                f"The HPA {hpa.name} belongs to {owner}, which would undo any change. "
+                f"Configure the scaling there, and remove {workload} from gpu_monitoring_autoscalers."
+            )
+        elif hpa in foreign and not autoscaler.adopt:
+            yield (
+                f"{workload} has the HPA {hpa.name}, which this role did not create. "
+                f"To let the role manage it, set `adopt: true` {_IN_ENTRY}."
+            )
+        for other_hpa, other_workload in {**foreign, **declared}.items():
+            if other_hpa != hpa and _share_pods(live, workload, other_workload):
+                advice = "Keep only one HPA, or give the two workloads selectors that do not overlap."
+                if other_workload == workload and other_hpa not in declared:
+                    advice = f"To let the role manage it, set `name: {other_hpa.name}` and `adopt: true` {_IN_ENTRY}."
                 yield (
-                    f"The HPA {hpa.name} belongs to {owner}, which would undo any change. "
-                    f"Configure the scaling there, and remove {workload} from gpu_monitoring_autoscalers."
+                    f"The HPA {other_hpa.name} also covers the pods of {workload}, "
+                    f"and Kubernetes stops scaling when two HPAs cover the same pods. {advice}"
                 )
-            elif hpa in foreign and not autoscaler.adopt:
-                yield (
-                    f"{workload} has the HPA {hpa.name}, which this role did not create. "
-                    f"To let the role manage it, set `adopt: true` {_IN_ENTRY}."
-                )
-            for other_hpa, other_workload in {**foreign, **declared}.items():
-                if other_hpa != hpa and self._share_pods(workload, other_workload):
-                    advice = "Keep only one HPA, or give the two workloads selectors that do not overlap."
-                    if other_workload == workload and other_hpa not in declared:
-                        advice = (
-                            f"To let the role manage it, set `name: {other_hpa.name}` and `adopt: true` {_IN_ENTRY}."
-                        )
-                    yield (
-                        f"The HPA {other_hpa.name} also covers the pods of {workload}, "
-                        f"and Kubernetes stops scaling when two HPAs cover the same pods. {advice}"
-                    )
 
-    def _share_pods(self, first: Key, second: Key) -> bool:
-        if first.namespace != second.namespace or first not in self.live or second not in self.live:
-            return False
-        one, other = self.live[first]["spec"], self.live[second]["spec"]
-        return any(
-            objects.selects(selecting["selector"], selected["template"]["metadata"].get("labels", {}))
-            for selecting, selected in ((one, other), (other, one))
-        )
+
+def _share_pods(live: Mapping[Key, Manifest], first: Key, second: Key) -> bool:
+    if first.namespace != second.namespace or first not in live or second not in live:
+        return False
+    one, other = live[first]["spec"], live[second]["spec"]
+    return any(
+        objects.selects(selecting["selector"], selected["template"]["metadata"].get("labels", {}))
+        for selecting, selected in ((one, other), (other, one))
+    )
 
 
 def warnings(autoscaler: Autoscaler, source: Source, workload: Manifest, nodes: Sequence[Manifest]) -> Iterator[str]:

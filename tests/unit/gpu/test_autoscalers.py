@@ -139,16 +139,16 @@ def test_an_hpa_that_a_controller_owns_is_not_adopted():
     autoscaler = Autoscaler("Deployment/a", 2, ENTRY["targets"], adopt=True)
     hpa = autoscaler.manifest(TKE)
     hpa["metadata"]["ownerReferences"] = [{"kind": "ScaledObject", "name": "a", "controller": True}]
-    [fault] = workloads.Workloads({Key.of(item): item for item in (hpa, workload("a"))}).faults([autoscaler])
+    [fault] = workloads.faults({Key.of(item): item for item in (hpa, workload("a"))}, [autoscaler])
     assert "belongs to ScaledObject a" in fault
 
 
 def test_two_workloads_whose_selectors_overlap_cannot_both_be_scaled():
     live = [workload("ranker"), workload("canary", {"app": "ranker", "track": "canary"}), workload("other")]
-    found = workloads.Workloads({Key.of(item): item for item in live})
+    found = {Key.of(item): item for item in live}
 
     def faults(*names):
-        return list(found.faults([Autoscaler(f"Deployment/{name}", 2, ENTRY["targets"]) for name in names]))
+        return list(workloads.faults(found, [Autoscaler(f"Deployment/{name}", 2, ENTRY["targets"]) for name in names]))
 
     assert faults("ranker", "other") == []
     assert "also covers the pods of Deployment default/ranker" in faults("ranker", "canary")[0]
