@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
+import os
 import resource
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -43,8 +47,19 @@ network_config_dir = {json.dumps(str(CACHE / "networks"))}
     path = CACHE / "containers.conf"
     if not path.exists() or path.read_text() != text:
         CACHE.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
+        draft = path.with_suffix(f".{os.getpid()}")  # another lab may be reading the file
+        draft.write_text(text)
+        draft.replace(path)
     return path
+
+
+@contextmanager
+def _store_lock() -> Iterator[None]:
+    """Keeps one lab from listing images or networks while another is making or deleting one."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "store.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _digest(path: Path) -> str:
@@ -74,7 +89,8 @@ class Containers:
 
     def create_network(self) -> str:
         """Returns this host's address on it."""
-        podman("network", "create", "--internal", "--label", self._label, self.prefix)
+        with _store_lock():
+            podman("network", "create", "--internal", "--label", self._label, self.prefix)
         return str(json.loads(podman("network", "inspect", self.prefix))[0]["subnets"][0]["gateway"])
 
     def boot(self, hostname: str, image: str, options: Sequence[str] = (), init: Sequence[str] = ()) -> str:
@@ -85,9 +101,12 @@ class Containers:
         if _HYBRID_CGROUPS.exists() and _systemd_version(image) >= _FIRST_WITHOUT_CGROUP_V1:
             command = _with_cgroup_v2(command, keep_sys_admin=_SYS_ADMIN in options)
             options = [*options, _SYS_ADMIN]
-        # slurmctld 24.11 looks up each caller's name, and answers nobody while it waits. Without Podman's DNS, which
-        # reloads whenever a container comes or goes, no name server is in reach and a lookup fails at once.
-        machine = ("--detach", "--pull=never", "--systemd=always", "--dns=none")
+        # slurmctld 24.11 looks up each caller's name, and answers nobody while it waits. So a lookup must fail at once:
+        # no DNS from Podman, and no resolv.conf from the image, which names the servers of the machine that built it.
+        no_name_server = ("--dns=none", "--volume=/dev/null:/etc/resolv.conf:ro")
+        # Under Podman's own parent, all containers of all labs together get the CPU share of a single process.
+        own_cpu_share = ("--cgroup-parent=/", "--cgroups=no-conmon")
+        machine = ("--detach", "--pull=never", "--systemd=always", *no_name_server, *own_cpu_share)
         podman("run", *machine, *identity, *options, image, *command)
         return str(json.loads(podman("inspect", name))[0]["NetworkSettings"]["Networks"][self.prefix]["IPAddress"])
 
@@ -105,35 +124,49 @@ class Containers:
 
     def _enter(self, hostname: str, *command: str, stdin: str) -> str:
         """Tests poll through this. `podman exec` would cost them most of a core, and take the lock of every lab."""
+        pid = self._init_pid(hostname)
+        environment = ("HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+        return run("nsenter", f"--target={pid}", "--all", "/usr/bin/env", "-i", *environment, *command, stdin=stdin)
+
+    def _init_pid(self, hostname: str) -> int:
         pid, started = self._inits.get(hostname, (0, None))
         if not started or process_start(pid) != started:
             pid = int(podman("inspect", "--format={{.State.Pid}}", self._name(hostname)))
             if not pid:
                 raise LabError(f"{hostname} is not running")
             self._inits[hostname] = (pid, process_start(pid))
-        environment = ("HOME=/root", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-        return run("nsenter", f"--target={pid}", "--all", "/usr/bin/env", "-i", *environment, *command, stdin=stdin)
+        return pid
 
     def snapshot(self, hostname: str) -> str:
         """Turns a machine into an image, and returns the image's name."""
         image = f"localhost/{self._name(hostname)}"
-        podman("commit", "--quiet", "--change", f"LABEL {self._label}", self._name(hostname), image)
+        with _store_lock():
+            podman("commit", "--quiet", "--change", f"LABEL {self._label}", self._name(hostname), image)
         self.destroy(hostname)
         return image
 
     def destroy(self, hostname: str) -> None:
+        # Podman gives a killed container only seconds to end, which is too little on a busy machine.
+        with suppress(LabError, ProcessLookupError):  # it is not running
+            pid = self._init_pid(hostname)
+            started = process_start(pid)
+            os.kill(pid, signal.SIGKILL)
+            wait_for(f"{hostname} to stop", lambda: not started or process_start(pid) != started, interval=0.05)
         podman("rm", "--force", "--time=0", self._name(hostname))
 
-    def hostnames(self) -> set[str]:
-        names = podman("ps", "--all", "--filter", f"label={self._label}", "--format", "{{.Names}}").split()
+    def hostnames(self, only_running: bool = False) -> set[str]:
+        names = podman(
+            "ps", f"--all={not only_running}", "--filter", f"label={self._label}", "--format", "{{.Names}}"
+        ).split()
         return {name.removeprefix(f"{self.prefix}-") for name in names}
 
     def destroy_all(self) -> None:
         for hostname in self.hostnames():
             self.destroy(hostname)
-        for kind in ("image", "network"):
-            if found := podman(kind, "ls", "--quiet", "--filter", f"label={self._label}").split():
-                podman(kind, "rm", *set(found))
+        with _store_lock():
+            for kind in ("image", "network"):
+                if found := podman(kind, "ls", "--quiet", "--filter", f"label={self._label}").split():
+                    podman(kind, "rm", *set(found))
 
     def _name(self, hostname: str) -> str:
         return f"{self.prefix}-{hostname}"

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("LAB_CACHE") or Path.home() / ".cache" / "mlfleet-lab")
+_MAX_COMMAND_SECONDS = 1800  # enough to build an image on a busy machine
 
 
 class LabError(Exception):
@@ -32,11 +33,22 @@ def say(message: str) -> None:
 
 
 def run(*command: str | Path, stdin: str = "", env: dict[str, str] | None = None) -> str:
-    done = subprocess.run(
-        command, input=stdin, env={**os.environ, **(env or {})}, cwd=ROOT, capture_output=True, text=True, check=False
-    )
+    line = " ".join(map(str, command))
+    try:
+        done = subprocess.run(
+            command,
+            input=stdin,
+            env={**os.environ, **(env or {})},
+            cwd=ROOT,
+            capture_output=True,
+            text=True,
+            check=False,
+            timeout=_MAX_COMMAND_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise LabError(f"{line} did not end within {_MAX_COMMAND_SECONDS} s") from None
     if done.returncode:
-        raise LabError(f"{' '.join(map(str, command))} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        raise LabError(f"{line} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout
 
 
@@ -50,14 +62,15 @@ def free_ports(count: int) -> list[int]:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _n in range(count)]
 
 
-def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 120) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 240, interval: float = 0.3) -> T:
+    """The limit only ends a wait that would never end, so it allows for a busy machine."""
     deadline = time.monotonic() + seconds
     while True:
         if result := probe():
             return result
         if time.monotonic() > deadline:
             raise LabError(f"gave up after {seconds:g} s waiting for {what}")
-        time.sleep(0.3)
+        time.sleep(interval)
 
 
 @dataclass(frozen=True)
@@ -108,6 +121,11 @@ class Workspace:
 
     def stop_processes(self) -> None:
         for pid_file in sorted(self.path.glob("*.pid"), key=lambda path: -path.stat().st_mtime_ns):
+            self.stop_process(pid_file.stem)
+
+    def stop_process(self, name: str) -> None:
+        pid_file = self.path / f"{name}.pid"
+        if pid_file.exists():
             pid, started_at = pid_file.read_text().split()
             _stop(int(pid), started_at)
             pid_file.unlink()

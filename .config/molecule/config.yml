@@ -10,6 +10,8 @@ ansible:
       inject_facts_as_vars: false
       host_key_checking: true
       callback_result_format: yaml
+      interpreter_python: auto_silent
+      internal_poll_interval: 0.02  # as in ansible.cfg
     ssh_connection:
       pipelining: true
   env:
