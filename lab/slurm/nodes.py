@@ -1,11 +1,16 @@
 from __future__ import annotations
 
 from lab.podman import Containers
-from lab.workspace import Workspace
+from lab.workspace import LabError, Workspace, say
+
+_NO_ADDRESS = "0.0.0.0"
 
 
 class ContainerMachines:
-    """The stand-in's servers: containers of the images that playbooks/scaler_node_image.yml prepared."""
+    """The stand-in's servers: containers of the images that playbooks/scaler_node_image.yml prepared.
+
+    An error from Podman is logged and not raised, since it would leave the group's activity open for ever.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self.nodes_join = True
@@ -16,7 +21,15 @@ class ContainerMachines:
     def boot(self, server_id: str, hostname: str, image: str) -> str:
         self._hostnames[server_id] = hostname
         init = () if self.nodes_join else ("--unit=basic.target",)
-        return self._containers.boot(hostname, self._workspace.facts["node_images"][image], init=init)
+        try:
+            return self._containers.boot(hostname, self._workspace.facts["node_images"][image], init=init)
+        except LabError as error:
+            say(f"{hostname} did not start, so its server will never join Slurm: {error}")
+            return _NO_ADDRESS
 
     def destroy(self, server_id: str) -> None:
-        self._containers.destroy(self._hostnames.pop(server_id))
+        hostname = self._hostnames.pop(server_id)
+        try:
+            self._containers.destroy(hostname)
+        except LabError as error:
+            say(f"The container of {hostname} stays until the lab is taken down: {error}")
