@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import random
 import statistics
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -97,6 +98,11 @@ def from_joining_to_running(site: SlurmSite, by_hand: bool) -> float:
     return statistics.median(delays)
 
 
+def report(figure: str, target: str, met: bool) -> bool:
+    say(f"{figure}; the target is {target}{'' if met else '. MISSED'}")
+    return met
+
+
 def main() -> None:
     workspace = Workspace("bench-scaler")
     up(workspace, [PARTS["scaler"]])
@@ -107,25 +113,25 @@ def main() -> None:
         site.shell("sed -i 's/^MaxNodeCount=.*/MaxNodeCount=6000/' /etc/slurm/slurm.conf; systemctl restart slurmctld")
         site.cloud(limits=[0, 2 * _JOINS])
         install(workspace, {})
-        say(f"Empty queue: {idle_share_of_a_core(site):.1%} of a core; the target is under 2%")
+        share = idle_share_of_a_core(site)
+        met = [report(f"Empty queue: {share:.1%} of a core", "under 2%", share < 0.02)]
         ours, slurms = to_the_cloud_call(site), to_resume_program(site)
-        say(f"sbatch to cloud call {ours:.2f} s, to ResumeProgram {slurms:.2f} s. Ratio {ours / slurms:.2f}; at most 2")
+        figure = f"sbatch to cloud call {ours:.2f} s, to ResumeProgram {slurms:.2f} s. Ratio {ours / slurms:.2f}"
+        met.append(report(figure, "at most 2", ours <= 2 * slurms))
         ours = from_joining_to_running(site, by_hand=False)
         site.shell("systemctl stop slurm-scaler")
         alone = from_joining_to_running(site, by_hand=True)
-        say(
-            f"Node joined to job running {ours:.1f} s, left alone {alone:.1f} s. Ratio {ours / alone:.2f}; at most 0.25"
-        )
+        figure = f"Node joined to job running {ours:.1f} s, left alone {alone:.1f} s. Ratio {ours / alone:.2f}"
+        met.append(report(figure, "at most 0.25", ours <= 0.25 * alone))
 
         site.shell("scancel --user=root")
         python = site.shell("echo /opt/slurm-scaler/releases/*/bin/python").strip()
-        say(
-            site.containers.shell(
-                "master", f"cd /tmp; {python} -", stdin=Path(__file__).with_name("_large_round.py").read_text()
-            )
-        )
+        large_round = Path(__file__).with_name("_large_round.py").read_text()
+        say(site.containers.shell("master", f"cd /tmp; {python} -", stdin=large_round))  # raises if it misses a target
     finally:
         down(workspace)
+    if not all(met):
+        sys.exit("A target was missed")
 
 
 if __name__ == "__main__":
