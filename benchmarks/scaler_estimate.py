@@ -7,39 +7,39 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from lab.slurm import judge
+from lab.slurm import comparison
 from lab.workspace import say
 
 _QUEUES = 300
 _FIRST_SEED = 200_000
-_LEAST_EQUAL = 0.95
+_MIN_SHARE_EQUAL = 0.95
 
 
-def rulings_of(version: str, first_seed: int) -> list[judge.Ruling]:
-    with judge.sitting(version, "bench-estimate") as sitting:
-        return sitting.rule_on_generated(_QUEUES, first_seed)
+def results_of(version: str, first_seed: int) -> list[comparison.Result]:
+    with comparison.start_lab(version, "bench-estimate") as lab:
+        return lab.compare_generated(_QUEUES, first_seed)
 
 
-def report(version: str, rulings: Sequence[judge.Ruling]) -> bool:
+def report(version: str, results: Sequence[comparison.Result]) -> bool:
     """Returns whether the targets are met."""
-    low = [ruling for ruling in rulings if ruling.estimated < ruling.needed]
-    high = [ruling for ruling in rulings if ruling.estimated > ruling.needed]
-    equal = len(rulings) - len(low) - len(high)
-    single, single_low = (sum(ruling.of_one_job for ruling in among) for among in (rulings, low))
-    say(f"Slurm {version}: {equal} of {len(rulings)} queues equal, {equal / len(rulings):.1%}; at least 95%")
+    low = [result for result in results if result.estimated < result.needed]
+    high = [result for result in results if result.estimated > result.needed]
+    equal = len(results) - len(low) - len(high)
+    single, single_low = (sum(result.of_one_job for result in among) for among in (results, low))
+    say(f"Slurm {version}: {equal} of {len(results)} queues equal, {equal / len(results):.1%}; at least 95%")
     say(f"Of {single} single jobs, {single_low} estimated too low; none may be")
     for title, rest in (("Too low", low), ("Too high", high)):
         say(f"{title}: {len(rest)}")
-        for ruling in rest:
-            say(f"  {ruling}")
-    return equal >= _LEAST_EQUAL * len(rulings) and not single_low
+        for result in rest:
+            say(f"  {result}")
+    return equal >= _MIN_SHARE_EQUAL * len(results) and not single_low
 
 
 def main() -> None:
     first_seed = int(sys.argv[1]) if sys.argv[1:] else _FIRST_SEED
-    with ProcessPoolExecutor(len(judge.VERSIONS)) as pool:
-        results = pool.map(partial(rulings_of, first_seed=first_seed), judge.VERSIONS)
-        met = list(map(report, judge.VERSIONS, results))
+    with ProcessPoolExecutor(len(comparison.VERSIONS)) as pool:
+        by_version = pool.map(partial(results_of, first_seed=first_seed), comparison.VERSIONS)
+        met = list(map(report, comparison.VERSIONS, by_version))
     if not all(met):
         sys.exit("A target was missed")
 

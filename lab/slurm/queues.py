@@ -125,36 +125,36 @@ _SPARE_JOBS = 6
 
 
 def generate(seed: int, version: str) -> Queue:
-    dice = random.Random(seed)
-    sockets, cores, threads = dice.choice(((1, 4, 1), (1, 4, 1), (1, 2, 2), (2, 2, 1), (1, 4, 2), (2, 2, 2), (2, 4, 1)))
-    gpus = gres.parse(dice.choice(("", "", "", "gpu:2", "gpu:a100:2", "gpu:a100:4")))
-    node = Shape(sockets * cores * threads, 16000, threads, FEATURES, gpus, sockets, dice.choice((0, 10000)))
-    unit, flag = dice.choice(_UNITS), dice.choice(_SELECT_FLAGS)
+    rng = random.Random(seed)
+    sockets, cores, threads = rng.choice(((1, 4, 1), (1, 4, 1), (1, 2, 2), (2, 2, 1), (1, 4, 2), (2, 2, 2), (2, 4, 1)))
+    gpus = gres.parse(rng.choice(("", "", "", "gpu:2", "gpu:a100:2", "gpu:a100:4")))
+    node = Shape(sockets * cores * threads, 16000, threads, FEATURES, gpus, sockets, rng.choice((0, 10000)))
+    unit, flag = rng.choice(_UNITS), rng.choice(_SELECT_FLAGS)
     if unit.startswith("CPU") and "ONE_TASK" in flag:  # slurmctld would not start
         flag = ""
-    cluster = [f"SelectTypeParameters=CR_{unit}{flag}", *_draw(dice, _CLUSTER)]
-    partition = _draw(dice, _PARTITION)
+    cluster = [f"SelectTypeParameters=CR_{unit}{flag}", *_draw(rng, _CLUSTER)]
+    partition = _draw(rng, _PARTITION)
     if version == "22.05":
         partition = [setting for setting in partition if not setting.startswith("MaxCPUsPerSocket")]
-    limits = _draw(dice, [Choice(0.1, _LIMITS)])
-    length = dice.choice((1, 1, 1, 1, 2, 3, 3, 4, 5, 6))
+    limits = _draw(rng, [Choice(0.1, _LIMITS)])
+    length = rng.choice((1, 1, 1, 1, 2, 3, 3, 4, 5, 6))
     jobs: list[Job] = []
     for _index in range(length + _SPARE_JOBS):
-        jobs.append(jobs[-1] if jobs and len(jobs) < length and dice.random() < 0.3 else _job(dice, bool(gpus)))
+        jobs.append(jobs[-1] if jobs and len(jobs) < length and rng.random() < 0.3 else _job(rng, bool(gpus)))
     return Queue(jobs, node, cluster, partition, limits, length)
 
 
-def _job(dice: random.Random, with_gpus: bool) -> Job:
-    options = _draw(dice, _JOB)
-    if with_gpus and dice.random() < 0.7:
-        options += _draw(dice, _GPU_JOB)
+def _job(rng: random.Random, with_gpus: bool) -> Job:
+    options = _draw(rng, _JOB)
+    if with_gpus and rng.random() < 0.7:
+        options += _draw(rng, _GPU_JOB)
     if any(option.startswith("--mem-per-gpu") for option in options):
         options = [option for option in options if not option.startswith(("--mem=", "--mem-per-cpu"))]
-    if dice.random() < 0.02:  # a heterogeneous job
-        options += [":", *_draw(dice, _JOB[:4])]
-    return Job(" ".join(options), dice.choice(("u1", "u1", "u2")))
+    if rng.random() < 0.02:  # a heterogeneous job
+        options += [":", *_draw(rng, _JOB[:4])]
+    return Job(" ".join(options), rng.choice(("u1", "u1", "u2")))
 
 
-def _draw(dice: random.Random, choices: Sequence[Choice]) -> list[str]:
-    chosen = (dice.choice(list(choice.texts.items())) for choice in choices if dice.random() < choice.chance)
-    return [text.format(dice.choice(values)) for text, values in chosen]
+def _draw(rng: random.Random, choices: Sequence[Choice]) -> list[str]:
+    chosen = (rng.choice(list(choice.texts.items())) for choice in choices if rng.random() < choice.chance)
+    return [text.format(rng.choice(values)) for text, values in chosen]

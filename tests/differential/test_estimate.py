@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from lab.slurm import judge, queues
+from lab.slurm import comparison, queues
 from lab.slurm.queues import Job, Queue
 from slurm_scaler.slurm import gres
 
@@ -54,40 +54,40 @@ SEEDS = range(1000, 1012)
 
 
 @pytest.fixture(scope="module")
-def rulings():
+def results():
     """All at once, since a controller spends its time waiting for its next pass."""
 
-    def rule(version, sitting):
+    def compare(version, lab):
         given = {name: each for name, (each, _nodes) in KNOWN.items()}
         given.update({seed: queues.generate(seed, version) for seed in SEEDS})
         if version == "26.05":
             given.update({name: each for name, (each, _nodes) in OF_26_05.items()})
-        return dict(zip(given, sitting.rule_on_all(list(given.values()))))
+        return dict(zip(given, lab.compare_all(list(given.values()))))
 
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         started = {
-            version: pool.submit(rule, version, stack.enter_context(judge.sitting(version, "differential")))
-            for version in judge.VERSIONS
+            version: pool.submit(compare, version, stack.enter_context(comparison.start_lab(version, "differential")))
+            for version in comparison.VERSIONS
         }
-        return {version: result.result() for version, result in started.items()}
+        return {version: future.result() for version, future in started.items()}
 
 
 @pytest.mark.parametrize("name", KNOWN)
-@pytest.mark.parametrize("version", judge.VERSIONS)
-def test_a_known_queue(rulings, version, name):
-    ruling, (submitted, nodes) = rulings[version][name], KNOWN[name]
-    assert ruling.queue.jobs == submitted.jobs, "Slurm refused a job"
-    assert (ruling.estimated, ruling.needed) == (nodes, nodes), ruling.reasons
+@pytest.mark.parametrize("version", comparison.VERSIONS)
+def test_a_known_queue(results, version, name):
+    result, (submitted, nodes) = results[version][name], KNOWN[name]
+    assert result.queue.jobs == submitted.jobs, "Slurm refused a job"
+    assert (result.estimated, result.needed) == (nodes, nodes), result.reasons
 
 
 @pytest.mark.parametrize("name", OF_26_05)
-def test_a_queue_of_26_05(rulings, name):
-    ruling, (submitted, nodes) = rulings["26.05"][name], OF_26_05[name]
-    assert (ruling.queue.jobs, ruling.estimated, ruling.needed) == (submitted.jobs, nodes, nodes)
+def test_a_queue_of_26_05(results, name):
+    result, (submitted, nodes) = results["26.05"][name], OF_26_05[name]
+    assert (result.queue.jobs, result.estimated, result.needed) == (submitted.jobs, nodes, nodes)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("version", judge.VERSIONS)
-def test_a_generated_queue(rulings, version, seed):
-    ruling = rulings[version][seed]
-    assert ruling.estimated == ruling.needed, str(ruling)
+@pytest.mark.parametrize("version", comparison.VERSIONS)
+def test_a_generated_queue(results, version, seed):
+    result = results[version][seed]
+    assert result.estimated == result.needed, str(result)

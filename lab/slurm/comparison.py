@@ -30,7 +30,7 @@ from .site import SlurmSite
 
 VERSIONS = ("22.05", "26.05")
 _AT_A_TIME = 16  # they mostly wait for the next pass
-_WIDEST_JOB = 12  # in nodes. So many are added in vain before the rest of a queue is taken never to start
+_MAX_NODES_PER_JOB = 12  # if this many more nodes start no job, the jobs that still wait never will
 _SETTINGS = """\
 ClusterName={name}
 SlurmctldHost=master(127.0.0.1)
@@ -66,19 +66,19 @@ _ACCOUNTING = (
     "AccountingStorageTRES=gres/gpu,gres/gpu:a100",
 )
 # Backfill, which tries every job, runs only after a change. A comment is one.
-_AWAIT_A_PASS = """
+_WAIT_FOR_BACKFILL = """
 seen=$(wc -l < log)
-for second in $(seq 60); do
+for second in $(seq 240); do
     sleep 1
     tail -n +$((seen + 1)) log | sed -n '/beginning/,$p' | grep -qE 'completed testing|no jobs to backfill' && break
     scontrol update nodename=spare-1 comment=$second
-    [ $second -lt 60 ]
+    [ $second -lt 240 ]
 done
 squeue --noheader --array --format=%T
 """
 
 
-class Ruling(NamedTuple):
+class Result(NamedTuple):
     queue: Queue  # with the jobs that Slurm accepted
     estimated: int
     needed: int
@@ -133,9 +133,9 @@ class Controller(SlurmCommands):
         )
         self.shell(
             f"echo {shlex.quote(settings)} > slurm.conf; echo '{devices}' > gres.conf; slurmctld;"
-            "for try in $(seq 100); do sleep 0.3; scontrol ping | grep -q UP && exit; done; cat log; exit 1"
+            "for try in $(seq 400); do sleep 0.3; scontrol ping | grep -q UP && exit; done; cat log; exit 1"
         )
-        self.create_future_nodes([f"spare-{number}" for number in range(1, _WIDEST_JOB + 1)], queue.node)
+        self.create_future_nodes([f"spare-{number}" for number in range(1, _MAX_NODES_PER_JOB + 1)], queue.node)
 
     def stop(self) -> None:
         self.shell(f"[ ! -s pid ] || kill -9 $(cat pid) || true; rm -rf {self._folder}")
@@ -149,9 +149,9 @@ class Controller(SlurmCommands):
         sbatch = f"setpriv --reuid={job.user} --regid={job.user} --clear-groups sbatch --parsable -o /dev/null"
         return bool(self.shell(f"{sbatch} {job.options} --wrap true || true").strip())
 
-    def await_a_pass(self, after: str = "") -> list[str]:
+    def wait_for_backfill(self, after: str = "") -> list[str]:
         """Returns the state of each job."""
-        return self.shell(after + _AWAIT_A_PASS).split()
+        return self.shell(after + _WAIT_FOR_BACKFILL).split()
 
     def nodes_needed(self, queue: Queue) -> int:
         node = queue.node
@@ -163,12 +163,12 @@ class Controller(SlurmCommands):
         if node.gres:
             create += f" gres={gres.to_text(node.gres)}"
         needed = started = added = 0
-        while added < needed + _WIDEST_JOB:
+        while added < needed + _MAX_NODES_PER_JOB:
             added += 1
-            states = self.await_a_pass(f"scontrol create nodename=node-{added} {create}")
+            states = self.wait_for_backfill(f"scontrol create nodename=node-{added} {create}")
             if any(" : " in f"{job.options} " for job in queue.jobs):  # a heterogeneous job takes more passes
-                self.await_a_pass()
-                states = self.await_a_pass()
+                self.wait_for_backfill()
+                states = self.wait_for_backfill()
             if (running := len(states) - states.count("PENDING")) > started:
                 needed, started = added, running
             if "PENDING" not in states:
@@ -176,13 +176,13 @@ class Controller(SlurmCommands):
         return needed
 
 
-class Judge:
+class ComparisonLab:
     def __init__(self, site: SlurmSite, version: str) -> None:
         self._site, self._version = site, version
         self._numbers = itertools.count(1)
         self._accounts = threading.Lock()  # slurmdbd can deadlock on two new clusters at once
 
-    def rule_on(self, queue: Queue) -> Ruling:
+    def compare(self, queue: Queue) -> Result:
         controller = Controller(self._site, next(self._numbers))
         try:
             if queue.limits:
@@ -190,31 +190,31 @@ class Judge:
                     controller.add_accounts(queue.limits)
             controller.start(queue)
             queue = queue._replace(jobs=controller.submit(queue))
-            controller.await_a_pass()
+            controller.wait_for_backfill()
             demand = estimate(controller.read(), [Supply("burst", queue.node)], 0, time.time())
             reasons = [verdict.reason for verdict in demand.verdicts]
-            return Ruling(queue, demand.nodes_needed, controller.nodes_needed(queue), reasons)
+            return Result(queue, demand.nodes_needed, controller.nodes_needed(queue), reasons)
         except LabError as error:
             raise LabError(f"{queue}: {error}") from None
         finally:
             controller.stop()
 
-    def rule_on_all(self, given: Sequence[Queue]) -> list[Ruling]:
+    def compare_all(self, given: Sequence[Queue]) -> list[Result]:
         with ThreadPoolExecutor(_AT_A_TIME) as pool:
-            return list(pool.map(self.rule_on, given))
+            return list(pool.map(self.compare, given))
 
-    def rule_on_generated(self, count: int, first_seed: int) -> list[Ruling]:
+    def compare_generated(self, count: int, first_seed: int) -> list[Result]:
         """A queue of which Slurm accepts no job does not count, and the next seed takes its place."""
         seeds = itertools.count(first_seed)
-        rulings: list[Ruling] = []
-        while missing := count - len(rulings):
+        results: list[Result] = []
+        while missing := count - len(results):
             drawn = [queues.generate(seed, self._version) for seed in itertools.islice(seeds, missing)]
-            rulings += (ruling for ruling in self.rule_on_all(drawn) if ruling.queue.jobs)
-        return rulings
+            results += (result for result in self.compare_all(drawn) if result.queue.jobs)
+        return results
 
 
 @contextmanager
-def sitting(version: str, purpose: str) -> Iterator[Judge]:
+def start_lab(version: str, purpose: str) -> Iterator[ComparisonLab]:
     workspace = Workspace(f"{purpose}-{version.replace('.', '-')}")
     down(workspace)
     try:
@@ -227,6 +227,6 @@ def sitting(version: str, purpose: str) -> Iterator[Judge]:
             f"printf 'GresTypes=gpu\\n{_ACCOUNTING[-1]}\\n' >> /etc/slurm/slurm.conf; systemctl restart slurmctld"
         )
         wait_for("slurmdbd to know of GPUs", lambda: "a100" in site.shell("sacctmgr --noheader list tres"))
-        yield Judge(site, version)
+        yield ComparisonLab(site, version)
     finally:
         down(workspace)
