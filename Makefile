@@ -5,7 +5,8 @@ unexport PYTHONDONTWRITEBYTECODE
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
 # The longest first.
-SUITES := test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 test-gitops test-tfs_logging test-site test-scaler_pools \
+SUITES := test-scaler-role test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 test-scaler-faults \
+	test-gitops test-tfs_logging test-site test-scaler_pools \
 	test-estimate test-gpu_monitoring test-aml_endpoint integration unit test-demo lint sanity types unit-py39 packaging
 
 .PHONY: help setup system check test test-scaler bench demo lab-up lab-down pins $(SUITES)
@@ -62,10 +63,16 @@ test: system $(VENV) .venv-py39/ready .venv-newest/ready .venv-aml/ready ## Ever
 # Each suite has a lab of its own, and leaves the one from lab-up alone.
 MOLECULE = LAB_NAME=$(subst .,-,$(subst _,-,$@)) MOLECULE_EPHEMERAL_DIRECTORY=$(CURDIR)/.ansible/$@ molecule test -s
 
-test-scaler: test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 ## The scaler on real Slurm 26.05, 24.11 and 22.05
+test-scaler: test-scaler-role test-scaler-faults test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 ## The scaler on real Slurm
+
+test-scaler-role: system $(VENV) ## Its role: install, upgrade, rollback, take-over and removal
+	$(MOLECULE) scaler
+
+test-scaler-faults: system $(VENV) ## Its daemon under restarts, cloud faults and bad nodes
+	$(MOLECULE) scaler_faults
 
 test-scaler-26.05 test-scaler-24.11 test-scaler-22.05: test-scaler-%: system $(VENV)
-	LAB_SLURM=$* $(MOLECULE) scaler
+	LAB_SLURM=$* $(MOLECULE) scaler_slurm
 
 test-estimate: system $(VENV) ## The estimate of nodes against where real Slurm starts generated queues
 	pytest -q tests/differential

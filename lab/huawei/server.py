@@ -75,6 +75,8 @@ def _change_group(group: SimulatedGroup, change: Json) -> Json:
     group.hidden_servers = set(change.get("hidden_servers", group.hidden_servers))
     group.may_show_server = change.get("may_show_server", group.may_show_server)
     group.deleted = change.get("deleted", group.deleted)
+    if change.get("forget_workloads"):
+        group.workloads.clear()
     if "limits" in change:
         group.set_limits(*change["limits"])
     if "add_by_hand" in change:
@@ -111,7 +113,7 @@ def main() -> None:
     with web.serve(gateway.handle, workspace.facts["gateway"], 443, tls), web.serve(handle_console) as port:
         workspace.record(huawei_console=f"http://127.0.0.1:{port}/console")
         stopping.wait()
-        lock.acquire()  # for good, so that no container is half made when the lab is taken down
+        lock.acquire()  # never released, so that no container is half made when the lab is taken down
 
 
 if __name__ == "__main__":

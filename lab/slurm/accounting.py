@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from lab.podman import podman
@@ -21,13 +23,15 @@ StorageUser=slurm
 StoragePass=lab
 """
 _SLURM_CONF = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageEnforce=associations,limits,qos\n"
+# From 24.11 slurmctld refuses its old state once the cluster's ID, which slurmdbd gives, has changed.
+_RESTART_SLURMCTLD = "systemctl stop slurmctld; rm -f /var/lib/slurm/slurmctld/clustername; systemctl start slurmctld"
 USERS = ("u1", "u2")
 
 
 def start(site: SlurmSite) -> None:
     """Both users are in account `team`, which is part of `dept`. Nothing has a limit yet."""
     if cluster.version() != "22.05":
-        _lend_older_client_library(site)
+        _install_older_client_library(site)
     site.containers.write("master", "/etc/slurm/slurmdbd.conf", _SLURMDBD_CONF)
     site.shell(
         f"echo '{_SLURM_CONF}' >> /etc/slurm/slurm.conf;"
@@ -37,11 +41,23 @@ def start(site: SlurmSite) -> None:
     wait_for("slurmdbd", lambda: site.shell("sacctmgr --noheader list cluster &>/dev/null && echo up || true"))
     site.shell(
         "sacctmgr -i add cluster lab; sacctmgr -i add account dept; sacctmgr -i add account team parent=dept;"
-        f"sacctmgr -i add user {','.join(USERS)} account=team;"
-        # From 24.11 it would refuse its old state, now that slurmdbd has given the cluster another ID.
-        "systemctl stop slurmctld; rm -f /var/lib/slurm/slurmctld/clustername; systemctl start slurmctld"
+        f"sacctmgr -i add user {','.join(USERS)} account=team;" + _RESTART_SLURMCTLD
     )
     wait_for("the associations", lambda: USERS[0] in site.shell("scontrol show assoc_mgr flags=assoc || true"))
+
+
+@contextmanager
+def running(site: SlurmSite) -> Iterator[None]:
+    try:
+        start(site)
+        yield
+    finally:
+        site.cancel_jobs()
+        site.shell(
+            f"sed -i /^AccountingStorage/d /etc/slurm/slurm.conf; {_RESTART_SLURMCTLD}; systemctl stop slurmdbd;"
+            "mariadb -e 'drop database if exists slurm_acct_db'; systemctl stop mariadb"
+        )
+        site.wait_for_slurmctld()
 
 
 def replay(site: SlurmSite, options: str) -> Any:
@@ -50,11 +66,11 @@ def replay(site: SlurmSite, options: str) -> Any:
     return site.scaler(f"replay history.txt {options}")
 
 
-def _lend_older_client_library(site: SlurmSite) -> None:
+def _install_older_client_library(site: SlurmSite) -> None:
     """With the libmariadb of Debian 13 and later, slurmdbd dies at its first query (error 5027). Debian 12's works."""
     library = podman(
         "run", "--rm", "--network=none", cluster.image_of("22.05"), "sh", "-c", "base64 /usr/lib/*/libmariadb.so.3"
     )
-    script = "mkdir /opt/mariadb; base64 -d > /opt/mariadb/libmariadb.so.3;"
+    script = "mkdir -p /opt/mariadb; base64 -d > /opt/mariadb/libmariadb.so.3;"
     script += "echo LD_LIBRARY_PATH=/opt/mariadb > /etc/default/slurmdbd"
     site.containers.shell("master", script, stdin=library)

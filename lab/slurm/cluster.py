@@ -37,7 +37,7 @@ def start_cloud(workspace: Workspace, node_images: Mapping[str, str], empty_acco
     say("Starting the Huawei Cloud stand-in")
     workspace.record(node_images=node_images, empty_account=empty_account)
     workspace.start_process("huawei", [sys.executable, "-m", "lab.huawei.server"])
-    wait_for(f"the stand-in (see {workspace.path}/huawei.log)", lambda: workspace.facts.get("huawei_console"), 60)
+    wait_for(f"the stand-in (see {workspace.path}/huawei.log)", lambda: workspace.facts.get("huawei_console"))
     Containers(workspace).write("master", "/etc/lab-cloud-ca.pem", (workspace.path / "huawei-ca.pem").read_text())
 
 

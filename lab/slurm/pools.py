@@ -1,4 +1,4 @@
-"""`python -m lab.slurm.pools INVENTORY`: a Slurm master with GPUs in mind, two node images and an empty account."""
+"""`python -m lab.slurm.pools INVENTORY`: a Slurm master that knows of GPUs, two node images and an empty account."""
 
 from __future__ import annotations
 

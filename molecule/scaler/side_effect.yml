@@ -5,8 +5,10 @@
   tasks:
     - name: Look for anything of the scaler's
       ansible.builtin.shell: |
-        find / -xdev \( -name '*slurm-scaler*' -o -name 'scaler*' -o -name .huaweicloud -o -path /data \)
-        scontrol --future --oneliner show nodes | grep scaler-slot
+        set -e
+        find / -xdev -ignore_readdir_race \( -name '*slurm-scaler*' -o -name 'scaler*' -o -name .huaweicloud -o -path /data \)
+        nodes=$(scontrol --future --oneliner show nodes)
+        case $nodes in *scaler-slot*) echo "$nodes" ;; esac
       register: found
       changed_when: false
-      failed_when: found.stdout != ''  # noqa: risky-shell-pipe
+      failed_when: found.rc != 0 or found.stdout != ''

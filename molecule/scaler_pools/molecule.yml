@@ -9,3 +9,6 @@ ansible:
         - --inventory=${MOLECULE_SCENARIO_DIRECTORY}/inventory
   playbooks:
     create: create.yml
+scenario:
+  # A test checks idempotence, since it also looks for writes to the cloud.
+  test_sequence: [destroy, create, check, side_effect, converge, verify, destroy]

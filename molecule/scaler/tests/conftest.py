@@ -1,32 +1,22 @@
 import pytest
 
-from lab.slurm.site import SlurmSite
-from lab.workspace import Workspace, wait_for
+from lab.slurm.fixtures import site
 
+__all__ = ["site"]
 
-@pytest.fixture(scope="session")
-def site():
-    return SlurmSite(Workspace.current())
+_FILES = "data etc/systemd/system/slurm-scaler.service usr/local/bin/scaler"
 
 
 @pytest.fixture(autouse=True)
-def _show_the_log(site):
+def _restores_the_installation(site):
+    """From a copy, since installing again would take longer than most of the tests."""
+    site.shell(
+        f"rm -rf /opt/saved; cp -al /opt/slurm-scaler /opt/saved; tar -cf /opt/saved.tar -C / {_FILES} || [ $? = 1 ]"
+    )
     yield
-    print(site.shell("tail -n 60 /data/scaler.log || true"))  # pytest shows it for a test that failed
-
-
-@pytest.fixture
-def ends_clean(site):
-    yield
-    # Whatever a failed test left on must not fail the rest as well.
-    site.cloud(limits=[0, 4], stock=None, outage=False, nodes_join=True)
-    site.shell("scancel --partition=burst; scancel --partition=stable")
-    site.wait_for_only([])
-    wait_for("the containers to go", lambda: site.containers.hostnames() == {"master"})
-    wait_for("the desired number", lambda: site.cloud()["group"]["desired"] == 0)
-    # A placeholder that was woken for a moment may keep NOT_RESPONDING.
-    wait_for("Slurm to be as new", lambda: sorted(map(_first_word, site.nodes().values())) == ["FUTURE"] * 4 + ["IDLE"])
-
-
-def _first_word(state):
-    return state.partition("+")[0]
+    print(site.logs())
+    site.shell(
+        "systemctl stop slurm-scaler || true; rm -rf /data /opt/slurm-scaler;"
+        "mv /opt/saved /opt/slurm-scaler; tar -xf /opt/saved.tar -C /; rm /opt/saved.tar;"
+        "mkdir -p --mode=700 /var/lib/slurm-scaler; systemctl daemon-reload; systemctl enable --now slurm-scaler"
+    )

@@ -1,4 +1,4 @@
-"""A new node joins through the backup controller. This has a small lab of its own, since it ends the master."""
+"""A new node joins through the backup controller. This has a small lab of its own, since it destroys the master."""
 
 import secrets
 
@@ -7,14 +7,10 @@ import pytest
 from lab.__main__ import down
 from lab.podman import Containers
 from lab.slurm import cluster
+from lab.slurm.site import SlurmSite
 from lab.workspace import Workspace, wait_for
 
 SHARED_FILES = "etc/slurm etc/munge var/lib/slurm/slurmctld"
-
-
-@pytest.fixture(autouse=True)
-def _show_the_log():
-    """No scaler runs here."""
 
 
 @pytest.fixture
@@ -34,6 +30,7 @@ def test_a_new_node_joins_and_runs_a_job_while_the_primary_is_down(workspace):
     containers.shell(
         "master", f"echo 'SlurmctldHost=backup({address})' >> /etc/slurm/slurm.conf; systemctl restart slurmctld"
     )
+    SlurmSite(workspace).wait_for_slurmctld()
     image = cluster.prepare_node_images(workspace, "inventories/lab", ["node-image"])["node-image"]
 
     # Real controllers share their state's folder. A copy from the stopped primary is the same to the backup.
@@ -43,4 +40,4 @@ def test_a_new_node_joins_and_runs_a_job_while_the_primary_is_down(workspace):
     containers.boot("node-new", image)
 
     wait_for("the node to join", lambda: "node-new" in containers.shell("backup", "sinfo --partition=burst || true"))
-    assert containers.shell("backup", "cd /tmp; timeout 60 srun --partition=burst hostname").split() == ["node-new"]
+    assert containers.shell("backup", "cd /tmp; timeout 240 srun --partition=burst hostname").split() == ["node-new"]

@@ -1,4 +1,4 @@
-"""What the role does on a master that already runs the scaler. The last two tests end without it."""
+"""What the role does on a master that already runs the scaler."""
 
 import shutil
 
@@ -22,24 +22,30 @@ def converge(*options, **variables):
     return play("site.yml", "--limit=slurm_master", *options, **variables)
 
 
-def pid(site):
-    return site.shell("systemctl show --value --property=MainPID slurm-scaler").strip()
-
-
 def starts(site):
-    return site.shell("cat /data/scaler.log").count("INFO started for group")
+    unit_started = "MESSAGE_ID=39f53479d3a045ac8e11786248231fbf"
+    return site.shell(f"journalctl --sync; journalctl --quiet {unit_started} UNIT=slurm-scaler.service").count("\n")
+
+
+def assert_a_second_daemon_is_refused(site):
+    def has_the_lock():
+        return site.scaler("status").get("pid") == site.daemon_pid()
+
+    wait_for("the service's first round", has_the_lock, interval=1)  # or the second daemon could start first
+    *message, exit_code = site.shell("timeout 120 scaler run 2>&1 || echo $?").splitlines()
+    assert exit_code == "1"
+    assert "another scaler" in " ".join(message).lower()
 
 
 def footprint(site):
-    return pid(site), site.shell(f"sha256sum {FILES}; ls /opt/slurm-scaler/releases")
+    return site.daemon_pid(), site.shell(f"sha256sum {FILES}; ls /opt/slurm-scaler/releases")
 
 
 def test_the_daemon_is_private_sandboxed_and_alone(site):
     assert site.shell("stat --format='%a %U' /data/scalerConfig.yaml") == "600 root\n"
-    wait_for("the service's first round", lambda: site.scaler("status").get("pid") == int(pid(site)))
-    sandbox = f"nsenter --mount --target {pid(site)}"
+    assert_a_second_daemon_is_refused(site)
+    sandbox = f"nsenter --mount --target {site.daemon_pid()}"
     assert "Read-only file system" in site.shell(f"{sandbox} touch /etc/x 2>&1 || true")
-    assert "another scaler is running" in site.shell("timeout 60 scaler run 2>&1 || true")
     assert "No module named" in site.shell("python3 -c 'import slurm_scaler' 2>&1 || true")
 
 
@@ -61,7 +67,7 @@ def test_keys_are_rotated_with_one_restart_and_never_shown(site):
     assert site.shell("stat --format=%a /data") == "1777\n"
 
 
-def test_a_hand_edit_and_a_stopped_service_are_mended(site):
+def test_a_hand_edit_and_a_stopped_service_are_corrected(site):
     site.shell("scaler pause --scale-in")
     site.shell("sed -i 's/cpu: 4/cpu: 5/' /data/scalerConfig.yaml; systemctl disable --now slurm-scaler")
     assert play("playbooks/verify.yml", "--limit=slurm_master", succeeds=False).says("daemon: it is not running")
@@ -89,32 +95,28 @@ def test_obstacles_are_refused_before_any_write(site):
     assert footprint(site) == before
 
 
-@pytest.mark.parametrize(
-    ("spoil", "mend", "complaint"),
-    [
-        ("nr_inodes=3", "nr_inodes=99", "No space left on device"),
-        ("ro", "rw", "Read-only file system"),
-    ],
-    ids=["full", "read-only"],
-)
-def test_the_service_starts_on_disks_that_cannot_be_written_and_recovers(site, spoil, mend, complaint):
+def test_the_service_starts_on_a_full_or_read_only_disk_and_recovers(site):
     converge(scaler_config=config(daemon={"state-dir": "/mnt/disk/state", "log-dir": "/mnt/disk/log"}))
+    start_on_a_bad_disk(site, bad="nr_inodes=3", good="nr_inodes=99", error="No space left on device")
+    start_on_a_bad_disk(site, bad="ro", good="rw", error="Read-only file system")
+
+
+def start_on_a_bad_disk(site, bad, good, error):
+    """`bad` and `good` are options of the mount."""
     site.shell("systemctl stop slurm-scaler; mount -t tmpfs disk /mnt/disk; mkdir /mnt/disk/{state,log}")
     try:
-        site.shell(f"mount -o remount,{spoil} /mnt/disk; systemctl start slurm-scaler")
-        journal = f"journalctl --output=cat _PID={pid(site)}"
-        wait_for("a round", lambda: site.scaler("status").get("pid") == int(pid(site)))
-        wait_for("the complaint", lambda: any(complaint in error for error in site.scaler("status")["errors"]))
-        assert "another scaler is running" in site.shell("timeout 60 scaler run 2>&1 || true")
-        site.shell(f"mount -o remount,{mend} /mnt/disk")
+        site.shell(f"mount -o remount,{bad} /mnt/disk; systemctl start slurm-scaler")
+        journal = f"journalctl --output=cat _PID={site.daemon_pid()}"
+        assert_a_second_daemon_is_refused(site)
+        wait_for("the error", lambda: error in str(site.scaler("status")["errors"]), interval=1)
+        site.shell(f"mount -o remount,{good} /mnt/disk")
         wait_for(
             "the files", lambda: site.shell("find /mnt/disk -name state.json -o -name scaler.log").count("\n") == 2
         )
-        wait_for("the recovery", lambda: site.scaler("verify")["ok"])
+        wait_for("the recovery", lambda: site.scaler("verify")["ok"], interval=2)
         assert "Traceback" not in site.shell(journal)
     finally:
         site.shell("systemctl stop slurm-scaler; umount /mnt/disk")
-        converge()
 
 
 def test_a_version_that_does_not_come_up_leaves_the_old_one_running(site, tmp_path):
@@ -134,22 +136,24 @@ def test_a_version_that_does_not_come_up_leaves_the_old_one_running(site, tmp_pa
     assert run.says("The previous version and config were started again")
     assert run.says("ZeroDivisionError")
     assert site.shell(f"sha256sum {FILES}") == files
-    wait_for("the old version", lambda: site.scaler("verify")["ok"])
+    wait_for("the old version", lambda: site.scaler("verify")["ok"], interval=2)
 
-    running = pid(site)
-    assert converge(succeeds=False, **broken).says("failed to start before, and were not tried again")
+    running = site.daemon_pid()
+    assert converge(succeeds=False, **broken).says("scaler_retry_failed=true")
     assert not converge().changed
-    assert pid(site) == running
+    assert site.daemon_pid() == running
 
 
 def test_absent_takes_away_what_is_ours_and_spares_jobs_and_logs(site, tmp_path):
     # With removals this rare, a node that has been drained stays so.
+    rare_removals = config(task={"delete-instance-period": 3600}, slurm={"scale-in-time": 1})
     file = tmp_path / "scalerConfig.yaml"
-    file.write_text("# 弹性节点 {{ not a template }}\n" + yaml.safe_dump(config(task={"delete-instance-period": 3600})))
+    file.write_text("# 弹性节点 {{ not a template }}\n" + yaml.safe_dump(rare_removals))
     converge(scaler_config={}, scaler_config_file=str(file))
     assert site.shell("cat /data/scalerConfig.yaml") == file.read_text()
-    kept, first, second = (site.submit("--no-requeue", "sleep 1800") for _job in range(3))
-    wait_for("three jobs", lambda: all(site.jobs()[job][0] == "RUNNING" for job in (kept, first, second)))
+    kept, first, second = (site.submit_long() for _job in range(3))
+    for job in (kept, first, second):
+        site.wait_until_started(job)
     site.shell(f"scancel {first}")
     wait_for("one removal", lambda: len(site.elastic_nodes()) == 2)
     site.shell(f"scancel {second}")
@@ -168,13 +172,23 @@ def test_absent_takes_away_what_is_ours_and_spares_jobs_and_logs(site, tmp_path)
     assert not converge(scaler_state="absent").changed
 
 
-def test_observing_beside_the_jar_taking_over_and_handing_back_lose_no_job(site):
-    """The group has two members, one of them busy, from the test before."""
-    [job] = [job for job, (state, _nodes) in site.jobs().items() if state == "RUNNING"]
+@pytest.fixture
+def job_under_the_jar(site):
+    """The Java scaler runs in place of ours. Its group has two nodes, and one of them runs this job."""
+    job, other = (site.submit_long() for _job in range(2))
+    for each in (job, other):
+        site.wait_until_started(each)
+    converge(scaler_state="absent")
+    site.finish(other)
     site.shell("echo 'theirs: yes' > /data/scalerConfig.yaml; cp $(realpath /usr/bin/python3) /opt/java")
-    site.shell(
-        "systemd-run --working-directory=/data /opt/java -c 'import time; time.sleep(999)' -jar scaler-0.0.1.jar"
-    )
+    jar = "/opt/java -c 'import time; time.sleep(999)' -jar scaler-0.0.1.jar"
+    site.shell(f"systemd-run --unit=jar --collect --working-directory=/data {jar}")
+    yield job
+    site.shell("systemctl stop jar 2>/dev/null || true; rm /opt/java")
+
+
+def test_observing_beside_the_jar_taking_over_and_handing_back_lose_no_job(site, job_under_the_jar):
+    job = job_under_the_jar
     jar_runs = "pgrep --count --exact java || true"
     before = (site.nodes(), site.cloud()["writes"], site.shell("sha256sum /data/scaler.log /data/scalerConfig.yaml"))
 
@@ -196,4 +210,4 @@ def test_observing_beside_the_jar_taking_over_and_handing_back_lose_no_job(site)
     assert run.says("run: cd /data && nohup /opt/java -c")
     assert (site.jobs()[job][0], site.shell("cat /data/scalerConfig.yaml")) == ("RUNNING", "theirs: yes\n")
     assert [instance["protected"] for instance in site.cloud()["instances"]] == [False]
-    assert site.containers.hostnames() == {"master", site.jobs()[job][1]}
+    assert site.containers.hostnames(only_running=True) == {"master", site.jobs()[job][1]}

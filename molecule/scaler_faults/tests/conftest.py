@@ -1,0 +1,3 @@
+from lab.slurm.fixtures import site
+
+__all__ = ["site"]
