@@ -4,6 +4,7 @@ The tests count requests that a barrier holds in the model. Speed is measured in
 """
 
 import json
+import os
 import secrets
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -74,7 +75,14 @@ def arm(monkeypatch):
 def declare(arm, tmp_path):
     """The role's logic, without the cost of starting Ansible."""
     failures = Failures(tmp_path / "state", rollout.RETRY_VARIABLE)
-    return lambda declared: rollout.converge(arm, parse_endpoints([declared]), failures, check_mode=False)
+
+    def converge(declared):
+        try:
+            return rollout.converge(arm, parse_endpoints([declared]), failures, check_mode=False)
+        finally:
+            os.environ.pop("AZUREML_CURRENT_CLOUD", None)  # the SDK sets it, and a playbook would inherit it
+
+    return converge
 
 
 @pytest.fixture

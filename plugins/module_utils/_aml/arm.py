@@ -109,7 +109,8 @@ class Arm:
         """A script may print its environment, so the old and the new values of the variables are masked."""
         log = str(self.call("POST", f"{path}/getLogs", {"tail": lines}).get("content") or "")
         old, new = (compact(at(document, *VARIABLES) or {}) for document in (live, patch))
-        variables = {name: value for name, value in {**old, **new}.items() if name not in DERIVED_VARIABLES}
+        public = {name for names in DERIVED_VARIABLES.values() for name in names}
+        variables = {name: value for name, value in {**old, **new}.items() if name not in public}
         return mask(log, [old[name] for name in variables if old.get(name) not in (None, variables[name])], variables)
 
     @cached_property

@@ -16,30 +16,20 @@ Keys = tuple[str, ...]
 VARIABLES = ("properties", "environmentVariables")
 OWNER_TAG = {"managed-by": "mlfleet.ops"}
 WORKER_VARIABLES = {"azureml": "WORKER_COUNT", "promptflow": "PROMPTFLOW_WORKER_NUM"}
-# Azure sets each of these variables from the property that is named.
-DERIVED_VARIABLES = {
-    "AZUREML_MODEL_DIR": "model",
-    "AML_APP_ROOT": "codeConfiguration",
-    "AZUREML_ENTRY_SCRIPT": "codeConfiguration",
-}
+# Azure sets these variables from the properties.
+DERIVED_VARIABLES = {"model": ["AZUREML_MODEL_DIR"], "codeConfiguration": ["AML_APP_ROOT", "AZUREML_ENTRY_SCRIPT"]}
 FAILED = ("Failed", "Canceled")
 FINAL_STATES = ("Succeeded", *FAILED)
 
 _REPLACED_WHOLE = ("traffic", "mirrorTraffic")
 _DURATIONS = ("requestTimeout", "maxQueueWait", "initialDelay", "period", "timeout", "pollingInterval")
 _CASE_SENSITIVE = {"tags", "environmentVariables", "description", "scoringScript", "modelMountPath"}
-_READ_ONLY: tuple[Keys, ...] = (
-    ("id",),
-    ("name",),
-    ("type",),
-    ("systemData",),
-    ("identity", "principalId"),
-    ("identity", "tenantId"),
-    ("properties", "provisioningState"),
-    ("properties", "scoringUri"),
-    ("properties", "swaggerUri"),
-    ("properties", "properties", "AzureAsyncOperationUri"),
-)
+_READ_ONLY: dict[Keys, Keys] = {
+    (): ("id", "name", "type", "systemData"),
+    ("identity",): ("principalId", "tenantId"),
+    ("properties",): ("provisioningState", "scoringUri", "swaggerUri"),
+    ("properties", "properties"): ("AzureAsyncOperationUri",),
+}
 
 
 def at(document: Any, *keys: str) -> Any:
@@ -68,7 +58,8 @@ def combine(base: Json, overrides: Json, whole: Keys = _REPLACED_WHOLE) -> Json:
 def patched(live: Json | None, patch: Json) -> Json:
     """The body of a PUT. It keeps unknown fields, and drops those that the patch sets to None."""
     body = copy.deepcopy(combine(live or {}, patch))
-    for keys in (*_READ_ONLY, *(keys for keys, value in leaves(patch) if value is None)):
+    read_only = [(*parent, name) for parent, names in _READ_ONLY.items() for name in names]
+    for keys in (*read_only, *(keys for keys, value in leaves(patch) if value is None)):
         (at(body, *keys[:-1]) or {}).pop(keys[-1], None)
     for identity in (at(body, "identity", "userAssignedIdentities") or {}).values():
         identity.clear()  # its principal and client are read-only too

@@ -221,7 +221,7 @@ def _update_steps(name: str, live: Json, patch: Json, uploads: list[Upload], quo
     steps = []
     if any(keys[0] != "tags" for keys in changed):
         # The old value of a derived variable must not be sent with a new model or new code.
-        stale = [variable for variable, source in DERIVED_VARIABLES.items() if source in {keys[1] for keys in changed}]
+        stale = [variable for keys in changed for variable in DERIVED_VARIABLES.get(keys[1], ())]
         resets = nest(VARIABLES, dict.fromkeys(stale)) if stale else {}
         if ("properties", "scaleSettings", "scaleType") in changed:
             resets = combine(resets, nest(("properties", "scaleSettings"), None))

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Declare the online endpoints of an Azure ML workspace
+    short_description: Create, update or delete the online endpoints of an Azure ML workspace
     options:
       aml_endpoint_workspace: &workspace
         description: The workspace's `subscription_id`, `resource_group`, `name` and `cloud`.
