@@ -21,9 +21,7 @@ _IN_CURLY_QUOTES = re.compile(r"[\u201c\u2018][^#]*[\u201d\u2019] *(#|$)")
 def read_settings(config: object, group_ids: Mapping[str, str]) -> daemon.Settings:
     """Validates what the user wrote, so that a line number in a message is one of the user's own file."""
     sections = _with_values(_sections(config), group_ids)
-    if isinstance(config, str):
-        return daemon.validate(sections, [])
-    return daemon.validate(_all_as_text(sections), list(_quoting_faults(sections)))
+    return daemon.validate(sections, [] if isinstance(config, str) else list(_quoting_faults(sections)))
 
 
 def config_text(config: object) -> str:
@@ -59,21 +57,7 @@ def _sections(config: object) -> Any:
         return daemon.load_values(_file_content(config))
     if not isinstance(config, Mapping):
         raise RefusalError("The scaler's config must be a dictionary, or the text of a scalerConfig.yaml.")
-    sections = plain(config)
-    if isinstance(sections.get("daemon"), dict) and sections["daemon"].get("metrics-listen") is False:
-        sections["daemon"]["metrics-listen"] = "off"  # Ansible reads an unquoted `off` as false
-    return sections
-
-
-def _all_as_text(value: object) -> Any:
-    """As the daemon will read it from the file."""
-    if isinstance(value, dict):
-        return {str(_all_as_text(key)): _all_as_text(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_all_as_text(item) for item in value]
-    if isinstance(value, bool):
-        return str(value).lower()
-    return None if value is None else str(value)
+    return plain(config)
 
 
 def _quoting_faults(sections: dict[str, Any]) -> Iterator[str]:

@@ -26,7 +26,6 @@ def load_values(content: bytes) -> Any:
 
 
 def validate(values: object, other_faults: list[str]) -> Settings:
-    """Every value in `values` is text or None."""
     from ....roles.scaler.files.daemon.src.slurm_scaler import config_file, errors
 
     try:
