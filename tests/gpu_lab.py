@@ -69,7 +69,7 @@ def restoring(site):
         return {Key.of(item): item for item in found if not objects.is_ours(item)}
 
     def apps():
-        return [pod["metadata"]["labels"]["app"] for pod in site.kube.find("Pod", "default")]
+        return [pod["metadata"]["labels"].get("app") for pod in site.kube.find("Pod", "default")]
 
     before, apps_before = foreign(), apps()
     try:
