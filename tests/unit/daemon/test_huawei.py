@@ -100,7 +100,7 @@ def test_pages_that_shift_are_refused(bench):
         return response
 
     bench.answer = shrink_between_pages
-    with pytest.raises(CloudError, match="changed between two pages"):
+    with pytest.raises(CloudError, match="changed while it was read"):
         FleetReader(bench.cloud(), SimulatedClock(), page_size=4).read()
 
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 
 from ..clock import Clock
-from .connection import CloudError
+from .connection import CloudError, read_pages
 from .model import Cloud, Flavor, Fleet, Instance, Server
 
 log = logging.getLogger(__name__)
@@ -71,16 +71,17 @@ class FleetReader:
             return True if error.status == 403 else None  # for keys that may not read the log, the safer answer
 
     def _instances(self) -> list[Instance]:
-        self.calls["instances"] += 1
-        total, instances = self._cloud.instance_page(0, self._page_size)
-        while len(instances) < total:
+        totals = []
+
+        def read_page(start: int) -> tuple[int, list[Instance]]:
             self.calls["instances"] += 1
-            total_now, page = self._cloud.instance_page(len(instances), self._page_size)
-            if total_now != total or not page:
-                raise CloudError("the group changed between two pages of its list")
-            instances += page
+            total, page = self._cloud.instance_page(start, self._page_size)
+            totals.append(total)
+            return total, page
+
+        instances = read_pages(read_page, "the group's instances")
         ids = [instance.id for instance in instances if instance.id]
-        if len(instances) != total or len(set(ids)) != len(ids):
+        if len(instances) != totals[0] or len(set(ids)) != len(ids):
             raise CloudError("the pages of the group's list do not add up")
         return instances
 
