@@ -400,12 +400,12 @@ def test_a_job_that_asks_for_all_of_the_flavours_memory_buys_nothing(monkeypatch
     world.slurm.submit(Request(memory_per_node=16384), 10)
     world.run(1000)
     assert boots == []
-    assert all(node.shape.saved <= world.machines.shape.saved for node in world.slurm.records.values())
+    assert all(node.shape.memory <= world.machines.shape.memory for node in world.slurm.records.values())
 
 
 def test_a_job_that_the_nodes_turn_out_too_small_for_buys_one_node_once():
     world = World(settings())
-    world.machines.shape = replace(world.machines.shape, saved=14000, sockets=2, tmp_disk=40000)
+    world.machines.shape = replace(world.machines.shape, memory=14000, sockets=2, tmp_disk=40000)
     world.slurm.submit(Request(memory_per_node=15000), 10)
     world.run(1000)
     world.daemon = world.new_daemon()
