@@ -7,8 +7,8 @@ from tests.playbooks import ROOT
 
 
 def declared_site(**variables):
-    """The role's defaults and these variables, which are named without their prefix."""
+    """The modules' option `site`, from the role's defaults and these variables, named without their prefix."""
     defaults = yaml.safe_load((ROOT / "roles/tfs_logging/defaults/main.yml").read_text())
-    return inventory.site(
+    return inventory.host_settings(
         {**{name.removeprefix("tfs_logging_"): value for name, value in defaults.items()}, **variables}
     )

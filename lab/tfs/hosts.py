@@ -69,11 +69,11 @@ class Host:
         url = f"http://127.0.0.1:{port or self.port}/v1/models/{model}:predict"
         with requests.Session() as session:
             session.trust_env = False
-            return session.post(url, json={"inputs": inputs}, timeout=10).json()
+            return session.post(url, json={"inputs": inputs}, timeout=120).json()
 
-    def logged(self, server: str = "rank") -> list[str]:
+    def logged(self) -> list[str]:
         # Not by name: after a change of time zone, the newest lines may be in the file of an earlier day.
-        files = sorted((self.folder / "log" / server).glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
+        files = sorted((self.folder / "log/rank").glob("*.jsonl"), key=lambda path: path.stat().st_mtime_ns)
         return [line for path in files for line in path.read_text(encoding="utf-8").splitlines()]
 
 

@@ -1,5 +1,35 @@
+"""Fetches the built binary to the controller, if the serving host does not have it yet."""
+
 from __future__ import annotations
 
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._common.errors import RefusalError
+from ..module_utils._common.files import make_folder
+from ..module_utils._tfs.store import sha256
 from ..plugin_utils._common.action import Action
 
-ActionModule = Action
+
+class ActionModule(Action):
+    def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        result = self.run_module(self._task.args, task_vars)
+        for file in result.get("plan", {}).get("files", []):
+            if file["upload"]:
+                copy = Path("~/.cache/mlfleet/tfs-logging", file["sha256"]).expanduser()
+                if not copy.is_file() or sha256(copy) != copy.name:
+                    if not self._task.check_mode:
+                        self._fetch(file["src"], copy)
+                    result["changed"] = True
+                    result["changes"].append(f"fetch {file['src']} to {copy} on the controller")
+                file["src"] = str(copy)
+        return result
+
+    def _fetch(self, binary: str, copy: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=make_folder(copy.parent)) as scratch:
+            draft = Path(scratch, copy.name)
+            self._connection.fetch_file(binary, str(draft))
+            if sha256(draft) != copy.name:
+                raise RefusalError(f"{binary} on the build host is damaged. Delete it, and run the role to rebuild it.")
+            draft.replace(copy)

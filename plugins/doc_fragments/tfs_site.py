@@ -9,5 +9,5 @@ options:
     type: str
     required: true
 notes:
-  - This is a step of the role C(mlfleet.ops.tfs_logging), which is the way to use it.
+  - This is a step of the role C(mlfleet.ops.tfs_logging). Use the role instead of calling it directly.
 """

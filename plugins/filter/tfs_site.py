@@ -9,7 +9,7 @@ short_description: Validate the variables of the role tfs_logging
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Names the key of each fault, and adds the zone file and the logger's source. This is a step of the role.
+  - Reports each invalid key, and adds the zone file and the logger's source. This is a step of the role.
 options:
   _input:
     description: The role's variables, without their prefix.
@@ -23,7 +23,7 @@ site: "{{ settings | mlfleet.ops.tfs_site }}"
 
 RETURN = r"""
 _value:
-  description: JSON for the role's modules. It is one string so that they can hide it whole, as it may hold secrets.
+  description: JSON for the role's modules. It may hold secrets, so it is one string that they hide as a whole.
   type: str
 """
 
@@ -38,7 +38,7 @@ from ..plugin_utils._tfs import inventory
 
 def tfs_site(variables: object) -> str:
     with refusing_as_a_filter():
-        return json.dumps(asdict(inventory.site(plain(variables))))
+        return json.dumps(asdict(inventory.host_settings(plain(variables))))
 
 
 class FilterModule:

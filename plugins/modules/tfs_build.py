@@ -11,7 +11,7 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Patches the source and runs the user's command in a detached container, once for each set of inputs.
-  - Call it again while it returns RV(running). A failed build is reported by later runs, not repeated.
+  - Call it again while it returns RV(running). Later runs report a failed build and do not repeat it.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
   engine:
@@ -28,13 +28,21 @@ options:
     type: path
     required: true
   versions:
-    description: The release in each production image, which the source must agree with.
+    description: The TF Serving version of each production image. The source must have the same version.
     type: dict
     default: {}
   wait:
-    description: Seconds after which to return, although the build goes on.
+    description: Seconds after which to return, even if the build is still running.
     type: int
     default: 120
+  stored:
+    description: From M(mlfleet.ops.tfs_preflight). If the binary is not in this list, it is fetched to the controller.
+    type: list
+    elements: str
+  settled_with:
+    description: From M(mlfleet.ops.tfs_preflight).
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""
@@ -49,15 +57,24 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changes:
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
+  type: list
+  elements: str
 running:
-  description: Whether the build still goes on.
+  description: Whether the build is still running.
   returned: success
   type: bool
 files:
-  description: The binary, once there is one, as P(mlfleet.ops.tfs_binary_files#filter) would give it.
+  description: The binary, once it is built, in the format of P(mlfleet.ops.tfs_binary_files#filter).
   returned: success
   type: list
   elements: dict
+plan:
+  description: As from M(mlfleet.ops.tfs_preflight), but for the built binary.
+  returned: when O(stored) is given
+  type: dict
 log:
   description: The path of the build's log.
   returned: once the build has started
@@ -73,17 +90,22 @@ from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
 from ..module_utils._tfs.build import Builder
 from ..module_utils._tfs.engine import Engine
-from ..module_utils._tfs.site import Site
+from ..module_utils._tfs.settings import HostSettings
+from ..module_utils._tfs.store import plan_rollout
 
 
 def converge(module: AnsibleModule) -> Outcome:
     options = module.params
-    site = Site.from_json(options["site"])
-    if not site.build:
-        raise RefusalError("There is nothing to build; set tfs_logging_build")
+    settings = HostSettings.from_json(options["site"])
+    if not settings.build:
+        raise RefusalError("There is nothing to build. Set tfs_logging_build.")
     engine = Engine(options["engine"], options["engine_socket"])
-    builder = Builder(engine, Path(options["directory"]), site.build, site.logger_source)
-    return builder.converge(options["versions"], site.retry_failed, options["wait"], module.check_mode)
+    builder = Builder(engine, Path(options["directory"]), settings.build, settings.logger_source)
+    outcome = builder.converge(options["versions"], settings.retry_failed, options["wait"], module.check_mode)
+    if options["stored"] is not None:
+        plan = plan_rollout(outcome.details["files"], options["stored"], options["settled_with"])
+        outcome.details["plan"] = {**plan, "needed": plan["needed"] and not outcome.details["running"]}
+    return outcome
 
 
 def main() -> None:
@@ -95,6 +117,8 @@ def main() -> None:
             "directory": {"type": "path", "required": True},
             "versions": {"type": "dict", "default": {}},
             "wait": {"type": "int", "default": 120},
+            "stored": {"type": "list", "elements": "str"},
+            "settled_with": {"type": "list", "elements": "str"},
         },
         supports_check_mode=True,
     )

@@ -32,8 +32,12 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changes:
+  description: Empty, because the module only reads.
+  returned: always
+  type: list
 models:
-  description: By name. Percentiles are over lines, by nearest rank; C(estimated_calls) scales each line by its rate.
+  description: By model name. Percentiles use the nearest rank. C(estimated_calls) divides each line by its rate.
   returned: success
   type: dict
   sample: {rank: {lines: 86, errors: 1, estimated_calls: 860000, latency_ms: {p50: 2.1, p90: 4, p99: 9.3, max: 9.3}}}
@@ -43,7 +47,7 @@ files:
   type: list
   elements: str
 unreadable_lines:
-  description: Lines that are not whole records, as a power cut can leave.
+  description: The number of incomplete lines, which a power failure can leave.
   returned: success
   type: int
 """

@@ -11,7 +11,7 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Makes two edits to C(predict_impl.cc) and one to its C(BUILD) file, and adds the logger's headers.
-  - Writes nothing unless each edit's anchor occurs exactly once, as it does in releases 1.11 to 2.20.
+  - Writes nothing unless each line to edit occurs exactly once, as it does in TF Serving 1.11 to 2.20.
 extends_documentation_fragment: [mlfleet.ops.attributes]
 options:
   path:
@@ -31,8 +31,8 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
 """

@@ -10,9 +10,9 @@ short_description: Check a serving host before anything is built or switched
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - If a killed run left a server stopped in the middle of a switch, only brings that back, and returns RV(recovered).
+  - First restarts a server that an interrupted run left stopped, unless O(recover=false).
   - Pulls a production image that is missing. Refuses a missing volume, a C(logging_config) in a model config,
-    and a hand-made container that may not be replaced or has something that would be lost.
+    and a hand-made container that may not be replaced or has a setting or file that would be lost.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
   given:
@@ -21,7 +21,7 @@ options:
     elements: dict
     default: []
   recover:
-    description: Turn it off for the call that follows a recovery, which may have failed and would only be repeated.
+    description: Whether to recover from an interrupted switch before the checks.
     type: bool
     default: true
 """
@@ -33,22 +33,31 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changes:
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
+  type: list
+  elements: str
 recovered:
-  description: Whether a server was brought back. Nothing was checked then, so call the module again.
-  returned: success
+  description: Whether the module recovered from an interrupted switch.
+  returned: success, and when a check fails
   type: bool
 versions:
-  description: The TF Serving release in each production image, if a build has to agree with it.
-  returned: unless RV(recovered)
+  description: The TF Serving version of each production image, if a build must have the same version.
+  returned: success
   type: dict
 settled_with:
   description: The SHA-256 of the files with which the host needs no rollout, or null if none are known.
-  returned: unless RV(recovered)
+  returned: success
   type: list
   elements: str
+plan:
+  description: Whether a rollout of O(given) is C(needed), and the C(files) for M(mlfleet.ops.tfs_servers).
+  returned: success
+  type: dict
 stored:
   description: The SHA-256 of each binary or library that the host already has.
-  returned: unless RV(recovered)
+  returned: success
   type: list
   elements: str
 """
@@ -56,9 +65,21 @@ stored:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
-from ..module_utils._tfs import preflight
-from ..module_utils._tfs.image import layer_files
-from ..module_utils._tfs.site import Site
+from ..module_utils._common.outcome import Outcome
+from ..module_utils._tfs import preflight, recovery
+from ..module_utils._tfs.host import ServingHost
+from ..module_utils._tfs.settings import HostSettings
+
+
+def recover_and_check(module: AnsibleModule) -> Outcome:
+    host = ServingHost(HostSettings.from_json(module.params["site"]), module.check_mode)
+    with host.outcome.reported_on_failure():
+        with host.locked():  # recovery comes first, so that no failed check keeps a server down
+            host.outcome.details["recovered"] = (
+                module.params["recover"] and recovery.recover(host) and not module.check_mode
+            )
+        preflight.check(host, module.params["given"])
+    return host.outcome
 
 
 def main() -> None:
@@ -70,9 +91,7 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    site = Site.from_json(module.params["site"])
-    given = layer_files(module.params["given"])
-    finish(module, lambda: preflight.check(site, given, module.check_mode, module.params["recover"]))
+    finish(module, lambda: recover_and_check(module))
 
 
 if __name__ == "__main__":

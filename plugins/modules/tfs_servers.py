@@ -10,21 +10,21 @@ short_description: Roll out a host's TF Serving containers
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Replaces a container only when its image or settings differ, and brings the previous one back if the new one fails.
-  - A failed rollout is reported by later runs, not repeated. They still write the logger's settings and start
+  - Replaces a container only when its image or settings differ, and rolls back if the new container fails.
+  - Later runs report a failed rollout and do not repeat it. They still write the logger's settings and start
     a stopped server.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
   stage:
     description:
       - V(configure) only writes the logger's settings, which running servers read again.
-      - V(prepare) makes the images and tries each on a spare loopback port, which disturbs no server.
+      - V(prepare) builds the images and tests each on a spare loopback port. It stops no running server.
       - V(switch) then writes the logger's settings and replaces the containers.
     type: str
     choices: [configure, prepare, switch]
     required: true
   files:
-    description: What to layer on the production images, from M(mlfleet.ops.tfs_build) or the user.
+    description: The files to add to the production images. V(prepare) copies those with C(upload) from the controller.
     type: list
     elements: dict
     default: []
@@ -40,12 +40,12 @@ EXAMPLES = r"""
 
 RETURN = r"""
 changes:
-  description: What was done, or in check mode what would be.
-  returned: success
+  description: A line for each thing that was changed, or in check mode would be.
+  returned: always
   type: list
   elements: str
 due:
-  description: The servers that the switch will stop or start. After a failure, the old ones that were started.
+  description: The servers that the switch will stop or start. After a failure, the servers that were restarted.
   returned: when O(stage=prepare)
   type: list
   elements: str
@@ -55,19 +55,21 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
-from ..module_utils._tfs.image import LayerFile, layer_files
+from ..module_utils._tfs.host import ServingHost
 from ..module_utils._tfs.rollout import Rollout
-from ..module_utils._tfs.site import SERVER_BINARY, Site
+from ..module_utils._tfs.settings import SERVER_BINARY, HostSettings
+from ..module_utils._tfs.store import LayerFile, layer_files
 
 
 def converge(module: AnsibleModule) -> Outcome:
-    site = Site.from_json(module.params["site"])
+    host = ServingHost(HostSettings.from_json(module.params["site"]), module.check_mode)
     files = layer_files(module.params["files"])
-    if module.check_mode and site.build and not files:
+    if module.check_mode and host.settings.build and not files:
         files = [LayerFile(SERVER_BINARY, "not built yet", executable=True)]
-    rollout = Rollout(site, files, module.check_mode)
-    stages = {stage.__name__: stage for stage in (rollout.configure, rollout.prepare, rollout.switch)}
-    return stages[module.params["stage"]]()
+    rollout = Rollout(host, files)
+    if module.params["stage"] == "prepare":
+        return rollout.prepare([file for file in module.params["files"] if file.get("upload")])
+    return rollout.switch() if module.params["stage"] == "switch" else rollout.configure()
 
 
 def main() -> None:

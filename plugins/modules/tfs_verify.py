@@ -10,7 +10,7 @@ short_description: Check that a host's TF Serving containers serve and log
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - Follows each server from its container through its models, its clock, its image and its logger to its log,
+  - Checks each server's container, models, time zone, image, logger and log, in that order,
     and names the first broken link. It also warns of a sampling rule that matches nothing on this host.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.tfs_site]
 options:
@@ -28,19 +28,23 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+changes:
+  description: Empty, because the module only reads.
+  returned: always
+  type: list
 findings:
   description: One entry for each link.
   returned: when the engine answers
   type: list
   elements: dict
-  sample: [{link: "rank: rates", ok: true, detail: "others 1/100000, _A_ 1/10000"}]
+  sample: [{link: "rank: rates", ok: true, detail: "The sampling rates are others 1/100000, _A_ 1/10000."}]
 matched_rules:
-  description: The rules that apply to a model of this host's. Empty unless rules match on the model.
+  description: The rules that apply to a model on this host. Empty unless rules match on the model.
   returned: success
   type: list
   elements: str
 idle_rules:
-  description: The rules that apply to none. Empty unless rules match on the model.
+  description: The rules that apply to no model on this host. Empty unless rules match on the model.
   returned: success
   type: list
   elements: str
@@ -49,8 +53,9 @@ idle_rules:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
-from ..module_utils._tfs.image import LayerFile
-from ..module_utils._tfs.site import Site
+from ..module_utils._tfs.host import ServingHost
+from ..module_utils._tfs.settings import HostSettings
+from ..module_utils._tfs.store import layer_files
 from ..module_utils._tfs.verify import verify
 
 
@@ -62,8 +67,8 @@ def main() -> None:
         },
         supports_check_mode=True,
     )
-    given = [LayerFile(file["dest"], file["sha256"], file["executable"]) for file in module.params["files"]]
-    finish(module, lambda: verify(Site.from_json(module.params["site"]), given))
+    settings = HostSettings.from_json(module.params["site"])
+    finish(module, lambda: verify(ServingHost(settings), layer_files(module.params["files"])))
 
 
 if __name__ == "__main__":

@@ -120,9 +120,9 @@ def test_a_folder_that_cannot_be_written_fails_no_call(drive):
     ]
 
 
-def test_a_torn_line_does_not_spoil_the_next(drive):
-    torn, whole = drive("sh printf '{\"form' >logs/predictions-2026-01-01.jsonl", call()).raw
-    assert (torn, json.loads(whole)["model"]) == (b'{"form', "rank")
+def test_an_incomplete_line_does_not_damage_the_next(drive):
+    incomplete, whole = drive("sh printf '{\"form' >logs/predictions-2026-01-01.jsonl", call()).raw
+    assert (incomplete, json.loads(whole)["model"]) == (b'{"form', "rank")
 
 
 def test_standard_output_instead_of_files(drive):
@@ -130,6 +130,6 @@ def test_standard_output_instead_of_files(drive):
     assert (json.loads(result.stdout)["model"], result.lines) == ("rank", [])
 
 
-def test_a_reader_that_has_gone_does_not_end_the_server(drive):
+def test_a_closed_pipe_does_not_end_the_server(drive):
     result = drive(*[call(x=strings("y" * 9000))] * 20, options="destination=stdout", pipe="| true")
     assert result.reports == ["tfs_logging: log: cannot write to standard output: Broken pipe"]

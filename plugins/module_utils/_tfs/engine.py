@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import shlex
 import shutil
-import subprocess
 import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
@@ -15,10 +14,13 @@ from typing import Any
 
 from .._common.errors import RefusalError
 from .._common.outcome import Outcome
-from .._common.process import run
+from .._common.process import DEFAULT_SECONDS, Completed, run
 
 LABEL = "mlfleet.ops.tfs_logging"
 _SERIAL = f"{LABEL}.serial"  # differs for each container that we make
+# An image can have tens of GB, and stopping a container takes as long as its --stop-timeout.
+_SLOW_COMMANDS = ("pull", "build", "diff", "stop", "rm")
+_SLOW_SECONDS = 6 * 3600
 
 
 @dataclass(frozen=True)
@@ -48,33 +50,32 @@ class Container:
         return next((int(bound["HostPort"]) for bound in bindings if bound["HostIp"] == "127.0.0.1"), None)
 
 
-def labels(inspected: Mapping[str, Any]) -> dict[str, str]:
-    """Of an image or a container."""
-    return inspected["Config"].get("Labels") or {}
+def labels(image_or_container: Mapping[str, Any]) -> dict[str, str]:
+    return image_or_container["Config"].get("Labels") or {}
 
 
-def variables(inspected: Mapping[str, Any]) -> dict[str, str]:
-    """Of an image or a container."""
-    return dict(entry.partition("=")[::2] for entry in inspected["Config"].get("Env") or [])
+def variables(image_or_container: Mapping[str, Any]) -> dict[str, str]:
+    return dict(entry.partition("=")[::2] for entry in image_or_container["Config"].get("Env") or [])
 
 
 class Engine:
     def __init__(self, name: str, socket: str) -> None:
         if not shutil.which(name):
-            raise RefusalError(f"{name} is not on this host; install it, or set tfs_logging_engine")
+            raise RefusalError(f"{name} is not installed on this host. Install it, or set tfs_logging_engine.")
         self.name = name
         address = [f"{'--host' if name == 'docker' else '--url'}=unix://{socket}"] if socket else []
         self._command = [name, *address]
         self._image_labels: dict[str, dict[str, str]] = {}
 
     def __call__(self, *arguments: str | Path) -> str:
-        return run(*self._command, *arguments).stdout
+        return self.attempt(*arguments, check=True).stdout
 
-    def attempt(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        return run(*self._command, *arguments, check=False)
+    def attempt(self, *arguments: str | Path, check: bool = False) -> Completed:
+        timeout = _SLOW_SECONDS if arguments[0] in _SLOW_COMMANDS else DEFAULT_SECONDS
+        return run(*self._command, *arguments, check=check, timeout=timeout)
 
-    def spell(self, *arguments: str) -> str:
-        """A command for the user to run."""
+    def command_line(self, *arguments: str) -> str:
+        """For the user to type."""
         return shlex.join([*self._command, *arguments])
 
     def container(self, name: str) -> Container | None:
@@ -86,21 +87,20 @@ class Engine:
         return self._inspect("image", name)
 
     def ensure_image(self, name: str, outcome: Outcome, check_mode: bool) -> dict[str, Any] | None:
-        """Pulls only an image that is missing, so a tag that moves restarts nothing. None only in check mode."""
+        """Pulls only an image that is missing, so a moved tag restarts nothing. None only in check mode."""
         if image := self.image(name):
             return image
-        outcome.changes.append(f"pull {name}")
-        if check_mode:
-            return None
-        self("pull", name)
+        if not check_mode:
+            self("pull", name)
+        outcome.changes.append(f"pull image {name}")
         return self.image(name)
 
     def shell(self, image: str, script: str, *arguments: str, options: Sequence[str] = ()) -> str:
-        """Runs a script in a throw-away container."""
+        """Runs a script in a temporary container."""
         return self("run", "--rm", "--network=none", *options, "--entrypoint=sh", image, "-c", script, "sh", *arguments)
 
     def create(self, name: str, label: str, env: Mapping[str, str], *arguments: str) -> None:
-        # Variables go by a private file, since anyone can read a process's arguments.
+        # Variables are passed in a private file, since anyone can read a process's arguments.
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as env_file:
             env_file.writelines(f"{key}={value}\n" for key, value in env.items())
             env_file.flush()
@@ -108,14 +108,14 @@ class Engine:
             self("create", f"--name={name}", *marks, f"--env-file={env_file.name}", *arguments)
 
     def remove_ours(self, name: str) -> bool:
-        """Says whether there was one."""
+        """Returns whether the container existed."""
         container = self.container(name)
         if not container:
             return False
-        if not container.fingerprint:
-            raise RefusalError(f"The container {name} was not made by this role, which needs its name; rename it")
+        if not container.ours:
+            raise RefusalError(f"The role needs the name {name}, which your container has. Rename that container.")
         self.attempt("stop", name)
-        # One that keeps crashing can be restarted between Podman's stopping it and removing it.
+        # A container in a restart loop can start again after Podman has stopped it, and before it is removed.
         if all(self.attempt("rm", "--force", name).returncode for _attempt in range(5)):
             self("rm", "--force", name)
         return True
@@ -128,7 +128,7 @@ class Engine:
         image_id = inspected["Image"]
         if image_id not in self._image_labels:
             if not (image := self.image(image_id)):
-                return False  # there is no telling, so it must not be deleted
+                return False  # unknown, so the container must not be deleted
             self._image_labels[image_id] = labels(image)
         return any(own.get(key) != self._image_labels[image_id].get(key) for key in (LABEL, _SERIAL))
 
@@ -137,14 +137,7 @@ class Engine:
         if done.returncode == 0:
             found: dict[str, Any] = json.loads(done.stdout)[0]
             return found
-        # An engine that does not answer must not pass for one with no containers.
+        # Any other error leaves it unknown whether the container or image exists.
         if any(words in done.stderr.lower() for words in (f"no such {kind}", "no such object", "image not known")):
             return None
-        raise RefusalError(f"{self.name} could not be asked about {name}: {done.stderr.strip()}")
-
-
-def redact(text: str, secrets: Sequence[str]) -> str:
-    """Very short values are left, since hiding every "1" would hide the message."""
-    for secret in sorted((secret for secret in secrets if len(secret) >= 6), key=len, reverse=True):
-        text = text.replace(secret, "********")
-    return text
+        raise RefusalError(f"Check that {self.name} is running. It could not inspect {name}: {done.stderr.strip()}")

@@ -1,4 +1,4 @@
-"""The image that is served: the user's production image with one layer on it."""
+"""The image that is served: the user's production image with one more layer."""
 
 from __future__ import annotations
 
@@ -6,30 +6,17 @@ import io
 import json
 import tarfile
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from .._common.errors import RefusalError
 from .engine import Engine
-from .files import sha256
-from .site import SERVER_BINARY, Site, Zone, digest
+from .settings import SERVER_BINARY, HostSettings, Zone, digest
+from .store import LayerFile, sha256
 
 OFFSETS_SCRIPT = "date +%z; TZ=UTC date +%z"
-
-
-@dataclass(frozen=True)
-class LayerFile:
-    dest: str  # an absolute path, or SERVER_BINARY for wherever the image has that
-    sha256: str
-    executable: bool
-
-
-def layer_files(described: Sequence[Mapping[str, Any]]) -> list[LayerFile]:
-    return [LayerFile(file["dest"], file["sha256"], file["executable"]) for file in described]
 
 
 def tag_for(base_id: str, zone: Zone | None, files: Sequence[LayerFile]) -> str:
@@ -42,28 +29,31 @@ def offset_now(zone: Zone) -> str:
 
 
 def check_offsets(printed: str, zone: Zone) -> None:
-    """`printed` is from OFFSETS_SCRIPT. With no zone file, TZ silently gives UTC, so only the offset tells."""
+    """`printed` is from OFFSETS_SCRIPT. Without its zone file, TZ silently means UTC, so check the offset."""
     local, utc = printed.split()
     if utc != "+0000":
         raise RefusalError(
-            f"its UTC zone file gives {utc}, as happens when a zone is copied onto the link /etc/localtime; "
-            "reinstall tzdata in the image, or use the original image"
+            f"The image's zone file for UTC has the offset {utc}. This happens when a zone file is copied onto the "
+            "link /etc/localtime. Reinstall tzdata in the image, or use the original image."
         )
     if local != offset_now(zone):
-        raise RefusalError(f"its clock is at {local}, but {zone.name} is at {offset_now(zone)}")
+        raise RefusalError(
+            f"The container's time zone has the offset {local}, but {zone.name} has {offset_now(zone)}. Remove any "
+            "other time zone setting from the server's options and entry point, and run site.yml."
+        )
 
 
-def derive(engine: Engine, site: Site, base: str, files: Sequence[LayerFile], tag: str) -> None:
+def derive(engine: Engine, settings: HostSettings, base: str, files: Sequence[LayerFile], tag: str) -> None:
     recipe = [f"FROM {base}", "ADD layer.tar /"]
-    with tempfile.TemporaryDirectory(dir=site.directory) as context:
-        # An archive, because unpacking replaces a link, where COPY and cp write through it. It needs no root either.
+    with tempfile.TemporaryDirectory(dir=settings.directory) as context:
+        # Unpacking an archive replaces a link, while COPY and cp write through it. It also needs no root.
         with tarfile.open(Path(context, "layer.tar"), "w") as layer:
             for file in files:
                 dest = _find_server(engine, base) if file.dest == SERVER_BINARY else file.dest
-                _add_stored(layer, dest, site.store / file.sha256, file)
-            if site.zone:
-                _add_zone(layer, site.zone)
-                recipe.append(f"ENV TZ={json.dumps(site.zone.name)}")
+                _add_stored(layer, dest, settings.store / file.sha256, file)
+            if settings.zone:
+                _add_zone(layer, settings.zone)
+                recipe.append(f"ENV TZ={json.dumps(settings.zone.name)}")
         Path(context, "Dockerfile").write_text("\n".join(recipe) + "\n")
         # Podman's own format would drop the base image's HEALTHCHECK.
         engine("build", *(["--format=docker"] if engine.name == "podman" else []), f"--tag={tag}", context)
@@ -82,7 +72,7 @@ def _entry(path: str, size: int = 0, mode: int = 0o644) -> tarfile.TarInfo:
 def _add_stored(layer: tarfile.TarFile, dest: str, stored: Path, file: LayerFile) -> None:
     if sha256(stored) != file.sha256:
         stored.unlink()
-        raise RefusalError(f"The copy of {dest} on this host was damaged, and is now deleted; run again")
+        raise RefusalError(f"The stored copy of {dest} was damaged and is now deleted. Run the role again.")
     with stored.open("rb") as stream:
         layer.addfile(_entry(dest, stored.stat().st_size, 0o755 if file.executable else 0o644), stream)
 

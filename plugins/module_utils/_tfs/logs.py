@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 import math
+import time
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from .._common import records
 from .._common.errors import RefusalError
-from .._common.files import MANAGED, read_file
-from .site import Logging
+from .._common.files import MANAGED, File, FileChanges
+from .settings import HostSettings, Logging
 
 _FRESH_SECONDS = 10  # the logger writes its status every second
 
@@ -25,15 +28,26 @@ def config_files(logging: Logging) -> dict[str, bytes]:
     }
 
 
-def status(folder: Path) -> dict[str, Any] | None:
+def plan_config(settings: HostSettings) -> FileChanges:
+    files = config_files(settings.logging) if settings.logging and settings.present else {}
+    return FileChanges.plan({settings.config_folder / name: File(content) for name, content in files.items()})
+
+
+@dataclass(frozen=True)
+class Status:
+    time: str
+    one_in: dict[str, int]
+    unmatched: list[str]
+    problems: list[str]
+
+
+def status(folder: Path) -> Status | None:
     """None unless a logger is writing it now."""
-    file = read_file(folder / "status.json")
-    try:
-        found: dict[str, Any] = json.loads(file.content if file else b"")
-    except ValueError:
-        return None
-    age = datetime.now(timezone.utc) - datetime.fromisoformat(found["time"])
-    return found if age.total_seconds() < _FRESH_SECONDS else None
+    found = records.load_if_intact(Status, folder / "status.json")
+    with suppress(ValueError):
+        if found and time.time() - datetime.fromisoformat(found.time).timestamp() < _FRESH_SECONDS:
+            return found
+    return None
 
 
 def log_files(folder: Path) -> list[Path]:
@@ -56,10 +70,10 @@ class _Model:
 
 def summarise(folder: Path, days: int) -> dict[str, Any]:
     if not folder.is_dir():
-        raise RefusalError(f"{folder} is not a folder; name a server's log folder, such as /var/log/tfs-logging/rank")
+        raise RefusalError(f"{folder} is not a folder. Set path to a log folder, such as /var/log/tfs-logging/rank.")
     if days < 0:
-        raise RefusalError(f"days is {days}; give a number of daily files, or 0 for all")
-    next(folder.iterdir(), None)  # glob would take a folder that we may not read for an empty one
+        raise RefusalError(f"days is {days}. Set it to the number of daily log files to read, or to 0 for all.")
+    next(folder.iterdir(), None)  # raises if we may not read the folder, which glob would treat as empty
     files = log_files(folder)[-days:]
     models: dict[str, _Model] = defaultdict(_Model)
     unreadable = 0

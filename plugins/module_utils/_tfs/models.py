@@ -1,4 +1,4 @@
-"""Which models a server is to load, and asking it about them."""
+"""Finds the models that a server must load, and asks the server about them over REST."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from .._common.errors import RefusalError
 from .engine import Engine, variables
-from .site import Server
+from .settings import Server
 
 # Protobuf's text format: a comment, a string or a word.
 _TOKEN = re.compile(r"""#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+""")
@@ -18,24 +18,26 @@ _TOKEN = re.compile(r"""#[^\n]*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\w+""")
 
 def names_in_config(text: str, path: str) -> list[str]:
     if text.startswith("\ufeff"):
-        raise RefusalError(f"{path} starts with a byte order mark, which protobuf's text format does not allow")
+        raise RefusalError(f"TF Serving cannot read {path}, which starts with a byte order mark. Save it without one.")
     tokens = [token for token in _TOKEN.findall(text) if not token.startswith("#")]
     if "logging_config" in tokens:
         raise RefusalError(
             f"{path} has a logging_config, with which TF Serving does not start (No request-logger-creator "
-            "provided); remove that block, and set rates in tfs_logging_sampling"
+            "provided). Remove that block, and set the rates in tfs_logging_sampling."
         )
     return [value[1:-1] for key, value in zip(tokens, tokens[1:]) if key == "name" and value[0] in "\"'"]
 
 
-def wanted(engine: Engine, server: Server) -> list[str]:
+def to_load(engine: Engine, server: Server) -> list[str]:
     path = server.flag("model_config_file")
     if not path:
         env = {**variables(engine.image(server.image) or {"Config": {}}), **server.env}
         return server.models or [server.flag("model_name") or env.get("MODEL_NAME", "default")]
     names = names_in_config(config_text(engine, server), path)
     if not names and not server.models:
-        raise RefusalError(f"No model could be read from {path}; list those to wait for in {server.name}'s models")
+        raise RefusalError(
+            f"No model name could be read from {path}. List the names under the key models of the server {server.name}."
+        )
     return server.models or names
 
 
@@ -54,7 +56,7 @@ def config_text(engine: Engine, server: Server) -> str:
     try:
         return engine.shell(server.image, 'cat -- "$1"', path, options=volumes)
     except RefusalError as error:
-        raise RefusalError(f"{server.name} would not find {path}; add its folder to volumes ({error})") from None
+        raise RefusalError(f"The server {server.name} cannot read {path}. Add its folder to volumes. {error}") from None
 
 
 def unavailable(port: int, models: list[str]) -> list[str]:
@@ -74,17 +76,17 @@ def send_test_request(port: int, server: Server) -> None:
         path = f"/v1/models/{quote(request.model, safe='')}:predict"
         status, body = _request(port, path, json.dumps(request.body), timeout=server.start_timeout)
         if status != 200:
-            raise RefusalError(f"its test_request was answered with {status or 'nothing'}: {body[:500]}")
+            raise RefusalError(f"The server's answer to the test_request was {status or 'missing'}: {body[:500]}")
 
 
-def _request(port: int, path: str, body: str | None, timeout: float) -> tuple[int, str]:
-    """Status 0 is no answer. Not urllib, which would send this through the host's proxy."""
+def _request(port: int, path: str, body: str | None, timeout: float) -> tuple[int | None, str]:
+    """The status is None if no answer came. urllib would send the request through the host's proxy."""
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
     try:
         connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json"})
         response = connection.getresponse()
         return response.status, response.read().decode(errors="replace")
     except (OSError, http.client.HTTPException) as error:
-        return 0, str(error)
+        return None, str(error)
     finally:
         connection.close()

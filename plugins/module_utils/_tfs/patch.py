@@ -8,9 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._common.errors import RefusalError
-from .._common.files import read_file, write_file
+from .._common.files import File, read_file, write_file
 from .._common.outcome import Outcome
-from .files import own_file
 
 PACKAGE = "tensorflow_serving/servables/tensorflow"
 
@@ -40,7 +39,7 @@ def patched_files(read: Callable[[str], bytes | None], logger_source: Mapping[st
     for path, edits in _EDITS.items():
         content = read(path)
         if content is None:
-            raise RefusalError(f"The source has no {path}; name the root of a TF Serving source tree")
+            raise RefusalError(f"The source has no {path}. Give the top folder of TF Serving's source.")
         for anchor, edited in edits:
             content = _edit(path, content, anchor, edited)
         files[path] = content
@@ -55,8 +54,8 @@ def _edit(path: str, content: bytes, anchor: str, edited: str) -> bytes:
     matches = done + len(re.findall(pattern(anchor), rest))
     if matches != 1:
         raise RefusalError(
-            f"{path} has `{anchor.splitlines()[0].strip()}` {matches} times, not once, so nothing was written. "
-            "The patch fits TF Serving 1.11 to 2.20; undo any change to that line"
+            f"{path} has `{anchor.splitlines()[0].strip()}` {matches} times instead of once, so it was not patched. "
+            "Use the source of TF Serving 1.11 to 2.20, and undo any change to that line."
         )
     if done:
         return content
@@ -70,13 +69,14 @@ def patch_tree(root: Path, logger_source: Mapping[str, str], check_mode: bool) -
         return file.content if file else None
 
     outcome = Outcome()
-    for path, content in patched_files(read, logger_source).items():
-        before = read_file(root / path)
-        if before and before.content == content:
-            continue
-        after = replace(before, content=content) if before else own_file(content)
-        outcome.changes.append(f"write {path}")
-        outcome.add_diff(path, before.text if before else "", after.text)
-        if not check_mode:
-            write_file(root / path, after)
+    with outcome.reported_on_failure():
+        for path, content in patched_files(read, logger_source).items():
+            before = read_file(root / path)
+            if before and before.content == content:
+                continue
+            after = replace(before, content=content) if before else File(content)
+            if not check_mode:
+                write_file(root / path, after)
+            outcome.changes.append(f"write {path}")
+            outcome.add_diff(path, before.text if before else "", after.text)
     return outcome

@@ -1,51 +1,55 @@
-"""Everything that can be refused before a build of hours, or any change to a host."""
+"""The checks that come before a build of hours, and before any container is changed."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from .._common.errors import RefusalError
-from .._common.outcome import Outcome
-from . import handmade, models
+from . import models, store, takeover
 from .engine import Engine
-from .image import LayerFile
+from .host import ServingHost
 from .rollout import Rollout
-from .site import SERVER_BINARY, Site
+from .settings import SERVER_BINARY
 
 
-def check(site: Site, given: Sequence[LayerFile], check_mode: bool, recover: bool = True) -> Outcome:
-    # A server that is down comes first, and no refusal may keep the user's own tasks from following it.
-    outcome = Rollout(site, [], check_mode).recover() if recover else Outcome()
-    if outcome.changes and not check_mode:
-        outcome.details = {"recovered": True}
-        return outcome
-    engine = Engine(site.engine, site.engine_socket)
+def check(host: ServingHost, given: Sequence[Mapping[str, Any]]) -> None:
+    """Changes nothing, except that it pulls a missing image."""
+    settings, engine = host.settings, host.engine
     versions = {}
-    for server in site.present:
-        image = engine.ensure_image(server.image, outcome, check_mode)  # a take-over is compared with it
+    for server in settings.present:
+        image = engine.ensure_image(server.image, host.outcome, host.check_mode)  # a take-over is compared with it
         current = engine.container(server.name)
-        if current and not current.fingerprint:
-            handmade.check_take_over(engine, site, server, current, [file.dest for file in given])
+        if current and not current.ours:
+            takeover.check(engine, settings, server, current, [file["dest"] for file in given])
         for source in server.mounts.values():
             # Docker would mount a new, empty folder.
             if source.startswith("/") and not Path(source).exists():
-                raise RefusalError(f"{server.name} mounts {source}, which is not on this host; put it there first")
+                raise RefusalError(
+                    f"The server {server.name} mounts {source}, which does not exist on this host. "
+                    "Create it, or correct the server's volumes in tfs_logging_servers."
+                )
         if image:
-            models.wanted(engine, server)
-            if site.build and site.build.check_versions and server.image not in versions:
+            models.to_load(engine, server)
+            if settings.build and settings.build.check_versions and server.image not in versions:
                 versions[server.image] = _version(engine, server.image)
-    stored = [path.name for path in sorted(site.store.glob("*"), key=lambda path: path.stat().st_mtime)]
-    outcome.details = {"recovered": False, "versions": versions, "stored": stored, "settled_with": None}
+    stored = [path.name for path in sorted(settings.store.glob("*"), key=lambda path: path.stat().st_mtime)]
+    settled_with = _settled_with(host, store.layer_files(given), stored)
+    plan = store.plan_rollout(given, stored, settled_with)
+    host.outcome.details.update(versions=versions, stored=stored, settled_with=settled_with, plan=plan)
 
-    # Most runs find nothing to do. Which binary the build gives is not known yet, but it is likely the newest here.
-    files = [LayerFile(SERVER_BINARY, name, executable=True) for name in stored[-1:]] if site.build else given
-    if not outcome.changes and (files or not site.build):
-        survey = Rollout(site, files, check_mode).survey()
-        outcome.warnings += survey.warnings
-        outcome.details["settled_with"] = [file.sha256 for file in files] if survey.details["settled"] else None
-    return outcome
+
+def _settled_with(host: ServingHost, files: list[store.LayerFile], stored: list[str]) -> list[str] | None:
+    """The checksums of the files with which the host needs no rollout. Most runs end here."""
+    if host.settings.build:  # its binary is not known yet, but is probably the newest on this host
+        files = [store.LayerFile(SERVER_BINARY, name, executable=True) for name in stored[-1:]]
+    rollout = Rollout(host, files)
+    if host.outcome.changes or (host.settings.build and not files) or rollout.is_needed():
+        return None
+    rollout.warn_of_unlisted_containers()  # no switch will follow to do it
+    return [file.sha256 for file in files]
 
 
 def _version(engine: Engine, image: str) -> str:
@@ -53,7 +57,8 @@ def _version(engine: Engine, image: str) -> str:
     match = re.search(r"TensorFlow ModelServer: (\d+\.\d+\.\d+)", printed)
     if not match:
         raise RefusalError(
-            f"The server in {image} does not tell its version ({printed.strip()[-300:]}); "
-            "to build for it anyway, set check_versions: false in tfs_logging_build"
+            f"The TF Serving version of the image {image} could not be read. To build without comparing versions, "
+            f"set check_versions: false in tfs_logging_build. `{SERVER_BINARY} --version` printed: "
+            + printed.strip()[-300:]
         )
     return match[1]

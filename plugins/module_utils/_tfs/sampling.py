@@ -1,4 +1,4 @@
-"""Sampling rates: as the inventory spells them, and as TfsModel.properties does."""
+"""Sampling rates: as the inventory writes them, and as TfsModel.properties does."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 import re
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 
 from .._common.errors import RefusalError
 from .._common.files import MANAGED
@@ -13,8 +14,8 @@ from .._common.yaml_text import look_alike
 
 OFF = 0
 OTHERS = "others"
-RAREST = 10**12
-MOST_RULES = 1000
+MAX_ONE_IN = 10**12
+MAX_RULES = 1000
 
 _NUMBER = r"(?:[0-9]{1,15}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:[eE]-?[0-9]{1,2})?"
 _RATE = re.compile(rf"({_NUMBER}) *(?:(%)|/ *([1-9][0-9]{{0,14}}))?")
@@ -39,7 +40,7 @@ def _skipped(rate: int) -> str:
     return "off" if rate == OFF else str(rate - 1)
 
 
-def spell(rate: int) -> str:
+def format_rate(rate: int) -> str:
     return "off" if rate == OFF else f"1/{rate}"
 
 
@@ -49,76 +50,73 @@ def one_in(rate: object, variable: str) -> int:
     match = _RATE.fullmatch(str(rate).strip())
     share = Fraction(match[1]) / (100 if match[2] else int(match[3] or 1)) if match else None
     if share is None or share > 1:
-        raise RefusalError(f"{variable} is {rate!r}; write a share of calls, such as 1/10000, 0.01% or 0.0001, or off")
+        raise RefusalError(f"{variable} is {rate!r}. Write a share of calls, such as 1/10000 or 0.01%, or off.")
     if share == 0:
         return OFF
     exact = 1 / share
-    if exact > RAREST:
-        raise RefusalError(f"{variable} is {rate!r}, which is rarer than 1/{RAREST}; write off")
+    if exact > MAX_ONE_IN:
+        raise RefusalError(f"{variable} is {rate!r}, which is below 1/{MAX_ONE_IN}. Write a higher rate, or off.")
     if abs(round(exact) - exact) > exact * _ROUNDING:
         raise RefusalError(
-            f"{variable} is {rate!r}, but TfsModel.properties can only say one call in N; "
-            f"write 1/{math.floor(exact)} or 1/{math.ceil(exact)}"
+            f"{variable} is {rate!r}, but a rate must be one call in a whole number of calls. "
+            f"Write 1/{math.floor(exact)} or 1/{math.ceil(exact)}."
         )
     return round(exact)
 
 
 def is_plain_name(name: str) -> bool:
-    """Whether it comes back unchanged out of a list in a properties file."""
+    """Whether a list in a properties file can hold it unchanged."""
     return bool(re.fullmatch(r"[^\s!,=#][^,=#]*", name)) and name == name.strip() and name.isprintable()
 
 
 def check_rule_names(names: list[str], where: str) -> None:
-    if len(names) > MOST_RULES:
-        raise RefusalError(f"{where} has {len(names)} rules; the limit is {MOST_RULES}")
+    if len(names) > MAX_RULES:
+        raise RefusalError(f"{where} has {len(names)} rules. Reduce them to {MAX_RULES} or fewer.")
     for name in names:
         if not is_plain_name(name) or name in (OTHERS, "models") or len(name.encode()) > 128:
             raise RefusalError(
-                f"{where} has the name {name[:200]!r}; use up to 128 bytes of UTF-8 with no comma, = or #, "
-                "other than 'others' and 'models'"
+                f"{where} has the name {name[:200]!r}. Use up to 128 bytes of UTF-8 with no comma, = or #. "
+                "The names 'others' and 'models' are reserved."
             )
 
 
-def parse_properties(text: str, where: str) -> Sampling:
-    settings = _settings(text, where)
-    if "models" not in settings and (unlisted := sorted(settings.keys() - {OTHERS})):
-        raise RefusalError(
-            f"{where} sets {unlisted[0][:80]!r}, and has no line models=... that names its rules" + _cause(unlisted[0])
-        )
-    names = [name.strip() for name in settings.pop("models", "").split(",") if name.strip()]
-    check_rule_names(names, where)
+def read_properties(path: Path) -> Sampling:
+    values = _read_values(path)
+    if "models" not in values and (unlisted := sorted(values.keys() - {OTHERS})):
+        fix = _fix(unlisted[0], "Add that line, with the names of the rules.")
+        raise RefusalError(f"{path} sets {unlisted[0][:80]!r}, but has no line models=NAME,NAME. {fix}")
+    names = [name.strip() for name in values.pop("models", "").split(",") if name.strip()]
+    check_rule_names(names, str(path))
     rates = {}
     for name in (OTHERS, *names):
-        value = settings.get(name)
+        value = values.get(name)
         if value is None:
-            mend = _cause(name) or f"; add a line such as {name}=9999"
-            raise RefusalError(f"{where} has no rate for {name}{mend}")
+            raise RefusalError(f"{path} has no rate for {name}. {_fix(name, f'Add a line such as {name}=9999.')}")
         if value != "off" and not re.fullmatch(r"[0-9]{1,12}", value):
-            mend = _cause(value) or "; write a whole number N, for one call in N+1, or off"
-            raise RefusalError(f"{where} has {value[:80]!r} for {name}{mend}")
+            fix = _fix(value, "Write a whole number N to log one call in N+1, or write off.")
+            raise RefusalError(f"{path} has the rate {value[:80]!r} for {name}. {fix}")
         rates[name] = OFF if value == "off" else int(value) + 1
     return Sampling(rates.pop(OTHERS), rates)
 
 
-def _cause(text: str) -> str:
+def _fix(text: str, otherwise: str) -> str:
     character = look_alike(text)
-    return f"; it has {character}, so type that in ASCII" if character else ""
+    return f"It has {character}. Type that character in ASCII." if character else otherwise
 
 
-def _settings(text: str, where: str) -> dict[str, str]:
-    if "\0" in text:
-        raise RefusalError(f"{where} seems to be UTF-16; save it as UTF-8")
-    settings: dict[str, str] = {}
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff")), 1):
+def _read_values(path: Path) -> dict[str, str]:
+    values: dict[str, str] = {}
+    # Bytes that are not UTF-8 become surrogates. They are allowed in comments, which are often in GBK.
+    for number, line in enumerate(path.read_text("utf-8-sig", "surrogateescape").split("\n"), 1):
         setting = line.partition("#")[0].strip()
         if not setting or setting.startswith("!"):
             continue
         key, equals, value = (part.strip() for part in setting.partition("="))
-        if re.search(r"[\udc80-\udcff]", setting):  # bytes that did not decode; in a comment they do no harm
-            raise RefusalError(f"{where}, line {number}, is not UTF-8 text; save the file as UTF-8")
+        if re.search(r"[\0\udc80-\udcff]", setting):
+            raise RefusalError(f"Line {number} of {path} is not UTF-8 text. Save the file as UTF-8.")
         if not key or not equals:
-            raise RefusalError(f"{where}, line {number}, is {setting[:80]!r}{_cause(setting) or '; write key=value'}")
-        if key in settings:
-            raise RefusalError(f"{where}, line {number}, sets {key[:80]} a second time; keep one")
-        settings[key] = value
-    return settings
+            raise RefusalError(f"Line {number} of {path} is {setting[:80]!r}. {_fix(setting, 'Write key=value.')}")
+        if key in values:
+            raise RefusalError(f"Line {number} of {path} sets {key[:80]} a second time. Delete one of the two lines.")
+        values[key] = value
+    return values

@@ -14,8 +14,8 @@ from typing import Any, Literal
 from ...module_utils._common.declared import Declared, parse
 from ...module_utils._common.errors import RefusalError
 from ...module_utils._tfs import sampling
-from ...module_utils._tfs.files import sha256
-from ...module_utils._tfs.site import SERVER_BINARY, Build, Logging, Server, Site, Zone, split_port
+from ...module_utils._tfs.settings import SERVER_BINARY, Build, HostSettings, Logging, Server, Zone, split_port
+from ...module_utils._tfs.store import sha256
 
 _RATE_WITH_A_BUILD = 10000
 
@@ -35,12 +35,12 @@ class _Log(Declared):
 
     def __post_init__(self) -> None:
         if not 0 <= self.retention_days <= 36500:
-            raise ValueError(f"retention_days is {self.retention_days}; give up to 36500, or 0 to keep everything")
+            raise ValueError(f"retention_days is {self.retention_days}. Give up to 36500, or 0 to keep all logs.")
         if not 4096 <= self.max_line_bytes <= 16 << 20:
-            raise ValueError(f"max_line_bytes is {self.max_line_bytes}; give 4096 to {16 << 20}")
+            raise ValueError(f"max_line_bytes is {self.max_line_bytes}. Give a number from 4096 to {16 << 20}.")
         for name in self.omit_inputs:
             if not sampling.is_plain_name(name):
-                raise ValueError(f"omit_inputs has {name!r}; give each input's name on its own, with no comma, = or #")
+                raise ValueError(f"omit_inputs has {name!r}. List each input's name separately, with no comma, = or #.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Binary(Declared):
     def __post_init__(self) -> None:
         for dest in self.files:
             if not dest.startswith("/") or dest.endswith("/") or ".." in Path(dest).parts:
-                raise ValueError(f"files has the key {dest!r}; write /path/in/the/image: path/on/the/controller")
+                raise ValueError(f"files has the key {dest!r}. Write /path/in/the/image: path/on/the/controller.")
 
 
 def logger_source() -> dict[str, str]:
@@ -76,20 +76,20 @@ def binary_files(declared: object) -> list[dict[str, Any]]:
     for dest, source in {SERVER_BINARY: binary.path, **binary.files}.items():
         path = Path(source).expanduser().absolute()
         if not path.is_file():
-            raise RefusalError(f"tfs_logging_binary names {path}, which is not a file on the controller")
+            raise RefusalError(f"The controller has no file {path}. Correct the path in tfs_logging_binary.")
         executable = dest == SERVER_BINARY or os.access(path, os.X_OK)
         files.append({"src": str(path), "dest": dest, "sha256": sha256(path), "executable": executable})
     return files
 
 
-def site(variables: Mapping[str, Any]) -> Site:
+def host_settings(variables: Mapping[str, Any]) -> HostSettings:
     """The keys are the role's variables without their prefix."""
     if variables["build"] and variables["binary"]:
-        raise RefusalError("Set tfs_logging_build or tfs_logging_binary, and not both")
+        raise RefusalError("Both tfs_logging_build and tfs_logging_binary are set. Remove one of them.")
     for name in ("dir", "log_dir", "engine_socket"):
         path = variables[name]
         if not re.fullmatch(r"/[^:,\n]+", str(path)) and (name, path) != ("engine_socket", ""):
-            raise RefusalError(f"tfs_logging_{name} is {path!r}; give an absolute path with no colon or comma")
+            raise RefusalError(f"tfs_logging_{name} is {path!r}. Give an absolute path with no colon or comma.")
     for index, server in enumerate(variables["servers"] if isinstance(variables["servers"], list) else []):
         _check_env_is_text(server, f"tfs_logging_servers[{index}]")
     _check_env_is_text(variables["build"], "tfs_logging_build")
@@ -97,7 +97,7 @@ def site(variables: Mapping[str, Any]) -> Site:
     if variables["state"] == "absent":
         servers = [replace(server, state="absent") for server in servers]
     build = parse(Build, variables["build"], "tfs_logging_build") if variables["build"] else None
-    declared = Site(
+    declared = HostSettings(
         engine=variables["engine"],
         engine_socket=variables["engine_socket"],
         directory=variables["dir"],
@@ -114,26 +114,29 @@ def site(variables: Mapping[str, Any]) -> Site:
 
 
 def _check_env_is_text(entry: object, variable: str) -> None:
-    """Ahead of `parse`, which would quote the value."""
+    """Called before `parse`, which would quote a value that may be a secret."""
     env = entry.get("env", {}) if isinstance(entry, dict) else {}
     if not isinstance(env, dict):
-        raise RefusalError(f"{variable}.env must be a dictionary of names, each with its value in quotes")
+        raise RefusalError(f"{variable}.env must be a dictionary of names, each with its value in quotes.")
     for name, value in env.items():
         if not isinstance(value, str):
-            raise RefusalError(f"{variable}.env.{name} is not a string; put its value in quotes")
+            raise RefusalError(f"{variable}.env.{name} is not a string. Put its value in quotes.")
 
 
-def _check_servers(declared: Site) -> None:
+def _check_servers(declared: HostSettings) -> None:
     if not declared.servers:
-        raise RefusalError("tfs_logging_servers is empty; list the containers that this host serves from")
+        raise RefusalError("tfs_logging_servers is empty. List the TF Serving containers that this host must run.")
     names = [server.name for server in declared.servers]
     ports = [split_port(port)[:2] for server in declared.present for port in server.ports]
     for kind, values in (("name", names), ("host port", [f"{address}:{port}" for address, port in ports])):
         if twice := sorted({value for value in values if values.count(value) > 1}):
-            raise RefusalError(f"tfs_logging_servers has the {kind} {twice[0].lstrip(':')} twice; change one")
+            raise RefusalError(f"tfs_logging_servers has the {kind} {twice[0].lstrip(':')} twice. Change one of them.")
     for server in declared.present if declared.zone else ():
         if "TZ" in server.env or "/etc/localtime" in server.mounts:
-            raise RefusalError(f"{server.name} sets TZ or mounts /etc/localtime; leave that to tfs_logging_timezone")
+            raise RefusalError(
+                f"The server {server.name} sets TZ or mounts /etc/localtime, which conflicts with "
+                "tfs_logging_timezone. Remove it from the server's env or volumes."
+            )
 
 
 def _zone(name: str) -> Zone:
@@ -142,34 +145,36 @@ def _zone(name: str) -> Zone:
     known = package.joinpath("zones").read_text().split()
     if name not in known:
         nearest = difflib.get_close_matches(str(name).title(), known, n=1, cutoff=0.8)
-        raise RefusalError(f"tfs_logging_timezone is {name!r}; name a zone, such as {[*nearest, 'Asia/Shanghai'][0]}")
+        example = nearest[0] if nearest else "Asia/Shanghai"
+        raise RefusalError(
+            f"tfs_logging_timezone is {name!r}, which does not name a zone. Write one such as {example}."
+        )
     return Zone(name, package.joinpath(f"zoneinfo/{name}").read_bytes().hex())
 
 
 def _read_rates(path: Path) -> sampling.Sampling:
     if not path.is_file() or path.stat().st_size > 1 << 20:
-        raise RefusalError(f"tfs_logging_sampling_file is {path}; name a file of up to 1 MiB on the controller")
-    # Not by the file lookup, which objects to comments in GBK. A name in it is refused, as it is not printable.
-    return sampling.parse_properties(path.read_bytes().decode(errors="surrogateescape"), str(path))
+        raise RefusalError(f"tfs_logging_sampling_file is {path}. Name a file of up to 1 MiB on the controller.")
+    return sampling.read_properties(path)
 
 
 def _logging(variables: Mapping[str, Any]) -> Logging | None:
     declared = variables["sampling"]
     if not isinstance(declared, dict):
-        raise RefusalError(f"tfs_logging_sampling is {declared!r}; write a dictionary, such as {{default: 1/10000}}")
+        raise RefusalError(f"tfs_logging_sampling is {declared!r}. Write a dictionary, such as {{default: 1/10000}}.")
     match_on = declared.get("match_on", "model")
     kind, _colon, input_name = str(match_on).partition(":")
     if match_on not in ("model", "version_label", "signature") and not (
         kind == "input" and sampling.is_plain_name(input_name)
     ):
         raise RefusalError(
-            f"tfs_logging_sampling.match_on is {match_on!r}; write model, version_label, signature or input:NAME"
+            f"tfs_logging_sampling.match_on is {match_on!r}. Write model, version_label, signature or input:NAME."
         )
     log = parse(_Log, variables["log"], "tfs_logging_log")
     has_rates = bool(declared.keys() - {"match_on"})
     if variables["sampling_file"]:
         if has_rates:
-            raise RefusalError("Set rates in tfs_logging_sampling or in tfs_logging_sampling_file, and not in both")
+            raise RefusalError("Both tfs_logging_sampling and tfs_logging_sampling_file set rates. Keep only one.")
         chosen = _read_rates(Path(str(variables["sampling_file"])).expanduser().absolute())
     elif has_rates:
         chosen = rates(declared)

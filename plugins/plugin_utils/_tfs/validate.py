@@ -1,4 +1,4 @@
-"""What the role tfs_logging refuses in its variables, on the controller, before any role changes anything."""
+"""Checks the variables of tfs_logging on the controller, before any role changes anything."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ...module_utils._common.errors import RefusalError
 from .._common.role_spec import HostVariables
-from . import inventory as tfs_inventory
+from . import inventory
 
 
 def check(host: HostVariables) -> None:
-    tfs_inventory.site(host.variable("__tfs_logging_variables"))
+    inventory.host_settings(host.variable("__tfs_logging_variables"))
     if host.values["tfs_logging_state"] == "present":
-        tfs_inventory.binary_files(host.values["tfs_logging_binary"])
+        inventory.binary_files(host.values["tfs_logging_binary"])
     for name in ("tfs_logging_before_switch", "tfs_logging_after_switch"):
         tasks = Path(host.values[name])
         if tasks.is_absolute() and not tasks.is_file():  # Ansible has a search path for the others
-            raise RefusalError(f"{name} is {tasks}, which is not a file on the controller")
+            raise RefusalError(f"{name} is {tasks}, which is not a file on the controller. Correct the path.")

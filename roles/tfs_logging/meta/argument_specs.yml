@@ -9,12 +9,12 @@ argument_specs:
         choices: [present, absent]
         default: present
       tfs_logging_servers:
-        description: The containers to serve from. docs/tfs_logging.md lists their keys.
+        description: The TF Serving containers to run. docs/tfs_logging.md lists their keys.
         type: list
         elements: dict
         default: []
       tfs_logging_timezone:
-        description: A zone such as `Asia/Shanghai`. Empty leaves the image's own.
+        description: A zone such as `Asia/Shanghai`. If it is empty, the image's time zone is kept.
         type: str
         default: ""
       tfs_logging_sampling:
@@ -30,7 +30,7 @@ argument_specs:
         type: dict
         default: {}
       tfs_logging_build:
-        description: The builder's `image`, the `command` that builds the server, and where and how to run it.
+        description: The builder `image`, the `command` that builds the server, and where and how to run it.
         type: dict
         default: {}
       tfs_logging_wait_for_build:
@@ -46,11 +46,11 @@ argument_specs:
         type: str
         default: ""
       tfs_logging_after_switch:
-        description: A task file to run afterwards, also when the previous server was brought back.
+        description: A task file to run afterwards, also after a rollback.
         type: str
         default: ""
       tfs_logging_retry_failed:
-        description: Try a build or rollout again that failed before.
+        description: Try again a build or rollout that failed before.
         type: bool
         default: false
       tfs_logging_engine:
@@ -67,7 +67,7 @@ argument_specs:
         type: str
         default: /var/lib/tfs-logging
       tfs_logging_log_dir:
-        description: The host's folder for logs, in which each server has one of its own.
+        description: The host's folder for logs, with a subfolder for each server.
         type: str
         default: /var/log/tfs-logging
 

@@ -16,12 +16,9 @@ __tfs_logging_variables:
 
 __tfs_logging_present: "{{ tfs_logging_state == 'present' }}"
 __tfs_logging_given: "{{ tfs_logging_binary | mlfleet.ops.tfs_binary_files if __tfs_logging_present else [] }}"
-__tfs_logging_building: "{{ __tfs_logging_built.running | default(false) }}"
-__tfs_logging_files: "{{ __tfs_logging_built.files | default(__tfs_logging_given) }}"
-__tfs_logging_missing: "{{ __tfs_logging_files | rejectattr('sha256', 'in', __tfs_logging_host.stored) }}"
+__tfs_logging_plan: "{{ __tfs_logging_built.plan | default(__tfs_logging_host.plan) }}"
 
-# By the group and not the play, so that --limit does not move the build to another host.
+# Chosen from the group and not from the play, so that --limit does not move the build to another host.
 __tfs_logging_build_host: >-
   {{ tfs_logging_build.host | default(groups['tf_serving'] | default(ansible_play_hosts_all, true) | first, true) }}
 __tfs_logging_builder: "{{ hostvars[__tfs_logging_build_host] }}"
-__tfs_logging_fetched: "{{ '~/.cache/mlfleet/tfs-logging' | expanduser }}"

@@ -32,22 +32,23 @@ def test_it_reads_the_same_however_it_was_saved(tmp_path, save):
 
 @each(
     {
-        "wide-comma": (CLEAN.replace(",", "，"), "it has a full-width comma (U+FF0C)"),
-        "list-comma": (CLEAN.replace(",", "、"), "it has an ideographic comma (U+3001)"),
-        "wide-equals": (CLEAN.replace("_A_=", "_A_＝"), "line 3, is '_A_＝9999'; it has a full-width equals sign"),
-        "wide-digits": (CLEAN.replace("=09", "=９"), "it has a full-width digit nine"),
-        "wide-comment": ("＃ 说明\n" + CLEAN, "it has a full-width number sign"),
-        "quotes": (CLEAN.replace("99999", '"99999"'), "write a whole number"),
-        "duplicate-key": (CLEAN + "others=1\n", "line 5, sets others a second time"),
+        "wide-comma": (CLEAN.replace(",", "，"), "It has a full-width comma (U+FF0C)"),
+        "list-comma": (CLEAN.replace(",", "、"), "It has an ideographic comma (U+3001)"),
+        "wide-equals": (CLEAN.replace("_A_=", "_A_＝"), "is '_A_＝9999'. It has a full-width equals sign"),
+        "wide-digits": (CLEAN.replace("=09", "=９"), "It has a full-width digit nine"),
+        "wide-comment": ("＃ 说明\n" + CLEAN, "It has a full-width number sign"),
+        "quotes": (CLEAN.replace("99999", '"99999"'), "Write a whole number"),
+        "duplicate-key": (CLEAN + "others=1\n", "sets others a second time"),
         "misspelt-list": (CLEAN.replace("models", "model"), "has no line models="),
-        "name-in-gbk": (CLEAN.replace("007", "排序").encode("gbk"), "line 2, is not UTF-8 text"),
-        "utf-16": (CLEAN.encode("utf-16"), "UTF-16; save it as UTF-8"),
+        "name-in-gbk": (CLEAN.replace("007", "排序").encode("gbk"), "is not UTF-8 text"),
+        "utf-16": (CLEAN.encode("utf-16"), "Save the file as UTF-8"),
+        "utf-16-without-a-bom": (CLEAN.encode("utf-16-le"), "Save the file as UTF-8"),
         "too-large": (CLEAN + "#" * (1 << 20), "up to 1 MiB"),
-        "long-value": (CLEAN.replace("99999", "x" * 500_000), "for others; write a whole number"),
+        "long-value": (CLEAN.replace("99999", "x" * 500_000), "for others. Write a whole number"),
     },
     ("content", "cause"),
 )
-def test_a_fault_is_named_in_one_short_sentence(tmp_path, content, cause):
+def test_a_fault_is_named_in_a_short_message(tmp_path, content, cause):
     with pytest.raises(RefusalError, match=re.escape(cause)) as caught:
         read(tmp_path, content)
     assert len(str(caught.value)) < len(str(tmp_path)) + 200

@@ -2,11 +2,11 @@ import json
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import build, handmade, logs, models, verify
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import build, engine, logs, models, takeover, verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Container, Engine
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.launch import Launcher
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.sampling import Sampling
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.site import Build, Server
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.settings import Build, Server
 
 from tests.tfs import declared_site
 
@@ -36,11 +36,11 @@ def test_too_little_memory_is_refused_unless_overruled():
     ("line", "cause"),
     [
         ("gcc: internal compiler error: Killed (program cc1plus)", "run out of memory"),
-        ("ERROR: Error downloading [llvm.tar.gz]: Checksum was 1a but wanted 2b", "set proxy"),
+        ("ERROR: Error downloading [llvm.tar.gz]: Checksum was 1a but wanted 2b", "Set proxy"),
     ],
 )
 def test_a_failed_build_is_explained_with_the_line_that_matters(line, cause):
-    explained = build.explain(f"{line}\n" + "INFO: elapsed\n" * 100)
+    explained = build.explain(f"{line}\n" + "INFO: elapsed\n" * 100, Build("devel", "true"))
     assert cause in explained
     assert line in explained
 
@@ -49,8 +49,8 @@ def test_a_failed_build_is_explained_with_the_line_that_matters(line, cause):
 @pytest.mark.parametrize("scheme", ["http://", ""])
 def test_a_failed_builds_log_is_shown_without_the_proxys_password(scheme, password):
     declared = Build("devel", "true", proxy=f"{scheme}me:{password}@proxy:3128")
-    shown = build.without_secrets(f"no way through {declared.proxy}", declared)
-    assert shown == f"no way through {scheme}me:********@proxy:3128"
+    shown = build.explain(f"no way through {declared.proxy} or me:{password}@other", declared)
+    assert shown == "no way through $https_proxy or me:********@other"
 
 
 def test_model_names_are_read_past_comments_and_strings():
@@ -67,7 +67,7 @@ def test_a_rule_that_longer_rules_always_beat_matches_nothing():
 def test_changes_inside_a_container_leave_out_mount_points_and_scratch():
     diff = """C /etc\nA /models\nA /models/rank\nA /models/ads\nA /models/ads/1\nA /models/ads/1/saved_model.pb
 C /tmp\nA /tmp/x\nC /usr\nC /usr/bin\nC /usr/bin/tensorflow_model_server\nA /TfsModel.properties\nC /opt\nD /opt/gone"""
-    lost = handmade.changed_paths(diff, ["/models/rank"])
+    lost = takeover.changed_paths(diff, ["/models/rank"])
     assert lost == ["/TfsModel.properties", "/models/ads", "/usr/bin/tensorflow_model_server"]
 
 
@@ -81,7 +81,7 @@ def test_a_docker_containers_gpus_network_and_volumes_would_be_lost():
     config = {"Cmd": None, "Env": ["MODEL_NAME=rank", "MODEL_BASE_PATH=/models"]}
     container = Container({"Config": config, "HostConfig": host_config, "Mounts": [mount]})
     image = {"Config": {"Env": ["MODEL_NAME=model", "MODEL_BASE_PATH=/models"]}}
-    assert handmade.losses(container, image, "", Server("rank", "serving"), []).settings == {
+    assert takeover.losses(container, image, "", Server("rank", "serving"), []).settings == {
         "ports": ["8208:8500"],
         "volumes": ["models:/models"],
         "env": ["MODEL_NAME"],
@@ -109,7 +109,7 @@ def test_a_containers_user_and_entry_point_would_be_lost(config, entry, lost, fr
     config = {"Cmd": None, **declared["Config"], **config}
     container = Container({"Config": config, "HostConfig": {"PortBindings": {}, "NetworkMode": "bridge"}, "Mounts": []})
     image = {"Config": {**config, "Entrypoint": None}} if from_its_image else declared
-    assert handmade.losses(container, image, "", Server("rank", "serving", **entry), [], declared).settings == lost
+    assert takeover.losses(container, image, "", Server("rank", "serving", **entry), [], declared).settings == lost
 
 
 def test_what_nvidias_runtime_puts_in_a_container_is_not_a_change_to_keep():
@@ -119,14 +119,14 @@ C /usr/lib/x86_64-linux-gnu\nA /usr/lib/x86_64-linux-gnu/libcuda.so.1
 A /usr/lib/x86_64-linux-gnu/libnvidia-ml.so.535.54\nA /usr/lib/x86_64-linux-gnu/libcudart.so.12"""
     host_config = {"PortBindings": {}, "NetworkMode": "bridge", "DeviceRequests": [{"Count": -1}]}
     container = Container({"Config": {"Cmd": None}, "HostConfig": host_config, "Mounts": []})
-    lost = handmade.losses(container, {"Config": {}}, diff, Server("rank", "serving"), [])
+    lost = takeover.losses(container, {"Config": {}}, diff, Server("rank", "serving"), [])
     assert lost.paths == ["/usr/lib/x86_64-linux-gnu/libcudart.so.12"]
 
 
 def test_each_setting_of_a_container_replaces_it_and_nothing_else_does():
     def fingerprint(rate=1, **settings):
-        site = declared_site(servers=[{"name": "rank", "image": "serving", **settings}], sampling={"default": rate})
-        return Launcher(None, site, site.servers[0], "serving", "id").fingerprint
+        host = declared_site(servers=[{"name": "rank", "image": "serving", **settings}], sampling={"default": rate})
+        return Launcher(None, host, host.servers[0], "serving", "id").fingerprint
 
     settings = {"ports": ["1:2"], "volumes": ["/a:/b"], "env": {"A": "1"}, "args": ["--a"], "user": "1"}
     settings.update(restart="no", options=["--cpus=2"])
@@ -138,7 +138,7 @@ def test_an_engine_that_does_not_answer_is_not_an_empty_one(tmp_path, monkeypatc
     (tmp_path / "docker").write_text("#!/bin/sh\necho 'dial unix: connect: no such file or directory' >&2; exit 1\n")
     (tmp_path / "docker").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(RefusalError, match="could not be asked about rank"):
+    with pytest.raises(RefusalError, match="could not inspect rank"):
         Engine("docker", str(tmp_path / "socket")).container("rank")
 
 
@@ -159,3 +159,24 @@ def test_logs_are_summarised_by_model(tmp_path):
 def test_a_missing_folder_is_not_an_empty_log(tmp_path):
     with pytest.raises(RefusalError, match="is not a folder"):
         logs.summarise(tmp_path / "typo", days=0)
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"time": "soon", "one_in": {}, "unmatched": [], "problems": []}'])
+def test_a_damaged_status_is_no_status(tmp_path, content):
+    (tmp_path / "status.json").write_text(content)
+    assert logs.status(tmp_path) is None
+
+
+@pytest.mark.parametrize(("command", "is_slow"), [("pull", True), ("build", True), ("stop", True), ("ps", False)])
+def test_slow_engine_commands_may_take_hours(monkeypatch, command, is_slow):
+    monkeypatch.setattr(engine.shutil, "which", lambda name: name)
+    monkeypatch.setattr(engine, "run", lambda *_command, check, timeout: timeout)
+    assert (Engine("docker", "").attempt(command) > 3600) == is_slow
+
+
+def test_a_rule_fails_verify_only_if_every_host_was_verified_and_none_has_its_model():
+    only_a, only_b, not_verified = {"matched_rules": ["_A_"]}, {"matched_rules": ["_B_"]}, {}
+    for other in (only_b, not_verified):
+        assert verify.check_rules_on_all_hosts(["_B_"], [only_a, other]).details == {"findings": []}
+    with pytest.raises(RefusalError, match="rules: The rule _B_ matches no model on any host"):
+        verify.check_rules_on_all_hosts(["_B_"], [only_a, only_a])

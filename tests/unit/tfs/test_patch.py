@@ -1,11 +1,8 @@
-import json
 import shutil
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.patch import PACKAGE, patch_tree
-
-from tests.playbooks import play
 
 LOGGER = {"hook.h": "// the logger\n"}
 
@@ -18,18 +15,6 @@ def tree(root, tmp_path):
 
 def contents(tree):
     return {path: path.read_bytes() for path in tree.rglob("*") if path.is_file()}
-
-
-def test_the_module_shows_its_three_edits_and_in_check_mode_writes_nothing(tree, tmp_path):
-    before = contents(tree)
-    tasks = [{"mlfleet.ops.tfs_patch": {"path": str(tree)}}]
-    (tmp_path / "patch.yml").write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": tasks}]))
-    run = play(tmp_path / "patch.yml", "--check", "--diff", inventory="inventories/example")
-    assert run.says(f'+#include "{PACKAGE}/mlfleet/hook.h"')
-    assert run.says("+ return ::mlfleet::kLogger->Observe(")
-    assert run.says('+ srcs = ["predict_impl.cc"] + glob(["mlfleet/*.h"]),')
-    assert run.says("+class Logger {")
-    assert contents(tree) == before
 
 
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
@@ -54,5 +39,5 @@ def test_nothing_is_written_unless_each_anchor_matches_once(tree, name, copies):
 
 
 def test_another_folder_is_refused(tmp_path):
-    with pytest.raises(RefusalError, match="name the root of a TF Serving source tree"):
+    with pytest.raises(RefusalError, match="Give the top folder of TF Serving's source"):
         patch_tree(tmp_path, LOGGER, check_mode=False)

@@ -1,93 +1,31 @@
-"""What goes wrong in the middle of a switch, which a real engine cannot be made to do on cue."""
+"""What goes wrong in the middle of a switch, which a real engine cannot be made to do on demand."""
 
+import json
 import signal
-import subprocess
+from dataclasses import asdict
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, logs, models, preflight, rollout, verify
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL, Engine
-
-from tests.tfs import declared_site
-
-
-class FakeEngine(Engine):
-    """Has a server named rank. Unless `healthy`, any other container exits as soon as it starts."""
-
-    def __init__(self):
-        self.name = "docker"
-        self._image_labels = {}
-        self.states = {"rank": "running"}
-        self.labels = {"rank": {LABEL: "earlier"}}
-        self.image_config = {}
-        self.healthy = False
-        self.created = {}
-        self.faults = {}
-        self.printed = ("", "")
-        self.on_hang_up = set()
-
-    def __call__(self, *arguments):
-        done = self.attempt(*arguments)
-        if done.returncode:
-            raise RefusalError(done.stderr)
-        return done.stdout
-
-    def attempt(self, verb, *arguments):
-        self.on_hang_up.add(signal.getsignal(signal.SIGHUP))
-        name = arguments[-1]
-        if isinstance(fault := self.faults.get(verb), Exception):
-            raise fault
-        if fault:
-            return subprocess.CompletedProcess([], 1, "", fault)
-        if verb == "rm":
-            del self.states[name]
-        elif verb == "rename":
-            self.states[name], self.labels[name] = self.states.pop(arguments[0]), self.labels.pop(arguments[0])
-        elif verb in ("start", "stop"):
-            self.states[name] = "running" if verb == "start" and (self.healthy or name == "rank") else "exited"
-        elif verb == "create":
-            name = arguments[0].removeprefix("--name=")
-            given = [word.removeprefix("--label=") for word in arguments if word.startswith("--label=")]
-            self.states[name], self.created[name] = "created", arguments
-            self.labels[name] = dict(label.split("=", 1) for label in given)
-        return subprocess.CompletedProcess([], 0, *(self.printed if verb == "logs" else ("", "")))
-
-    def shell(self, image, script, *arguments, options=()):
-        return "0"
-
-    def _inspect(self, kind, name):
-        if kind == "image":
-            return {"Id": "id", "Config": self.image_config}
-        if name not in self.states:
-            return None
-        state = {"Status": self.states[name], "ExitCode": 1}
-        return {
-            "Name": name,
-            "Image": "id",
-            "State": state,
-            "RestartCount": 0,
-            "Config": {"Image": "serving", "Labels": self.labels[name]},
-            "HostConfig": {"RestartPolicy": {"Name": "no"}},
-            "NetworkSettings": {"Ports": {"8501/tcp": [{"HostIp": "127.0.0.1", "HostPort": "1"}]}},
-        }
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import launch, logs, recovery, rollout, verify
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import LABEL
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.host import ServingHost
+from ansible_collections.mlfleet.ops.plugins.modules import tfs_preflight
 
 
-@pytest.fixture
-def engine(monkeypatch):
-    fake = FakeEngine()
-    monkeypatch.setattr(rollout, "Engine", lambda *_address: fake)
-    monkeypatch.setattr(models, "unavailable", lambda _port, _models: [])
-    return fake
+def rollout_of(settings, check_mode=False):
+    return rollout.Rollout(ServingHost(settings, check_mode), [])
 
 
-@pytest.fixture
-def declare(tmp_path):
-    def site(server=(), **variables):
-        servers = [{"name": "rank", "image": "serving", **dict(server)}]
-        return declared_site(servers=servers, dir=str(tmp_path / "lib"), log_dir=str(tmp_path / "log"), **variables)
+def recover(settings, check_mode=False):
+    host = ServingHost(settings, check_mode)
+    assert recovery.recover(host)
+    return host.outcome.changes
 
-    return site
+
+def run_preflight(settings, recover=True):
+    options = {"site": json.dumps(asdict(settings)), "given": [], "recover": recover}
+    return tfs_preflight.recover_and_check(SimpleNamespace(params=options, check_mode=False))
 
 
 @pytest.fixture
@@ -95,20 +33,20 @@ def fail(engine, declare):
     """Returns the refusal."""
 
     def run(stage="switch", options=(), **variables):
-        site = declare({"options": list(options)}, **variables)
+        settings = declare({"options": list(options)}, **variables)
         with pytest.raises(RefusalError) as refusal:
-            getattr(rollout.Rollout(site, [], check_mode=False), stage)()
+            getattr(rollout_of(settings), stage)()
         return str(refusal.value)
 
     return run
 
 
 @pytest.mark.parametrize("faults", [{}, {"rm": "device or resource busy"}, {"logs": KeyError("unforeseen")}])
-def test_the_previous_server_comes_back_whatever_else_fails(engine, fail, faults):
+def test_the_previous_container_is_restored_whatever_else_fails(engine, fail, faults):
     engine.faults = faults
     refusal = fail()
     assert engine.container("rank").running
-    assert "the previous one is back" in refusal
+    assert "The previous container is serving again" in refusal
     assert ("device or resource busy" in refusal) == ("rm" in faults)
 
 
@@ -147,9 +85,9 @@ def test_a_trial_has_nothing_by_which_callers_find_the_server(engine, fail):
 def test_a_container_from_a_commit_of_ours_is_kept(engine, declare, fail):
     engine.image_config = {"Labels": engine.labels["rank"]}
     assert "made by hand" in fail("prepare")
-    assert rollout.Rollout(declare(state="absent"), [], check_mode=False).switch().changes == []
+    assert rollout_of(declare(state="absent")).switch().changes == []
     engine.healthy = True
-    rollout.Rollout(declare({"take_over": True}), [], check_mode=False).switch()
+    rollout_of(declare({"take_over": True})).switch()
     assert [state for name, state in engine.states.items() if name.startswith("rank.handmade-")] == ["exited"]
 
 
@@ -160,7 +98,7 @@ def test_what_we_make_from_a_commit_of_ours_is_ours(engine):
     assert engine.container("second").ours
 
 
-def test_the_log_folder_changes_hands_only_while_no_server_runs(engine, fail, monkeypatch):
+def test_the_log_folder_changes_owner_only_while_no_server_runs(engine, fail, monkeypatch):
     given = []
 
     def chown(_path, uid, _gid, **_how):
@@ -173,52 +111,92 @@ def test_the_log_folder_changes_hands_only_while_no_server_runs(engine, fail, mo
     assert given == [(2000, "exited"), (1000, "exited")]
 
 
-@pytest.mark.parametrize("successor", ["created", "running"])
+@pytest.mark.parametrize("new", ["created", "running"])
 @pytest.mark.parametrize("labels", [{LABEL: "earlier"}, {}], ids=["ours", "hand-made"])
-def test_a_server_that_a_killed_run_stopped_comes_back_first(engine, declare, successor, labels):
-    engine.states = {"rank": "exited", "rank.next": successor}
+def test_a_server_that_a_killed_run_stopped_is_restarted_first(engine, declare, new, labels):
+    engine.states = {"rank": "exited", "rank.next": new}
     engine.labels = {"rank": labels, "rank.next": {LABEL: "later"}}
-    site = declare({"take_over": True})
-    assert rollout.Rollout(site, [], check_mode=True).recover().changes == ["bring rank back"]
-    assert engine.states == {"rank": "exited", "rank.next": successor}
-    with pytest.raises(RefusalError, match="failed its trial"):
-        rollout.Rollout(site, [], check_mode=False).prepare()
+    settings = declare({"take_over": True})
+    assert recover(settings, check_mode=True) == ["restart the previous container rank", "remove container rank.next"]
+    assert engine.states == {"rank": "exited", "rank.next": new}
+    with pytest.raises(RefusalError, match="failed a trial run"):
+        rollout_of(settings).prepare()
     assert engine.states == {"rank": "running"}
 
 
-def test_the_first_check_of_a_host_brings_it_back_before_it_refuses_anything(engine, declare):
+def test_a_check_that_fails_comes_after_the_recovery_and_reports_it(engine, declare):
     engine.states = {"rank": "exited", "rank.next": "created"}
     engine.labels = {"rank": {LABEL: "earlier"}, "rank.next": {LABEL: "later"}}
-    outcome = preflight.check(declare({"volumes": ["/nowhere:/models"]}), [], check_mode=False)
-    assert (outcome.details, engine.states) == ({"recovered": True}, {"rank": "running"})
+    assert not run_preflight(declare(), recover=False).details["recovered"]
+    assert engine.states["rank"] == "exited"
+    with pytest.raises(RefusalError, match="mounts /nowhere") as refusal:
+        run_preflight(declare({"volumes": ["/nowhere:/models"]}))
+    assert (refusal.value.details["recovered"], engine.states) == (True, {"rank": "running"})
+    assert "restart the previous container rank" in refusal.value.details["changes"]
 
 
-def test_a_successor_that_a_killed_run_left_alone_is_what_a_failed_switch_falls_back_on(engine, declare, fail):
+def test_only_a_host_that_differs_needs_a_rollout(engine, declare):
+    engine.healthy = True
+    assert run_preflight(declare()).details["plan"]["needed"]
+    rollout_of(declare()).switch()
+    assert not run_preflight(declare()).details["plan"]["needed"]
+    assert run_preflight(declare({"args": ["--port=1"]})).details["plan"]["needed"]
+    engine.states["rank"] = "exited"
+    assert run_preflight(declare()).details["plan"]["needed"]
+
+
+def test_a_failed_switch_lists_what_it_changed_and_not_the_replacement(engine, declare, tmp_path):
+    with pytest.raises(RefusalError) as refusal:
+        rollout_of(declare(sampling={"default": 1})).switch()
+    written = [f"write {tmp_path}/lib/config/{name}.properties" for name in ("logger", "TfsModel")]
+    assert refusal.value.details["changes"] == [*written, "restart the previous container rank"]
+
+
+def test_a_failure_is_forgotten_once_a_retry_works(engine, declare, fail, tmp_path):
+    fail()
+    engine.healthy = True
+    rollout_of(declare(retry_failed=True)).prepare()
+    assert "failed before" in fail()
+    assert rollout_of(declare(retry_failed=True)).switch().changes == ["replace container rank"]
+    assert list(tmp_path.glob("lib/failed/*")) == []
+
+
+def test_a_damaged_record_of_a_failure_is_named(fail, tmp_path):
+    fail()
+    (record,) = tmp_path.glob("lib/failed/*")
+    record.write_text("{")
+    assert f"{record} is damaged" in fail()
+
+
+def test_a_variables_value_is_not_shown_in_a_failed_servers_output(engine, declare):
+    engine.printed = ("", "cannot log in with marker-secret\n")
+    with pytest.raises(RefusalError, match=r"cannot log in with \$TOKEN"):
+        rollout_of(declare({"env": {"TOKEN": "marker-secret"}})).switch()
+
+
+def test_a_failed_switch_rolls_back_to_the_only_container_that_a_killed_run_left(engine, declare, fail):
     engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
-    assert rollout.Rollout(declare(), [], check_mode=False).recover().changes == ["finish the switch of rank"]
-    assert "the previous one is back" in fail()
+    assert recover(declare()) == ["rename container rank.next to rank"]
+    assert "The previous container is serving again" in fail()
     assert engine.states == {"rank": "running"}
 
 
 def test_the_checks_are_made_after_a_recovery_that_did_not_help(engine, declare, monkeypatch):
     engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
-    monkeypatch.setattr(launch.Launcher, "comes_back", lambda _self, _container: False)
-    monkeypatch.setattr(preflight, "Engine", lambda *_where: engine)
-    monkeypatch.setattr(engine, "ensure_image", lambda *_what: None, raising=False)
-    assert preflight.check(declare(), [], check_mode=False).details == {"recovered": True}
-    details = preflight.check(declare(), [], check_mode=False, recover=False).details
-    assert details == {"recovered": False, "versions": {}, "stored": [], "settled_with": None}
+    monkeypatch.setattr(launch.Launcher, "becomes_ready", lambda _self, _container: False)
+    details = run_preflight(declare()).details
+    assert (details["recovered"], details["plan"]["needed"]) == (True, True)
 
 
-def test_a_lone_successor_that_does_not_serve_is_not_taken_for_the_server(engine, declare, monkeypatch):
+def test_a_new_container_that_does_not_serve_does_not_get_the_servers_name(engine, declare, monkeypatch):
     engine.states, engine.labels = {"rank.next": "running"}, {"rank.next": {LABEL: "earlier"}}
-    monkeypatch.setattr(launch.Launcher, "comes_back", lambda _self, _container: False)
-    rollout.Rollout(declare(), [], check_mode=False).recover()
+    monkeypatch.setattr(launch.Launcher, "becomes_ready", lambda _self, _container: False)
+    recover(declare())
     assert engine.states == {"rank.next": "running"}
 
 
 @pytest.mark.parametrize("stage", ["prepare", "switch"])
-def test_a_remembered_failure_holds_up_neither_settings_nor_a_restart(engine, fail, tmp_path, stage):
+def test_a_remembered_failure_delays_neither_settings_nor_a_restart(engine, fail, tmp_path, stage):
     fail(stage, sampling={"default": 1})
     engine.states["rank"], engine.created = "exited", {}
     assert "failed before" in fail(stage, sampling={"default": "1/50"}, log={"omit_inputs": ["city"]})
@@ -233,42 +211,41 @@ RATES = {"default": 1, "models": {"elsewhere": 1}}
 @pytest.fixture
 def status(engine, declare, monkeypatch):
     """Rolls out a server with RATES, and gives its logger's status."""
-    reported = {"one_in": {"others": 1, "elsewhere": 1}, "unmatched": [], "problems": []}
+    reported = logs.Status("", one_in={"others": 1, "elsewhere": 1}, unmatched=[], problems=[])
     monkeypatch.setattr(logs, "status", lambda _folder: reported)
-    monkeypatch.setattr(verify, "Engine", lambda *_address: engine)
     engine.healthy = True
-    rollout.Rollout(declare(sampling=RATES), [], check_mode=False).switch()
+    rollout_of(declare(sampling=RATES)).switch()
     return reported
 
 
 def test_a_rule_for_another_hosts_model_is_a_warning(status, declare):
-    outcome = verify.verify(declare(sampling=RATES))
+    outcome = verify.verify(ServingHost(declare(sampling=RATES)))
     assert outcome.details["idle_rules"] == ["elsewhere"]
-    assert outcome.warnings == ["The rule elsewhere matches none of this host's default"]
+    assert outcome.warnings == ["The sampling rule elsewhere matches no model of this host: default."]
 
 
 @pytest.mark.parametrize(
     ("variables", "fault"),
     [
-        ({"sampling": {**RATES, "match_on": "signature"}}, "settings: not as declared: match_on"),
-        ({"log": {"omit_inputs": ["city"]}}, "settings: not as declared: omit_inputs"),
-        ({"server": {"image": "newer"}}, "image: it was not made from newer"),
+        ({"sampling": {**RATES, "match_on": "signature"}}, "settings: The logger has outdated match_on"),
+        ({"log": {"omit_inputs": ["city"]}}, "settings: The logger has outdated omit_inputs"),
+        ({"server": {"image": "newer"}}, "image: The container differs from the declared image newer"),
         ({"build": {"image": "devel", "command": "true"}}, "image: "),
     ],
 )
 def test_verify_fails_on_what_is_declared_and_not_in_force(status, declare, variables, fault):
     with pytest.raises(RefusalError, match=f"rank: {fault}"):
-        verify.verify(declare(**{"sampling": RATES, **variables}))
+        verify.verify(ServingHost(declare(**{"sampling": RATES, **variables})))
 
 
 def test_verify_fails_on_a_log_that_is_unwritable_or_open(engine, status, declare, tmp_path):
-    site = declare(sampling=RATES)
+    settings = declare(sampling=RATES)
     engine.faults = {"exec": "status 1"}
-    with pytest.raises(RefusalError, match="rank: log: the server cannot append"):
-        verify.verify(site)
+    with pytest.raises(RefusalError, match="rank: log: The server cannot append"):
+        verify.verify(ServingHost(settings))
     (tmp_path / "log/rank").chmod(0o755)
     with pytest.raises(RefusalError, match=r"rank: log: .* open to everyone"):
-        verify.verify(site)
-    status["problems"] = ["log: No space left on device"]
+        verify.verify(ServingHost(settings))
+    status.problems.append("log: No space left on device")
     with pytest.raises(RefusalError, match="rank: log: No space"):
-        verify.verify(site)
+        verify.verify(ServingHost(settings))

@@ -1,7 +1,6 @@
 """The modules' logic on a real engine."""
 
 import re
-import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +9,12 @@ import pytest
 import yaml
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import preflight
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs import verify as verification
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.build import Builder
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.engine import Engine
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.image import LayerFile
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.host import ServingHost
 from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.rollout import Rollout
-from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.verify import verify
+from ansible_collections.mlfleet.ops.plugins.module_utils._tfs.store import layer_files
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._tfs.inventory import binary_files
 
 from lab.tfs.hosts import free_port
@@ -26,10 +26,16 @@ WITH_TZDATA = (
 )
 
 
-def converge(site, files=()):
-    preflight.check(site, files, check_mode=False)
-    prepared = Rollout(site, files, check_mode=False).prepare()
-    return prepared.changes + Rollout(site, files, check_mode=False).switch().changes
+def converge(settings, given=()):
+    checked = ServingHost(settings)
+    preflight.check(checked, given)
+    files = checked.outcome.details["plan"]["files"]
+    prepared = Rollout(ServingHost(settings), layer_files(files)).prepare([file for file in files if file["upload"]])
+    return prepared.changes + Rollout(ServingHost(settings), layer_files(files)).switch().changes
+
+
+def verify(settings, given=()):
+    return verification.verify(ServingHost(settings), layer_files(given))
 
 
 @pytest.fixture
@@ -38,11 +44,9 @@ def port():
 
 
 @pytest.fixture
-def side(first, images, port):
+def side(images, port):
     """A second server on the first host."""
-    yield {"name": "side", "image": images["serving"], "ports": [f"127.0.0.1:{port}:8501"], "start_timeout": 30}
-    if left := [name for name in first.containers() if name.startswith("side")]:
-        first.podman("rm", "--force", "--time=0", *left)
+    return {"name": "side", "image": images["serving"], "ports": [f"127.0.0.1:{port}:8501"], "start_timeout": 120}
 
 
 @pytest.fixture
@@ -63,39 +67,43 @@ def linked_image(first, images, declare, side, tmp_path):
 @pytest.mark.parametrize("has_link", [False, True], ids=["no tzdata", "localtime is a link"])
 def test_the_zone_alone(first, declare, side, linked_image, has_link):
     image = linked_image("UTC") if has_link else side["image"]
-    site = declare({**side, "image": image}, **SHANGHAI)
-    assert converge(site)[-1] == "create side"
+    settings = declare({**side, "image": image}, **SHANGHAI)
+    assert converge(settings)[-1] == "create container side"
     script = "date +%z; env -u TZ date +%z; TZ=UTC date +%z; TZ=Etc/UTC date +%z"
     assert first.podman("exec", "side", "sh", "-c", script).split() == ["+0800", "+0800", "+0000", "+0000"]
     assert first.inspect("side")["Mounts"] == []
-    assert converge(site) == []
+    assert converge(settings) == []
 
 
 def test_a_damaged_utc_file_is_named(declare, side, linked_image):
-    with pytest.raises(RefusalError, match=r"its UTC zone file gives \+0800"):
+    with pytest.raises(RefusalError, match=r"zone file for UTC has the offset \+0800"):
         converge(declare({**side, "image": linked_image("Asia/Shanghai")}, **SHANGHAI))
 
 
-def test_stop_first_brings_the_previous_server_back(first, declare, side, port):
+def test_stop_first_rolls_back_to_the_previous_container(first, declare, side, port):
     converge(declare(side))
     previous = first.inspect("side")["Id"]
     broken = declare({**side, "strategy": "stop_first", "args": ["--no_such_flag"]})
-    with pytest.raises(RefusalError, match=r"(?s)the previous one is back.*unknown argument: --no_such_flag"):
+    with pytest.raises(
+        RefusalError, match=r"(?s)The previous container is serving again.*unknown argument: --no_such_flag"
+    ):
         converge(broken)
     assert first.predict("model", port, x=[2.0]) == {"outputs": [3.0]}
     assert (first.containers(), first.inspect("side")["Id"]) == (["rank", "side"], previous)
     with pytest.raises(RefusalError, match="failed before"):
         converge(broken)
-    assert Rollout(replace(broken, retry_failed=True), [], check_mode=True).prepare().details["due"] == ["side"]
+    assert Rollout(ServingHost(replace(broken, retry_failed=True), check_mode=True), []).prepare().details["due"] == [
+        "side"
+    ]
 
     first.podman("stop", "side")
     assert first.inspect("side")["State"]["ExitCode"] == 143  # SIGTERM, and not SIGKILL after the grace period
-    assert converge(declare(side)) == ["start side"]
-    assert converge(declare(side, state="absent")) == ["remove side"]
+    assert converge(declare(side)) == ["start container side"]
+    assert converge(declare(side, state="absent")) == ["remove container side"]
     assert first.containers() == ["rank"]
 
 
-def test_a_last_word_that_was_written_in_pieces_is_shown_whole(declare, side):
+def test_a_last_line_that_was_written_in_pieces_is_shown_whole(declare, side):
     script = "printf 'no such '; sleep 0.3; printf model; sleep 0.3; echo; exit 3"
     with pytest.raises(RefusalError, match="no such model"):
         converge(declare({**side, "options": ["--entrypoint=/bin/sh"], "args": ["-c", script]}))
@@ -105,12 +113,10 @@ def test_a_given_binary_with_a_library_logs_as_another_user(first, declare, side
     (tmp_path / "library").write_text("a library\n")
     binary = next(first.folder.glob("lib/builds/*/tensorflow_model_server"))
     given = binary_files({"path": str(binary), "files": {"/lib/libours.so.5": str(tmp_path / "library")}})
-    site = declare({**side, "user": "1234"}, sampling={"default": 1})
-    for file in given:
-        shutil.copy(file.pop("src"), site.store / file["sha256"])
-    converge(site, [LayerFile(**file) for file in given])
+    settings = declare({**side, "user": "1234"}, sampling={"default": 1})
+    converge(settings, given)
     assert first.predict("model", port, x=[2.0]) == {"outputs": [3.0]}
-    assert len(first.logged("side")) == 1
+    assert [len(log.read_text().splitlines()) for log in tmp_path.glob("log/side/*.jsonl")] == [1]
     assert first.podman("exec", "side", "sh", "-c", "id -u; cat /usr/lib/libours.so.5") == "1234\na library\n"
 
 
@@ -123,7 +129,7 @@ def test_a_logging_config_is_refused(declare, side, tmp_path):
     (tmp_path / "model.config").write_text('model_config_list { config { name: "m" logging_config {} } }')
     server = {**side, "volumes": [f"{tmp_path}:/m"], "args": ["--model_config_file=/m/model.config"]}
     with pytest.raises(RefusalError, match="has a logging_config"):
-        preflight.check(declare(server), [], check_mode=True)
+        preflight.check(ServingHost(declare(server), check_mode=True), [])
 
 
 def test_a_handmade_container_is_taken_over_by_following_the_refusal(first, declare, side, port, tmp_path):
@@ -159,8 +165,6 @@ def test_a_container_from_a_commit_of_ours_is_handmade(first, declare, side):
     assert converge(declare(side, state="absent")) == []
     with pytest.raises(RefusalError, match=r'(?s)made by hand.*options: \["--entrypoint=/bin/sh"\].*user: "1234"'):
         converge(declare(side))
-    first.podman("rm", "side")
-    first.podman("rmi", "--no-prune", "localhost/side-committed")
 
 
 def test_a_container_that_stopping_would_delete_is_not_taken_over(first, declare, side):
@@ -172,25 +176,25 @@ def test_a_container_that_stopping_would_delete_is_not_taken_over(first, declare
 
 def test_verify_names_the_broken_link(first, declare, side):
     binary = next(first.folder.glob("lib/builds/*/tensorflow_model_server"))
-    given = [
-        LayerFile(file["dest"], file["sha256"], file["executable"]) for file in binary_files({"path": str(binary)})
-    ]
+    given = binary_files({"path": str(binary)})
     sampling = {"default": 1, "models": {"_B_": "off"}, "match_on": "version_label"}
-    site = declare(side, sampling=sampling)
-    converge(site, given)
-    assert verify(site, given).warnings == ["No call's version_label has matched the rule _B_ so far"]
-    with pytest.raises(RefusalError, match=r"side: time zone: its clock is at \+0000, but Asia/Tokyo"):
+    settings = declare(side, sampling=sampling)
+    converge(settings, given)
+    assert verify(settings, given).warnings == [
+        "The sampling rule _B_ has not matched the version_label of any call yet."
+    ]
+    with pytest.raises(RefusalError, match=r"side: time zone: .* the offset \+0000, but Asia/Tokyo"):
         verify(declare(side, timezone="Asia/Tokyo"))
-    with pytest.raises(RefusalError, match="side: models: not loaded: ads"):
+    with pytest.raises(RefusalError, match="side: models: The server has not loaded ads"):
         verify(declare({**side, "models": ["ads"]}))
     with pytest.raises(RefusalError, match="side: image: "):
-        verify(site, [replace(given[0], sha256="another")])
-    with pytest.raises(RefusalError, match="side: settings: not as declared: omit_inputs"):
+        verify(settings, [{**given[0], "sha256": "another"}])
+    with pytest.raises(RefusalError, match="side: settings: The logger has outdated omit_inputs"):
         verify(declare(side, sampling=sampling, log={"omit_inputs": ["city"]}), given)
     in_the_way = 'log="/var/log/tfs-logging/predictions-$(date +%F).jsonl"; rm -f "$log"; mkdir "$log"'
     first.podman("exec", "side", "sh", "-c", in_the_way)
-    with pytest.raises(RefusalError, match="side: log: the server cannot append"):
-        verify(site, given)
+    with pytest.raises(RefusalError, match="side: log: The server cannot append"):
+        verify(settings, given)
 
 
 def test_a_build_of_a_checkout_outlives_its_run(first, declare, side, images, tmp_path):
@@ -203,13 +207,15 @@ def test_a_build_of_a_checkout_outlives_its_run(first, declare, side, images, tm
         run("git", "-C", checkout, *arguments)
     command = 'until [ -e "$TFS_CACHE/go" ]; do sleep 0.2; done; cat ours tensorflow_serving/*/*/predict_impl.cc >out'
     build = {"image": images["devel"], "command": command, "checkout": str(checkout), "output": "out"}
-    site = declare(side, build={**build, "min_memory_gib": 0})
-    builder = Builder(Engine("podman", site.engine_socket), tmp_path / "lib", site.build, site.logger_source)
+    settings = declare(side, build={**build, "min_memory_gib": 0})
+    builder = Builder(
+        Engine("podman", settings.engine_socket), tmp_path / "lib", settings.build, settings.logger_source
+    )
 
     def look(version="2.19.1"):
         return builder.converge({"production": version}, retry_failed=False, wait=0, check_mode=False).details
 
-    with pytest.raises(RefusalError, match=r"is TF Serving 2\.19\.1, but production is 2\.18\.0"):
+    with pytest.raises(RefusalError, match=r"is TF Serving 2\.19\.1, but the image production has 2\.18\.0"):
         look("2.18.0")
     assert look()["running"]
     (tmp_path / "lib/cache/go").touch()  # no run is watching while the build ends
@@ -217,3 +223,13 @@ def test_a_build_of_a_checkout_outlives_its_run(first, declare, side, images, tm
     (file,) = wait_for("its result", lambda: look()["files"])
     assert re.fullmatch(r"(?s)our fork\n.*kLogger->Observe.*", Path(file["src"]).read_text())
     assert run("git", "-C", checkout, "status", "--porcelain") == ""
+
+
+def test_a_failed_build_is_not_repeated(declare, side, images, tmp_path):
+    command = 'echo started >>"$TFS_CACHE/count"; echo ERROR: no rule; exit 1'
+    settings = declare(side, build={"image": images["devel"], "command": command, "min_memory_gib": 0})
+    builder = Builder(Engine("podman", settings.engine_socket), tmp_path, settings.build, settings.logger_source)
+    for words in ("^The build failed", "failed before"):
+        with pytest.raises(RefusalError, match=f"(?s){words}.*ERROR: no rule"):
+            builder.converge({}, retry_failed=False, wait=120, check_mode=False)
+    assert (tmp_path / "cache/count").read_text() == "started\n"

@@ -1,4 +1,4 @@
-"""What would be lost if a container that someone made by hand were replaced by the declared one."""
+"""Refuses to replace a hand-made container if a setting or a file of that container would be lost."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 
 from .._common.errors import RefusalError
 from .engine import Container, Engine, variables
-from .site import SERVER_BINARY, Server, Site, split_port
+from .settings import SERVER_BINARY, HostSettings, Server, split_port
 
 _ENGINE_VARIABLES = ("HOME", "HOSTNAME", "PATH", "TERM", "container")
 _SCRATCH = (
@@ -28,12 +28,12 @@ _GPU_DRIVER_FILE = re.compile(
     r"|/etc/ld\.so\.cache|/etc/ld\.so\.conf\.d/[\w-]*(nvcr|compat)-\d+\.conf"
 )
 _ROOT = ("", "0", "0:0", "root", "root:root")
-_TOUCHED_FOLDERS = ("/etc", "/root", "/usr", "/usr/sbin", "/var")  # listed as changed when a file comes and goes
+_TOUCHED_FOLDERS = ("/etc", "/root", "/usr", "/usr/sbin", "/var")  # listed as changed after a temporary file
 
 
 @dataclass(frozen=True)
 class Losses:
-    settings: dict[str, Any]  # the keys of a server's entry, with what they lack
+    settings: dict[str, Any]  # for each key of the server's entry, the values that it lacks
     paths: list[str]
     leading_args: Sequence[str] = ()  # the rest of an entry point, since Docker's option takes one word
 
@@ -43,12 +43,12 @@ def _within(path: str, folders: Iterable[str]) -> bool:
 
 
 def changed_paths(diff: str, kept: Sequence[str]) -> list[str]:
-    """The output of `docker diff`, less what is kept or does not matter. A new folder stands for all that is in it."""
+    """The paths of `docker diff` that matter and are not kept. A new folder is listed without its content."""
     changes = {line[2:]: line[0] for line in diff.splitlines() if line[:2] in ("A ", "C ")}
-    holders = {str(parent) for line in diff.splitlines() for parent in Path(line[2:]).parents}
-    holders |= {str(parent) for path in kept for parent in Path(path).parents}
+    parents = {str(parent) for line in diff.splitlines() for parent in Path(line[2:]).parents}
+    parents |= {str(parent) for path in kept for parent in Path(path).parents}
     lost = set()
-    for path in changes.keys() - holders - set(_TOUCHED_FOLDERS):
+    for path in changes.keys() - parents - set(_TOUCHED_FOLDERS):
         if not _within(path, [*kept, *_SCRATCH]):
             new_folders = [str(folder) for folder in Path(path).parents if changes.get(str(folder)) == "A"]
             whole = [folder for folder in new_folders if not any(_within(other, [folder]) for other in kept)]
@@ -62,11 +62,11 @@ def losses(
     diff: str,
     server: Server,
     kept: Sequence[str],
-    successor: Mapping[str, Any] | None = None,
+    new_image: Mapping[str, Any] | None = None,
 ) -> Losses:
-    """`image` is the container's, and `successor` the declared one, if the host has it."""
+    """`image` is the container's own. `new_image` is the declared image, if the host has it."""
     inspected = container.inspected
-    defaults = (successor or image)["Config"]
+    defaults = (new_image or image)["Config"]
     entry_point = _missing_entry_point(inspected["Config"], image["Config"], defaults, server)
     inherited = variables(image)
     args = inspected["Config"]["Cmd"] or []
@@ -100,8 +100,8 @@ def losses(
 
 
 def _missing_user(config: Mapping[str, Any], defaults: Mapping[str, Any], server: Server) -> list[str]:
-    had, gets = ("root" if (user := source.get("User") or "") in _ROOT else user for source in (config, defaults))
-    return [] if had == gets or server.user or "--user" in server.discard else [had]
+    old, new = ("root" if (user := source.get("User") or "") in _ROOT else user for source in (config, defaults))
+    return [] if old == new or server.user or "--user" in server.discard else [old]
 
 
 def _missing_entry_point(
@@ -132,7 +132,7 @@ def _missing_ports(inspected: Mapping[str, Any], server: Server) -> list[str]:
 
 
 def _missing_options(host_config: Mapping[str, Any], server: Server) -> list[str]:
-    """Without these the new server would start, and yet have no GPU or be out of its callers' reach."""
+    """Without these the new container would start, but have no GPU or be unreachable for its callers."""
     network = host_config["NetworkMode"]
     needed = ["--gpus=all"] if host_config.get("DeviceRequests") else []
     needed += ["--runtime=nvidia"] if host_config.get("Runtime") == "nvidia" else []
@@ -143,30 +143,30 @@ def _missing_options(host_config: Mapping[str, Any], server: Server) -> list[str
     return [option for option in needed if option.partition("=")[0] not in declared]
 
 
-def check_take_over(engine: Engine, site: Site, server: Server, container: Container, given: Sequence[str]) -> None:
+def check(engine: Engine, settings: HostSettings, server: Server, container: Container, given: Sequence[str]) -> None:
     """`given` are the paths that tfs_logging_binary fills."""
     diff = engine("diff", server.name)
-    kept = [*server.discard, *given, *((*_ZONE_FILES, "TZ") if site.zone else ())]
+    kept = [*server.discard, *given, *((*_ZONE_FILES, "TZ") if settings.zone else ())]
     if SERVER_BINARY in given:
         kept += [f"/usr/bin/{SERVER_BINARY}", f"/usr/local/bin/{SERVER_BINARY}"]
     image = engine.image(container.inspected["Image"]) or {"Config": {}}
     lost = losses(container, image, diff, server, kept, engine.image(server.image))
     faults = []
     if not server.take_over:
-        faults.append("Set take_over: true in its entry to replace it; it is then stopped and kept, never deleted.")
+        faults.append("To replace it, set take_over: true in its entry. It is then stopped and kept, not deleted.")
     if container.inspected["HostConfig"]["AutoRemove"]:
         faults.append(
-            "It was started with --rm, so stopping it would delete it and leave nothing to go back to; "
-            "start it again without --rm, or stop it yourself."
+            "It was started with --rm, so stopping it would delete it, and no rollback would be possible. "
+            "Start it again without --rm, or stop it yourself."
         )
     if lost.settings or lost.paths:
-        faults.append(_advice(engine, site, server, lost))
+        faults.append(_advice(engine, settings, server, lost))
     if faults:
-        raise RefusalError("\n".join([f"The container {server.name} was made by hand.", *faults]))
+        raise RefusalError("\n".join([f"The container {server.name} was made by hand, not by this role.", *faults]))
 
 
-def _advice(engine: Engine, site: Site, server: Server, lost: Losses) -> str:
-    folder = Path(site.directory, "kept", server.name)
+def _advice(engine: Engine, settings: HostSettings, server: Server, lost: Losses) -> str:
+    folder = Path(settings.directory, "kept", server.name)
     copies = {path: folder / path.lstrip("/") for path in lost.paths}
     entry: dict[str, object] = {"name": server.name, "image": server.image, "take_over": True}
     for key in ("ports", "volumes", "args", "options"):
@@ -180,18 +180,21 @@ def _advice(engine: Engine, site: Site, server: Server, lost: Losses) -> str:
     entry["discard"] = [*server.discard, *binaries]
     lacking = [f"{key} {', '.join(values)}" for key, values in lost.settings.items()]
     lacking += [f"changes inside it to {', '.join(lost.paths)}"] if lost.paths else []
-    lines = [f"It has what the inventory lacks: {'; '.join(lacking)}.", "This entry would keep them:"]
+    lines = [f"Replacing it would lose: {'; '.join(lacking)}.", "To keep these, use this entry in tfs_logging_servers:"]
     pairs = [f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items() if value]
     lines.append("  - " + "\n    ".join(pairs))
     if "env" in lost.settings:
-        lines += ["The variables' values:", "  " + engine.spell("inspect", "--format={{.Config.Env}}", server.name)]
+        lines += [
+            "To see the values for env, run:",
+            "  " + engine.command_line("inspect", "--format={{.Config.Env}}", server.name),
+        ]
     if copies:
-        lines.append("Copy the changed files out first:")
+        lines.append("First copy the changed files out of the container:")
         for path, copy in copies.items():
-            command = engine.spell("cp", f"{server.name}:{path}", str(copy))
+            command = engine.command_line("cp", f"{server.name}:{path}", str(copy))
             lines.append(f"  mkdir -p {shlex.quote(str(copy.parent))} && {command}")
     if binaries:
-        lines.append("To go on serving that binary, name a copy of it in tfs_logging_binary.")
+        lines.append("To keep its changed binary, copy that to the controller and set tfs_logging_binary.")
     if "user" in lost.settings:
         lines.append("To run as the image's user instead, list --user under discard.")
-    return "\n".join([*lines, "List under discard whatever you do not want kept."])
+    return "\n".join([*lines, "List anything that you do not want to keep under the entry's key discard."])

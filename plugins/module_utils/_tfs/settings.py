@@ -1,4 +1,4 @@
-"""What the user declared for one serving host. The controller checks it; the host gets it as JSON."""
+"""The user's settings for one serving host. The controller checks them, and the host gets them as JSON."""
 
 from __future__ import annotations
 
@@ -37,20 +37,20 @@ def split_port(port: str) -> tuple[str, int, int]:
     """The host's address (empty for all), the host's port and the container's."""
     match = _PORT.fullmatch(port)
     if not match or not all(0 < int(number) < 65536 for number in match.groups()[1:]):
-        raise ValueError(f"the port {port!r} must be HOST:CONTAINER or ADDRESS:HOST:CONTAINER, in quotes")
+        raise ValueError(f"the port {port!r} must be HOST:CONTAINER or ADDRESS:HOST:CONTAINER, in quotes.")
     address = (match[1] or "").strip("[]")
     return "" if address in ("0.0.0.0", "::") else address, int(match[2]), int(match[3])
 
 
 def _check_image(image: str) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._:/@-]*", image):
-        raise ValueError(f"image is {image!r}; write a name such as tensorflow/serving:2.19.1")
+        raise ValueError(f"image is {image!r}. Write an image name, such as tensorflow/serving:2.19.1.")
 
 
 def _check_env(env: dict[str, str]) -> None:
     for name, value in env.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name) or re.search(r"[\r\n\0]", value):
-            raise ValueError(f"env.{name} needs a name of letters, digits and underscores, and a value of one line")
+            raise ValueError(f"env.{name} needs a name of letters, digits and underscores, and a value of one line.")
 
 
 @dataclass(frozen=True)
@@ -80,24 +80,29 @@ class Server(Declared):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{1,62}", self.name):
-            raise ValueError(f"name is {self.name!r}; use 2 to 63 letters, digits, dots, hyphens and underscores")
+            raise ValueError(f"name is {self.name!r}. Use 2 to 63 letters, digits, dots, hyphens and underscores.")
         _check_image(self.image)
         _check_env(self.env)
         for port in self.ports:
             split_port(port)
         for volume in self.volumes:
             if not re.fullmatch(r"[/A-Za-z0-9][^:]*:/[^:]*(:[A-Za-z,]+)?", volume):
-                raise ValueError(f"the volume {volume!r} must be /HOST/PATH:/CONTAINER/PATH, with :ro if read-only")
+                raise ValueError(f"the volume {volume!r} must be /HOST/PATH:/CONTAINER/PATH, with :ro if read-only.")
         for option in self.options:
             _check_option(option)
         if not re.fullmatch(r"[1-9][0-9]{0,4}", self.rest_port):
-            raise ValueError("--rest_api_port must be a port: models are waited for over REST, on loopback only")
+            raise ValueError("--rest_api_port in args must be above 0, since the role checks models over REST.")
         if self.start_timeout < 1:
-            raise ValueError(f"start_timeout is {self.start_timeout}; give a number of seconds")
+            raise ValueError(f"start_timeout is {self.start_timeout}. Give a number of seconds, 1 or more.")
 
     def flag(self, name: str) -> str | None:
-        """As in TF Serving, the last one counts."""
+        """If a flag is given twice, the last value applies, as in TF Serving."""
         return next((arg.partition("=")[2] for arg in reversed(self.args) if arg.startswith(f"--{name}=")), None)
+
+    @property
+    def next_name(self) -> str:
+        """The name of the new container until it serves."""
+        return f"{self.name}.next"
 
     @property
     def rest_port(self) -> str:
@@ -112,13 +117,13 @@ class Server(Declared):
 def _check_option(option: str) -> None:
     name, _equals, value = option.partition("=")
     if not name.startswith("--"):
-        raise ValueError("each of options must be one long option with its value, such as --gpus=all")
+        raise ValueError("each item of options must be one long option with its value, such as --gpus=all.")
     if name in _OPTIONS_WITH_A_KEY:
-        raise ValueError(f"options has {name}; use the key {_OPTIONS_WITH_A_KEY[name]}")
+        raise ValueError(f"options has {name}. Remove it, and use the key {_OPTIONS_WITH_A_KEY[name]} instead.")
     if name == "--rm":
-        raise ValueError("options has --rm, with which a failed rollout has nothing to go back to; leave it out")
+        raise ValueError("options has --rm. Remove it, because a rollback needs the stopped container.")
     if name in ("--network", "--net") and value.partition(":")[0] in ("host", "none", "container"):
-        raise ValueError(f"options has {option}, but a rollout needs to publish a port; leave it out and use ports")
+        raise ValueError(f"options has {option}, but the role must publish a port. Remove it, and use the key ports.")
 
 
 @dataclass(frozen=True)
@@ -141,11 +146,11 @@ class Build(Declared):
         _check_image(self.image)
         _check_env({**self.env, "proxy": self.proxy, "no_proxy": self.no_proxy})
         if not self.command.strip():
-            raise ValueError("command is empty; give the shell command that builds the server")
+            raise ValueError("command is empty. Give the shell command that builds the server.")
         if not self.source_dir.startswith("/") or (self.checkout and not self.checkout.startswith("/")):
-            raise ValueError("source_dir and checkout must be absolute paths")
+            raise ValueError("source_dir and checkout must be absolute paths.")
         if self.ref.startswith("-") or self.jobs < 0:
-            raise ValueError("ref must name a commit, and jobs cannot be negative")
+            raise ValueError("ref must be a branch, a tag or a commit, and jobs must be 0 or more.")
 
 
 @dataclass(frozen=True)
@@ -162,7 +167,7 @@ class Logging:
 
 
 @dataclass(frozen=True)
-class Site:
+class HostSettings:
     engine: str
     engine_socket: str
     directory: str
@@ -175,16 +180,16 @@ class Site:
     logger_source: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def from_json(cls, text: str) -> Site:
-        site = json.loads(text)
-        for server in site["servers"]:
+    def from_json(cls, text: str) -> HostSettings:
+        settings = json.loads(text)
+        for server in settings["servers"]:
             server["test_request"] = server["test_request"] and TrialRequest(**server["test_request"])
-        site["servers"] = [Server(**server) for server in site["servers"]]
-        if logging := site["logging"]:
-            site["logging"] = Logging(**{**logging, "sampling": Sampling(**logging["sampling"])})
-        site["zone"] = site["zone"] and Zone(**site["zone"])
-        site["build"] = site["build"] and Build(**site["build"])
-        return cls(**site)
+        settings["servers"] = [Server(**server) for server in settings["servers"]]
+        if logging := settings["logging"]:
+            settings["logging"] = Logging(**{**logging, "sampling": Sampling(**logging["sampling"])})
+        settings["zone"] = settings["zone"] and Zone(**settings["zone"])
+        settings["build"] = settings["build"] and Build(**settings["build"])
+        return cls(**settings)
 
     @property
     def present(self) -> list[Server]:
@@ -196,7 +201,6 @@ class Site:
 
     @property
     def store(self) -> Path:
-        """Binaries and their libraries, each named by its SHA-256."""
         return Path(self.directory, "files")
 
     def log_folder(self, server: Server) -> Path:

@@ -1,0 +1,23 @@
+---
+- name: Replace the containers, between the user's own tasks
+  block:
+    - name: Build the new images, and test them while the old containers serve
+      mlfleet.ops.tfs_servers:
+        site: "{{ __tfs_logging_settings }}"
+        files: "{{ __tfs_logging_plan.files }}"
+        stage: prepare
+      register: __tfs_logging_prepared
+
+    - name: Run the tasks of tfs_logging_before_switch
+      when: tfs_logging_before_switch | length > 0 and __tfs_logging_prepared.due | length > 0
+      ansible.builtin.include_tasks: "{{ tfs_logging_before_switch }}"
+
+    - name: Write the sampling rates, and replace the outdated containers
+      mlfleet.ops.tfs_servers:
+        site: "{{ __tfs_logging_settings }}"
+        files: "{{ __tfs_logging_plan.files }}"
+        stage: switch
+  always:
+    - name: Run the tasks of tfs_logging_after_switch
+      when: tfs_logging_after_switch | length > 0 and __tfs_logging_prepared.due | default([]) | length > 0
+      ansible.builtin.include_tasks: "{{ tfs_logging_after_switch }}"
