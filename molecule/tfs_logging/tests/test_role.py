@@ -49,7 +49,7 @@ def test_verify_passes_if_some_host_has_each_rules_model_and_the_summary_counts_
     plays = [{"import_playbook": "mlfleet.ops.verify"}, {"hosts": first.name, "gather_facts": False, "tasks": [task]}]
     (tmp_path / "look.yml").write_text(json.dumps(plays))
     servers = with_models("['rank_A_' if inventory_hostname == 'serving-a' else 'rank_B_']")
-    run = play(tmp_path / "look.yml", "--tags=tfs_logging,untagged", "-v", tfs_logging_servers=servers)
+    run = play(tmp_path / "look.yml", "--limit=tf_serving", "-v", tfs_logging_servers=servers)
     assert not run.changed
     assert run.says("others 1/100000, _A_ 1/1, _B_ off")
     assert run.says("The sampling rule _B_ matches no model of this host")
@@ -60,7 +60,7 @@ def test_verify_passes_if_some_host_has_each_rules_model_and_the_summary_counts_
 
 def test_verify_fails_if_no_host_has_a_rules_model():
     run = play(
-        "playbooks/verify.yml", "--tags=tfs_logging", succeeds=False, tfs_logging_servers=with_models(["rank_A_"])
+        "playbooks/verify.yml", "--limit=tf_serving", succeeds=False, tfs_logging_servers=with_models(["rank_A_"])
     )
     assert run.says("The rule _B_ matches no model on any host")
 
