@@ -47,7 +47,7 @@ def test_drift_from_a_tag_is_reported_and_then_fixed_without_a_new_commit(host, 
 
     host.configure(vault_password_file="")
     failed = host.pull("failed")
-    assert "vault" in failed["reason"]
+    assert re.search(r"\[ERROR\].*vault", failed["reason"], re.DOTALL)  # no task failed, so Ansible's error is quoted
     assert host.metrics("gitops_last_success_timestamp_seconds") == [({}, pytest.approx(good["finished"], abs=1))]
     assert f"Last good  {commit[:12]}" in host.command("status", code=1)
 
@@ -71,12 +71,6 @@ def test_half_an_inventory_is_not_applied(host, copy):
     copy.commit("Make a typo")
     host.configure(inventory="prod")
     assert "second.yml" in host.pull("failed")["reason"]
-
-
-def test_a_syntax_error_is_quoted(host, copy):
-    declare(copy, touch("made"), {"no_such_module": {}})
-    assert "no_such_module" in host.pull("failed")["reason"]
-    assert not (host.root / "made").exists()
 
 
 def test_a_failed_run_lists_its_changes_and_failures_as_text_and_keeps_secrets(host, copy):

@@ -23,6 +23,7 @@ class PullingHost:
         self.layout = Layout(root)
         self.settings = Settings("me", str(copy.path), "hosts.yml", metrics_dir=str(root / "metrics"))
         self.variables = {"ANSIBLE_PYTHON_INTERPRETER": sys.executable, "ANSIBLE_PIPELINING": "1", "OUT": str(root)}
+        self.variables["ANSIBLE_CONFIG"] = str(copy.path / "ansible.cfg")  # for ansible-pull's own checkout step too
         self.configure()
         write_file(self.layout.program, File(program.build()))
 
