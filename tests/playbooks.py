@@ -39,6 +39,7 @@ def users_environment():
 def play(
     playbook, *options, inventory="inventories/lab", succeeds=True, cwd=ROOT, env=None, programs=None, **variables
 ):
+    assert not os.environ.get("PYTEST_CURRENT_TEST", "").startswith("tests/unit"), "move this to tests/integration"
     programs = programs or Path(sys.executable).parent
     with tempfile.NamedTemporaryFile("w", suffix=".json") as extra:
         json.dump(variables, extra)

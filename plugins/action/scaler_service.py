@@ -1,4 +1,4 @@
-"""Uploads the daemon's wheels if the master needs them, then runs the module there."""
+"""Makes the config's text, uploads the daemon's wheels if the master needs them, then runs the module there."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from ..plugin_utils._common.action import Action
 from ..plugin_utils._scaler import bundle
+from ..plugin_utils._scaler.config import config_text
 
 
 class ActionModule(Action):
@@ -15,6 +16,7 @@ class ActionModule(Action):
     def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         arguments = dict(self._task.args)
         if arguments.get("state", "present") == "present":
+            arguments["config"] = config_text(arguments.get("config"), arguments.pop("group_ids", None))
             info: dict[str, Any] = self._execute_module("mlfleet.ops.scaler_info", {}, task_vars=task_vars)
             if info.get("failed"):
                 return info

@@ -9,10 +9,10 @@ from typing import Any
 from ..module_utils._common.errors import RefusalError
 from ..module_utils._common.files import make_folder
 from ..module_utils._tfs.store import sha256
-from ..plugin_utils._common.action import Action
+from ..plugin_utils._tfs.action import TfsAction
 
 
-class ActionModule(Action):
+class ActionModule(TfsAction):
     def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         result = self.run_module(self._task.args, task_vars)
         for file in result.get("plan", {}).get("files", []):

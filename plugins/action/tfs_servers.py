@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..plugin_utils._common.action import Action
+from ..plugin_utils._tfs.action import TfsAction
 
 
-class ActionModule(Action):
+class ActionModule(TfsAction):
     def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         arguments = dict(self._task.args)
         if arguments.get("stage") == "prepare" and not self._task.check_mode:

@@ -12,6 +12,9 @@ attributes:
   diff_mode:
     description: Shows what changes, with secrets left out.
     support: full
+notes:
+  - Prints a line for each thing that it changed, or in check mode would change, also if it then fails.
+    It returns these lines as the list C(changes).
 """
 
     READ_ONLY = r"""

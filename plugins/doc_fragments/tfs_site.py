@@ -5,7 +5,7 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   site:
-    description: The host's declared servers and settings, from P(mlfleet.ops.tfs_site#filter).
+    description: Set by the action plugin. The host's settings as one JSON text, which may hold secrets.
     type: str
     required: true
 notes:

@@ -49,12 +49,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
-  sample: ["update my-endpoint: traffic"]
 capacity:
   description:
     - By endpoint and deployment, C(instance_count) and C(quota_cores), and for a C(load) all that

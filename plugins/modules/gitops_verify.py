@@ -22,11 +22,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: Always empty.
-  returned: always
-  type: list
-  elements: str
 findings:
   description: One entry for each check.
   returned: when the host is set up to pull

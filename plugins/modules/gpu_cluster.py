@@ -48,15 +48,6 @@ EXAMPLES = r"""
       - {workload: Deployment/ranker, max_replicas: 8, targets: {gpu_utilization: 70%}}
 """
 
-RETURN = r"""
-changes:
-  description: One line for each thing that was changed, or in check mode would be changed.
-  returned: always
-  type: list
-  elements: str
-  sample: [create HorizontalPodAutoscaler default/ranker]
-"""
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish

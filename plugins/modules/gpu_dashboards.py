@@ -28,21 +28,12 @@ EXAMPLES = r"""
     grafana: {url: "https://grafana.example.com", token: "{{ vault_grafana_token }}"}
 """
 
-RETURN = r"""
-changes:
-  description: One line for each thing that was changed, or in check mode would be changed.
-  returned: always
-  type: list
-  elements: str
-  sample: [create dashboard mlfleet-gpu-tke]
-"""
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
 from ..module_utils._common.outcome import Outcome
 from ..module_utils._gpu import dashboard, settings
-from ..module_utils._grafana import publishing as grafana
+from ..module_utils._grafana import module as grafana
 
 
 def converge(module: AnsibleModule) -> Outcome:

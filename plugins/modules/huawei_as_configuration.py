@@ -67,12 +67,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
-  sample: [create scaling configuration hpc-kqzdmwt]
 id:
   description: The configuration's ID. In check mode, a placeholder if the configuration does not exist yet.
   returned: when O(state=present)

@@ -50,17 +50,12 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
 cluster:
   description: The master's cluster, as M(mlfleet.ops.scaler_info) returns it.
   returned: success
   type: dict
 settings:
-  description: The groups' IDs, for P(mlfleet.ops.scaler_config_with#filter).
+  description: The groups' IDs, for C(group_ids) of M(mlfleet.ops.scaler_service).
   returned: success
   type: dict
   sample: {pools.gpu.group: de2aa26c-12f7-4882-824f-6c2886bb91e1}

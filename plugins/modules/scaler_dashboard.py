@@ -21,18 +21,10 @@ EXAMPLES = r"""
     grafana: {url: "https://grafana.example.com", token: "{{ vault_grafana_token }}"}
 """
 
-RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
-"""
-
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._common.module import finish
-from ..module_utils._grafana import publishing as grafana
+from ..module_utils._grafana import module as grafana
 from ..module_utils._scaler import monitoring
 
 

@@ -46,14 +46,6 @@ EXAMPLES = r"""
     settings: {MemSpecLimit: 1024}
 """
 
-RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
-"""
-
 import base64
 
 from ansible.module_utils.basic import AnsibleModule

@@ -24,10 +24,11 @@ options:
     choices: [present, absent]
     default: present
   config:
-    description:
-      - The text of scalerConfig.yaml, for instance from P(mlfleet.ops.scaler_config_text#filter).
-      - Required when O(state=present).
-    type: str
+    description: The keys of a scalerConfig.yaml, or the text of one. Required when O(state=present).
+    type: raw
+  group_ids:
+    description: The scaling groups' IDs to put into the config, by dotted key such as C(as.group).
+    type: dict
   directory:
     description: The folder for the config and the logs. If it exists, its mode is left alone.
     type: path
@@ -67,12 +68,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
-  sample: [write /data/scalerConfig.yaml, restart slurm-scaler.service]
 released:
   description: The marks that were removed from Slurm and from the scaling groups.
   returned: when the daemon was removed
@@ -116,7 +111,8 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-            "config": {"type": "str", "no_log": True},
+            "config": {"type": "raw", "no_log": True},
+            "group_ids": {"type": "dict"},
             "directory": {"type": "path", "default": "/data"},
             "wheel_dir": {"type": "str"},
             "retry_failed": {"type": "bool", "default": False},

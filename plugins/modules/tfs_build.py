@@ -48,7 +48,6 @@ options:
 EXAMPLES = r"""
 - name: Build
   mlfleet.ops.tfs_build:
-    site: "{{ settings | mlfleet.ops.tfs_site }}"
     engine: docker
     directory: /var/lib/tfs-logging
   register: built
@@ -57,17 +56,12 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
 running:
   description: Whether the build is still running.
   returned: success
   type: bool
 files:
-  description: The binary, once it is built, in the format of P(mlfleet.ops.tfs_binary_files#filter).
+  description: The binary, once it is built, with its C(src), C(dest) and C(sha256).
   returned: success
   type: list
   elements: dict

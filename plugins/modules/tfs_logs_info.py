@@ -32,10 +32,6 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: Empty, because the module only reads.
-  returned: always
-  type: list
 models:
   description: By model name. Percentiles use the nearest rank. C(estimated_calls) divides each line by its rate.
   returned: success

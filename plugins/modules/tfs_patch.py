@@ -29,14 +29,6 @@ EXAMPLES = r"""
     path: /src/serving
 """
 
-RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
-"""
-
 from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule

@@ -10,34 +10,24 @@ short_description: Check a serving host before anything is built or switched
 version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
-  - First restarts a server that an interrupted run left stopped, unless O(recover=false).
+  - First restarts a server that an interrupted run left stopped.
   - Pulls a production image that is missing. Refuses a missing volume, a C(logging_config) in a model config,
     and a hand-made container that may not be replaced or has a setting or file that would be lost.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.tfs_site]
 options:
-  given:
-    description: The user's own files for the image, from P(mlfleet.ops.tfs_binary_files#filter).
+  files:
+    description: The user's own files for the image. Set by the action plugin.
     type: list
     elements: dict
     default: []
-  recover:
-    description: Whether to recover from an interrupted switch before the checks.
-    type: bool
-    default: true
 """
 
 EXAMPLES = r"""
 - name: Check the host
   mlfleet.ops.tfs_preflight:
-    site: "{{ settings | mlfleet.ops.tfs_site }}"
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
 recovered:
   description: Whether the module recovered from an interrupted switch.
   returned: success, and when a check fails
@@ -52,7 +42,7 @@ settled_with:
   type: list
   elements: str
 plan:
-  description: Whether a rollout of O(given) is C(needed), and the C(files) for M(mlfleet.ops.tfs_servers).
+  description: Whether a rollout of O(files) is C(needed), and the C(files) for M(mlfleet.ops.tfs_servers).
   returned: success
   type: dict
 stored:
@@ -75,10 +65,8 @@ def recover_and_check(module: AnsibleModule) -> Outcome:
     host = ServingHost(HostSettings.from_json(module.params["site"]), module.check_mode)
     with host.outcome.reported_on_failure():
         with host.locked():  # recovery comes first, so that no failed check keeps a server down
-            host.outcome.details["recovered"] = (
-                module.params["recover"] and recovery.recover(host) and not module.check_mode
-            )
-        preflight.check(host, module.params["given"])
+            host.outcome.details["recovered"] = recovery.recover(host) and not module.check_mode
+        preflight.check(host, module.params["files"])
     return host.outcome
 
 
@@ -86,8 +74,7 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "site": {"type": "str", "required": True, "no_log": True},
-            "given": {"type": "list", "elements": "dict", "default": []},
-            "recover": {"type": "bool", "default": True},
+            "files": {"type": "list", "elements": "dict", "default": []},
         },
         supports_check_mode=True,
     )

@@ -33,17 +33,11 @@ options:
 EXAMPLES = r"""
 - name: Roll out
   mlfleet.ops.tfs_servers:
-    site: "{{ settings | mlfleet.ops.tfs_site }}"
     stage: "{{ item }}"
   loop: [prepare, switch]
 """
 
 RETURN = r"""
-changes:
-  description: A line for each thing that was changed, or in check mode would be.
-  returned: always
-  type: list
-  elements: str
 due:
   description: The servers that the switch will stop or start. After a failure, the servers that were restarted.
   returned: when O(stage=prepare)

@@ -15,7 +15,7 @@ description:
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.tfs_site]
 options:
   files:
-    description: The binary and files that the user gives, from P(mlfleet.ops.tfs_binary_files#filter).
+    description: The binary and files that the user gives. Set by the action plugin.
     type: list
     elements: dict
     default: []
@@ -24,14 +24,9 @@ options:
 EXAMPLES = r"""
 - name: Verify
   mlfleet.ops.tfs_verify:
-    site: "{{ settings | mlfleet.ops.tfs_site }}"
 """
 
 RETURN = r"""
-changes:
-  description: Empty, because the module only reads.
-  returned: always
-  type: list
 findings:
   description: One entry for each link.
   returned: when the engine answers

@@ -26,8 +26,4 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-changes:
-  description: Empty, because the module only reads.
-  returned: always
-  type: list
 """

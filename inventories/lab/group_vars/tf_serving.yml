@@ -7,7 +7,7 @@ lab_rank:
   volumes: ["{{ lab_host_dir }}/models:/models/rank:ro"]
   args: [--model_config_file=/models/rank/model.config]
   test_request: {model: rank_A_, body: {inputs: {x: [1.0]}}}
-  start_timeout: 30
+  start_timeout: 120
 lab_build:
   image: "{{ lab.tfs_images.devel }}"
   command: ./build.sh

@@ -73,7 +73,7 @@ def _gpu(repository):
     cluster = {
         "gpu_monitoring_kubeconfig": str(LAB.path / "kubeconfig"),
         "gpu_monitoring_sources": ["dcgm"],
-        "gpu_monitoring_scraping": {"interval": "1s"},
+        "gpu_monitoring_scraping": {"interval": "3s"},
         "gpu_monitoring_prometheus": {"url": LAB.facts["prometheus"]},
     }
     repository.edit("host_vars/tke-prod.yml", cluster)

@@ -42,10 +42,14 @@ class Failures:
         record = None if self.retry else records.load(_Record, self._path(subject))
         for failure in record.failures if record else ():
             if failure["inputs"] == inputs:
-                raise RefusalError(
-                    "The same change failed before, so it was not tried again. Correct the settings, or try it again "
-                    f"with -e {self.retry_variable}=true. The earlier failure was:\n{failure['message']}"
-                )
+                self.refuse(failure["message"])
+
+    def refuse(self, earlier_failure: str) -> None:
+        if not self.retry:
+            raise RefusalError(
+                "The same change failed before, so it was not tried again. Correct the settings, or try it again "
+                f"with -e {self.retry_variable}=true. The earlier failure was:\n{earlier_failure}"
+            )
 
     def remember(self, subject: str, inputs: str, message: str) -> None:
         record = records.load_if_intact(_Record, self._path(subject))

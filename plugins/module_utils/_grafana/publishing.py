@@ -7,10 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from .._common.errors import RefusalError
-from .._common.module import require_plain_url
 from .._common.outcome import Outcome
 from .client import Grafana
 from .panels import for_grafana_8_2
@@ -18,29 +15,6 @@ from .panels import for_grafana_8_2
 _PLACED_BY = "placed-by:"
 _MAX_TAG_LENGTH = 50
 _MAX_ATTEMPTS = 3
-
-# plugins/doc_fragments/grafana.py documents these options.
-CONNECTION: dict[str, dict[str, Any]] = {
-    "url": {"type": "str", "required": True},
-    "token": {"type": "str", "required": True, "no_log": True},
-    "folder": {"type": "str"},
-    "ca_file": {"type": "path"},
-    "remove_dashboards": {"type": "bool", "default": False},
-}
-OPTIONS: dict[str, dict[str, Any]] = {
-    "cluster": {"type": "str", "required": True},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "grafana": {"type": "dict", "required": True, "options": CONNECTION},
-}
-
-
-def converge(module: AnsibleModule, dashboards: Sequence[dict[str, Any]], default_folder: str) -> Outcome:
-    options = module.params["grafana"]
-    require_plain_url(module, "Grafana's url", options["url"])
-    if module.params["state"] == "absent":
-        return remove(options, [dashboard["uid"] for dashboard in dashboards], module.check_mode)
-    folder = default_folder if options["folder"] is None else options["folder"]
-    return Publisher(Grafana(options), folder, module.params["cluster"], module.check_mode).publish(dashboards)
 
 
 def remove(options: Mapping[str, Any], uids: Sequence[str], check_mode: bool) -> Outcome:

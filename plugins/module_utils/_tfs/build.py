@@ -17,13 +17,13 @@ from typing import Any
 
 from .._common import records
 from .._common.errors import RefusalError
+from .._common.failures import Failures
 from .._common.files import File, locked, make_folder, read_file, write_file
 from .._common.masking import mask
 from .._common.outcome import Outcome
 from .engine import Engine
-from .failures import TfsFailures
 from .patch import patched_files
-from .settings import SERVER_BINARY, Build, digest
+from .settings import RETRY_VARIABLE, SERVER_BINARY, Build, digest
 from .source import Source
 from .store import sha256
 
@@ -145,11 +145,11 @@ class _Job:
 
     def checksum(self, retry_failed: bool) -> str | None:
         """Of the binary, or None if it is not built yet. Refuses if this build failed before."""
-        failures = TfsFailures(self._folder, retry=retry_failed)
+        failures = Failures(self._folder, RETRY_VARIABLE, retry_failed)
         failures.refuse_a_repeat(self._key, self._conditions)
         result = records.load(_Result, self._folder / "result.json")
         if result and result.failure and result.conditions == self._conditions:
-            failures.refuse_an_old_failure(result.failure)
+            failures.refuse(result.failure)
         return result.sha256 if result and not result.failure and self.binary.exists() else None
 
     def plan(self) -> tuple[int, dict[str, bytes]]:
@@ -209,7 +209,7 @@ class _Job:
                 f"The build failed, and no server was replaced. Its log is {self.log} on the build host.\n"
                 + explain(log, self._builder.build)
             )
-            TfsFailures(self._folder).remember(self._key, self._conditions, failure)
+            Failures(self._folder, RETRY_VARIABLE).remember(self._key, self._conditions, failure)
             self._remove_container()
             raise RefusalError(failure)
         shutil.copyfile(self._work / SERVER_BINARY, self.binary)

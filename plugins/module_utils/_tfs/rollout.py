@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from .._common.errors import RefusalError
+from .._common.failures import Failures
 from .._common.files import read_file
 from .._common.outcome import Outcome
 from . import image, logs, models, recovery, store, switch
 from .engine import LABEL, Container
-from .failures import TfsFailures
 from .host import ServingHost, ignoring_hangups
 from .launch import Launcher, RolloutError
-from .settings import Server, digest
+from .settings import RETRY_VARIABLE, Server, digest
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Rollout:
     def __init__(self, host: ServingHost, files: Sequence[store.LayerFile]) -> None:
         self._host, self._files = host, files
         self._settings, self._engine, self._outcome = host.settings, host.engine, host.outcome
-        self._failures = TfsFailures(Path(host.settings.directory, "failed"), retry=host.settings.retry_failed)
+        self._failures = Failures(Path(host.settings.directory, "failed"), RETRY_VARIABLE, host.settings.retry_failed)
 
     def is_needed(self) -> bool:
         config = logs.plan_config(self._settings)
@@ -153,7 +153,7 @@ class Rollout:
         self._failures.refuse_a_repeat(server.name, inputs)
         old_record = self._failures.folder / f"{server.name}-{inputs}"
         if old_failure := read_file(old_record):
-            self._failures.refuse_an_old_failure(old_failure.text)
+            self._failures.refuse(old_failure.text)
         try:
             yield
         except RolloutError as error:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from .._common.declared import Declared
 from .sampling import Sampling
 
+RETRY_VARIABLE = "tfs_logging_retry_failed"
 SERVER_BINARY = "tensorflow_model_server"
 CONFIG_MOUNT = "/etc/tfs-logging"  # these two are also in hook.h
 LOG_MOUNT = "/var/log/tfs-logging"

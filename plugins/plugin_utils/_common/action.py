@@ -1,15 +1,17 @@
-"""The base of every action plugin that can change something. It prints the changes, with or without --diff."""
+"""The base of every action plugin. It prints a module's changes, with or without --diff."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ansible import constants
+from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._common.errors import RefusalError
 from ...module_utils._common.libraries import naming_missing_libraries
 from ...module_utils._common.outcome import failure_result
+from . import role_spec
+from .variables import plain
 
 
 class Action(ActionBase):
@@ -24,6 +26,18 @@ class Action(ActionBase):
         result: dict[str, Any] = self._execute_module(None, arguments, task_vars=task_vars, wrap_async=wrap_async)
         return result
 
+    def variable(self, name: str) -> Any:
+        try:
+            return plain(self._templar.resolve_variable_expression(name))
+        except AnsibleError as error:
+            # Ansible's own report quotes the lines around the fault, which may hold a secret.
+            raise RefusalError(f"{name.lstrip('_')} cannot be evaluated: {error.message}") from None
+
+    def role_values(self, role: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+        """The role's variables, converted to the types of its argument spec."""
+        options = role_spec.options(role, "main")
+        return role_spec.conform(options, {name: self.variable(name) for name in options if name in task_vars})
+
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
@@ -34,14 +48,19 @@ class Action(ActionBase):
         finally:
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
-        if result.get("changes") and not self._task.no_log:
-            host = (task_vars or {})["inventory_hostname"]
-            self._print(change_report(host, result["changes"], self._task.check_mode, bool(result.get("failed"))))
+        if result.get("changes"):
+            self._show_changes(result, (task_vars or {})["inventory_hostname"])
         return result
 
-    def _print(self, text: str) -> None:
-        read_by_a_program = "json" in constants.DEFAULT_STDOUT_CALLBACK  # type: ignore[attr-defined]
-        self._display.display(text, constants.COLOR_CHANGED, stderr=read_by_a_program)  # type: ignore[attr-defined]
+    def _show_changes(self, result: dict[str, Any], host: str) -> None:
+        report = change_report(host, result["changes"], self._task.check_mode, bool(result.get("failed")))
+        if result.get("failed"):
+            result["msg"] = f"{result['msg']}\n{report}"
+        else:
+            # A diff is the one text that callbacks print under the task's name. The module has already run, so
+            # turning diff mode on now shows no diff that the user did not ask for.
+            result["diff"] = [*result.get("diff", ()), {"prepared": report}]
+            self._task.diff = True
 
 
 def change_report(host: str, changes: list[str], check_mode: bool = False, failed: bool = False) -> str:

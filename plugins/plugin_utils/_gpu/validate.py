@@ -6,7 +6,7 @@ import re
 
 from ...module_utils._common.errors import RefusalError
 from ...module_utils._gpu import prometheus, settings
-from ...module_utils._grafana import publishing as grafana
+from ...module_utils._grafana import module as grafana
 from .._common.role_spec import HostVariables, check_connection
 
 

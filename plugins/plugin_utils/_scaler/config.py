@@ -24,32 +24,18 @@ def read_settings(config: object, group_ids: Mapping[str, str]) -> daemon.Settin
     return daemon.validate(sections, [] if isinstance(config, str) else list(_quoting_faults(sections)))
 
 
-def config_text(config: object) -> str:
-    read_settings(config, {})
-    if not isinstance(config, str):
-        return _dump(_sections(config))
+def config_text(config: object, group_ids: Mapping[str, str] | None = None) -> str:
+    """`group_ids` has values by dotted key. Without any, a file's text stays as the user wrote it."""
+    read_settings(config, group_ids or {})
+    if group_ids or not isinstance(config, str):
+        sections = plain(_with_values(_sections(config), group_ids or {}))
+        return f"# {MANAGED}\n" + yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
     # UTF-16 cannot be passed as a module's argument.
     return as_text(_file_content(config)) if "\0" in config else config
 
 
-def config_with(config: object, group_ids: Mapping[str, str]) -> object:
-    """The config in the form in which it was given, with values for dotted keys. `config_text` reports its faults."""
-    try:
-        sections = _sections(config) if group_ids else None
-    except RefusalError:
-        return config
-    if not isinstance(sections, dict):
-        return config
-    sections = plain(_with_values(sections, group_ids))
-    return _dump(sections) if isinstance(config, str) else sections
-
-
 def _file_content(text: str) -> bytes:
     return text.encode(errors="surrogateescape")  # the file's own bytes, if the lookup could not decode them
-
-
-def _dump(sections: object) -> str:
-    return f"# {MANAGED}\n" + yaml.safe_dump(sections, sort_keys=False, allow_unicode=True)
 
 
 def _sections(config: object) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._common.errors import RefusalError
-from ...module_utils._grafana import publishing as grafana
+from ...module_utils._grafana import module as grafana
 from .._common.role_spec import HostVariables, check_connection
 from .cloud import scaling_groups
 from .config import config_text

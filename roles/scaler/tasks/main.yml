@@ -14,9 +14,8 @@
 - name: Install and start the scaler
   when: scaler_state == 'present'
   mlfleet.ops.scaler_service:
-    config: >-
-      {{ __scaler_config | mlfleet.ops.scaler_config_with(__scaler_groups.settings | default({}))
-         | mlfleet.ops.scaler_config_text }}
+    config: "{{ __scaler_config }}"
+    group_ids: "{{ __scaler_groups.settings | default({}) }}"
     groups_exist: "{{ __scaler_groups.groups_exist | default(true) }}"
     directory: "{{ scaler_dir }}"
     wheel_dir: "{{ scaler_wheel_dir }}"

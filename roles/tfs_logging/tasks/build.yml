@@ -5,7 +5,6 @@
       delegate_to: "{{ __tfs_logging_build_host }}"
       throttle: 1
       mlfleet.ops.tfs_build:
-        site: "{{ __tfs_logging_settings }}"
         versions: "{{ __tfs_logging_host.versions }}"
         stored: "{{ __tfs_logging_host.stored }}"
         settled_with: "{{ __tfs_logging_host.settled_with }}"
@@ -21,5 +20,4 @@
     - name: Write the sampling rates without waiting for the new binary
       when: __tfs_logging_built is failed or __tfs_logging_built.running | default(false)
       mlfleet.ops.tfs_servers:
-        site: "{{ __tfs_logging_settings }}"
         stage: configure

@@ -3,11 +3,6 @@
   when: not __mlfleet_validated | default(false)
   ansible.builtin.import_tasks: validate.yml
 
-- name: Read the variables
-  ansible.builtin.set_fact:
-    __tfs_logging_settings: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
-  no_log: true
-
 - name: Check the host
   ansible.builtin.import_tasks: preflight.yml
 

@@ -3,8 +3,6 @@
   block:
     - name: Check the inventory and the host
       mlfleet.ops.tfs_preflight:
-        site: "{{ __tfs_logging_settings }}"
-        given: "{{ __tfs_logging_given }}"
       register: __tfs_logging_host
   always:
     - name: Run the tasks of tfs_logging_after_switch, which an interrupted run did not reach

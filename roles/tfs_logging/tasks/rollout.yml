@@ -3,7 +3,6 @@
   block:
     - name: Build the new images, and test them while the old containers serve
       mlfleet.ops.tfs_servers:
-        site: "{{ __tfs_logging_settings }}"
         files: "{{ __tfs_logging_plan.files }}"
         stage: prepare
       register: __tfs_logging_prepared
@@ -14,7 +13,6 @@
 
     - name: Write the sampling rates, and replace the outdated containers
       mlfleet.ops.tfs_servers:
-        site: "{{ __tfs_logging_settings }}"
         files: "{{ __tfs_logging_plan.files }}"
         stage: switch
   always:

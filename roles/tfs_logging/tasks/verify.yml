@@ -2,8 +2,6 @@
 - name: Check that each server serves its models and writes its log
   when: __tfs_logging_present
   mlfleet.ops.tfs_verify:
-    site: "{{ __tfs_logging_variables | mlfleet.ops.tfs_site }}"
-    files: "{{ __tfs_logging_given }}"
   register: __tfs_logging_verified
 
 - name: Check that each sampling rule matches a model on some host

@@ -15,7 +15,6 @@ __tfs_logging_variables:
   log_dir: "{{ tfs_logging_log_dir }}"
 
 __tfs_logging_present: "{{ tfs_logging_state == 'present' }}"
-__tfs_logging_given: "{{ tfs_logging_binary | mlfleet.ops.tfs_binary_files if __tfs_logging_present else [] }}"
 __tfs_logging_plan: "{{ __tfs_logging_built.plan | default(__tfs_logging_host.plan) }}"
 
 # Chosen from the group and not from the play, so that --limit does not move the build to another host.

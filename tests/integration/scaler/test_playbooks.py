@@ -3,6 +3,7 @@ import sys
 
 import yaml
 from ansible.parsing.vault import VaultLib, VaultSecret
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_text
 
 from lab.huawei import account
 from tests.playbooks import ROOT, play
@@ -91,9 +92,7 @@ def test_the_file_reaches_a_module_as_text_and_never_as_a_template(tmp_path):
         (tmp_path / name).write_bytes(content)
     tasks = [
         {
-            "ansible.builtin.set_fact": {
-                "texts": "{{ texts | default([]) + [__scaler_config | mlfleet.ops.scaler_config_text] }}"
-            },
+            "ansible.builtin.set_fact": {"texts": "{{ texts | default([]) + [__scaler_config] }}"},
             "loop": [str(tmp_path / name) for name in files],
             "loop_control": {"loop_var": "scaler_config_file"},
         },
@@ -106,4 +105,4 @@ def test_the_file_reaches_a_module_as_text_and_never_as_a_template(tmp_path):
     texts = json.loads((tmp_path / "texts.json").read_text())
     assert len(texts) == len(files)
     for text in texts:
-        assert_right(text)
+        assert_right(config_text(text))

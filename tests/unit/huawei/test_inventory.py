@@ -3,7 +3,7 @@ import yaml
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.cloud import scaling_groups
-from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_with
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_text as file_text
 
 from lab.huawei import account
 from slurm_scaler import config_file
@@ -62,10 +62,9 @@ pools:
   a: &same {{cpu: 4}}
   b: *same
 """.encode(encoding).decode(errors="surrogateescape")
-    settings = config_file.parse(config_with(text, {"pools.a.group": "007", "pools.b.group": "second"}).encode())
+    settings = config_file.parse(file_text(text, {"pools.a.group": "007", "pools.b.group": "second"}).encode())
     assert (settings.user.project, settings.user.proxy_url) == ("0123", "http://no:1e3@p:3128")
     assert [pool.group for pool in settings.pools.values()] == ["007", "second"]
-    assert config_with(text, {}) == text
     with pytest.raises(RefusalError, match="line 1 is not valid YAML"):
         scaling_groups(DECLARED, "user: {ak: ]")
 

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from ansible.errors import AnsibleFilterError
 from ansible.parsing.dataloader import DataLoader
-from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_text as file_text
 
 from slurm_scaler import cli, config_file
 from tests.unit.saved_files.support import SAVED_YAML, YAML_FAULTS, each, spoilt
@@ -53,7 +53,7 @@ def check_config(tmp_path, capsys, monkeypatch):
 def through_the_role(tmp_path):
     def run(content):
         (tmp_path / "given.yaml").write_bytes(content)
-        return scaler_config_text(DataLoader().get_text_file_contents(str(tmp_path / "given.yaml")))  # as the lookup
+        return file_text(DataLoader().get_text_file_contents(str(tmp_path / "given.yaml")))  # as the lookup
 
     return run
 
@@ -67,7 +67,7 @@ def test_it_reads_the_same_however_it_was_saved(check_config, through_the_role, 
 @each(YAML_FAULTS, ("fault", "cause"))
 def test_a_fault_of_form_is_named(check_config, through_the_role, fault, cause):
     assert cause in check_config(spoilt(fault, CLEAN))["errors"][0]
-    with pytest.raises(AnsibleFilterError) as caught:
+    with pytest.raises(RefusalError) as caught:
         through_the_role(spoilt(fault, CLEAN))
     assert cause in str(caught.value)
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.systemd import unit_word
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu import desired, queries, settings
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_text as file_text
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -45,7 +45,7 @@ def test_a_word_of_a_unit_file_has_no_line_break_specifier_or_variable(value):
 def test_a_password_passes_through_the_scalers_yaml(password):
     config = yaml.safe_load(config_text())
     config["user"].update({"proxy-address": "proxy:1", "proxy-username": "me", "proxy-password": password})
-    assert config_file.parse(scaler_config_text(config).encode()).user.proxy_password.get_secret_value() == password
+    assert config_file.parse(file_text(config).encode()).user.proxy_password.get_secret_value() == password
 
 
 @given(TEXT)

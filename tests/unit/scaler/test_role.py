@@ -4,13 +4,12 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible.errors import AnsibleFilterError
 from ansible.parsing.dataloader import DataLoader
-from ansible_collections.mlfleet.ops.plugins.filter.scaler_config_text import scaler_config_text
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import layout
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.versions import Version
 from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler import bundle as bundles
+from ansible_collections.mlfleet.ops.plugins.plugin_utils._scaler.config import config_text as file_text
 
 from slurm_scaler import config_file
 from tests.unit.daemon.support import config_text
@@ -27,19 +26,19 @@ def inventory(**user):
 def test_inventory_values_reach_the_daemon_as_text():
     password = "a: #b {{ c }} '\"\\ 密码 0123"
     config = inventory(**{"proxy-address": "p:3128", "proxy-username": "no", "proxy-password": password})
-    user = config_file.parse(scaler_config_text(config).encode()).user
+    user = config_file.parse(file_text(config).encode()).user
     assert (user.proxy_username, user.proxy_password.get_secret_value()) == ("no", password)
 
 
 def test_an_all_digit_project_is_kept_unless_yaml_has_mangled_it():
-    assert f"project: {'1' * 32}" in scaler_config_text(inventory(project=int("1" * 32)))
-    with pytest.raises(AnsibleFilterError, match=r"user\.project was read as a number"):
-        scaler_config_text(inventory(project=int("01234567" * 4, 8)))
+    assert f"project: {'1' * 32}" in file_text(inventory(project=int("1" * 32)))
+    with pytest.raises(RefusalError, match=r"user\.project was read as a number"):
+        file_text(inventory(project=int("01234567" * 4, 8)))
 
 
 def test_a_files_text_is_returned_as_it_is():
     text = "\ufeff# 注释\r\n" + config_text()
-    assert scaler_config_text(text) == text
+    assert file_text(text) == text
 
 
 def test_pins_are_chosen_for_the_master_not_the_controller():
@@ -70,7 +69,7 @@ def test_a_folders_name_stays_text_in_the_unit_and_the_launcher():
 @pytest.mark.parametrize("address", ["off", "'off'", "0.0.0.0:60000", "localhost:65535"])
 def test_metrics_listen_reaches_the_daemon_from_an_inventory(address):
     config = {**inventory(), "daemon": DataLoader().load(f"metrics-listen: {address}")}
-    assert config_file.parse(scaler_config_text(config).encode()).daemon.metrics_listen == address.strip("'")
+    assert config_file.parse(file_text(config).encode()).daemon.metrics_listen == address.strip("'")
 
 
 @pytest.mark.parametrize(
@@ -78,6 +77,6 @@ def test_metrics_listen_reaches_the_daemon_from_an_inventory(address):
     [({"sk\uff1ahunter2": None}, "user has an unknown key"), ({"ak": "\u201chunter2\u201d"}, "user.ak has curly")],
 )
 def test_a_fault_in_an_inventory_names_no_line(user, fault):
-    with pytest.raises(AnsibleFilterError, match=fault) as caught:
-        scaler_config_text(inventory(**user))
+    with pytest.raises(RefusalError, match=fault) as caught:
+        file_text(inventory(**user))
     assert not re.search(r"line \d|hunter2", str(caught.value))

@@ -23,8 +23,8 @@ def recover(settings, check_mode=False):
     return host.outcome.changes
 
 
-def run_preflight(settings, recover=True):
-    options = {"site": json.dumps(asdict(settings)), "given": [], "recover": recover}
+def run_preflight(settings):
+    options = {"site": json.dumps(asdict(settings)), "files": []}
     return tfs_preflight.recover_and_check(SimpleNamespace(params=options, check_mode=False))
 
 
@@ -127,8 +127,6 @@ def test_a_server_that_a_killed_run_stopped_is_restarted_first(engine, declare, 
 def test_a_check_that_fails_comes_after_the_recovery_and_reports_it(engine, declare):
     engine.states = {"rank": "exited", "rank.next": "created"}
     engine.labels = {"rank": {LABEL: "earlier"}, "rank.next": {LABEL: "later"}}
-    assert not run_preflight(declare(), recover=False).details["recovered"]
-    assert engine.states["rank"] == "exited"
     with pytest.raises(RefusalError, match="mounts /nowhere") as refusal:
         run_preflight(declare({"volumes": ["/nowhere:/models"]}))
     assert (refusal.value.details["recovered"], engine.states) == (True, {"rank": "running"})
