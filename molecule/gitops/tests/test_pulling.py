@@ -12,7 +12,11 @@ from lab.workspace import run, tool, wait_for
 from tests.playbooks import ROOT, play
 
 PINS = "roles/gitops/files/requirements.txt"
-ONLY_GITOPS = [{"import_playbook": "mlfleet.ops.gitops"}]  # half the cost of site.yml, where the scaler is not needed
+# Cheaper than site.yml, where the scaler is not needed. A run with no task but the role's own would fail.
+ONLY_GITOPS = [
+    {"import_playbook": "mlfleet.ops.gitops"},
+    {"hosts": "all", "gather_facts": False, "tasks": [{"debug": {}}]},
+]
 
 
 def push_playbook(site, playbook, *options, **variables):
@@ -41,7 +45,7 @@ def edit_by_hand(site):
 
 
 def journal(site):
-    """Of the service's latest start that ran the program."""
+    """Since the latest start of ansible-pull."""
     site.shell("journalctl --sync")
     return site.shell("journalctl --unit=mlfleet-gitops --output=cat").rpartition("Starting Ansible Pull")[2]
 
@@ -132,6 +136,7 @@ def test_runs_do_not_overlap_and_what_one_starts_outlives_the_role(site):
         site.copy.write("site.yml", ONLY_GITOPS)
         site.push("Stop pulling", gitops_state="absent")
         site.pull()
+        assert "Result     changed" in journal(site)
         assert site.shell("find /etc /opt /usr/local /var/lib -name '*mlfleet-gitops*' -not -name 'stamp-*'") == ""
         assert "gitops" not in site.shell("systemctl list-units --state=active,activating")
         assert scaler(site) == before
