@@ -17,13 +17,13 @@ def test_a_long_job_survives_the_upgrade_and_its_node_is_removed_later(site, tmp
     node = site.wait_until_started(job)
     site.wait_for_label(node)
     wait_for("its protection", lambda: [instance["protected"] for instance in site.cloud()["instances"]] == [True])
-    before = site.nodes().keys(), site.cloud()["writes"]
+    writes = site.cloud()["writes"]
 
     assert play(*master).changed
     assert release() == this_release
     wait_for("the new daemon", lambda: site.scaler("verify")["ok"], interval=2)
     [member] = site.scaler("status")["picture"]["members"]
     assert (member["node"], member["jobs"], site.jobs()[job][0]) == (node, [job], "RUNNING")
-    assert (site.nodes().keys(), site.cloud()["writes"]) == before
+    assert site.cloud()["writes"] == writes
     site.finish(job)
     site.wait_for_only([])

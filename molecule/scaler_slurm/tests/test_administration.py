@@ -62,10 +62,14 @@ def test_remove_drains_a_busy_node_and_release_takes_every_mark_off_slurm(site):
 
 def test_a_placeholder_that_is_resumed_is_set_back(site):
     placeholder = next(name for name, state in site.nodes().items() if "FUTURE" in state)
-    actions = sum(site.status()["actions_done"].values())
+    since = site.picture()["at"]
+
+    def is_reported():
+        return any(placeholder in item["action"] for item in site.status()["decisions"] if item["at"] > since)
+
     site.shell(f"scontrol update nodename={placeholder} state=resume")
-    wait_for("the placeholder", lambda: "FUTURE" in site.nodes().get(placeholder, ""))
-    wait_for("the daemon to report that", lambda: sum(site.status()["actions_done"].values()) > actions)
+    wait_for("the daemon to act", is_reported)
+    assert "FUTURE" in site.nodes()[placeholder]
 
 
 def test_small_jobs_fill_the_stable_node_before_a_paid_one_also_after_a_reconfigure(site):
