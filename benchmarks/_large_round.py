@@ -16,9 +16,9 @@ from slurm_scaler import config_file
 from slurm_scaler.cloud.model import Flavor, Group
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.sim.clock import SimulatedClock
-from slurm_scaler.sim.cloud import SimulatedGroup
+from slurm_scaler.sim.cloud import Delays, SimulatedGroup
 from slurm_scaler.slurm.commands import SlurmCommands
-from slurm_scaler.state import VolatileStore
+from slurm_scaler.state import Store
 
 _FILL = """
 echo MaxArraySize=100001 >> /etc/slurm/slurm.conf; echo MaxJobCount=200000 >> /etc/slurm/slurm.conf
@@ -53,8 +53,8 @@ def main() -> None:
     settings = config_file.load(Path("/data/scalerConfig.yaml"))
     clock = SimulatedClock()
     group = Group("group", minimum=0, maximum=300, desired=0, configuration_id="c1")
-    cloud = SimulatedGroup(group, Flavor(cpus=4, memory=16384), clock.cloud_time, _NoMachines())
-    daemon = Daemon(settings, SlurmCommands(), {"": cloud}, clock, VolatileStore(), "master", observing=True)
+    cloud = SimulatedGroup(group, Flavor(cpus=4, memory=16384), clock, _NoMachines(), Delays())
+    daemon = Daemon(settings, SlurmCommands(), {"": cloud}, clock, Store(), "master", observing=True)
     pairs = [
         (
             seconds(lambda: daemon.round(daemon.take_snapshot())),

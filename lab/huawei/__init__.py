@@ -1,1 +1,1 @@
-"""A stand-in for Auto Scaling, ECS and Cloud Eye: HTTP over the simulated group of slurm_scaler.sim."""
+"""A stand-in for Auto Scaling, ECS and Cloud Eye: HTTP over the simulated group of tests.simulation.cloud."""

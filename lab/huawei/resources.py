@@ -1,6 +1,6 @@
 """The account's configurations and groups, and what Auto Scaling refuses of them.
 
-How a group then behaves is in slurm_scaler.sim.cloud.
+How a group then behaves is in tests.simulation.cloud.
 """
 
 from __future__ import annotations
@@ -16,7 +16,8 @@ from typing import Any, Protocol
 
 from slurm_scaler.cloud.model import Flavor, Group, Server
 from slurm_scaler.sim.clock import Timers
-from slurm_scaler.sim.cloud import Delays, SimulatedGroup, refusal
+from slurm_scaler.sim.cloud import Delays
+from tests.simulation.cloud import ScriptedGroup, refusal
 
 from . import account
 
@@ -80,7 +81,7 @@ class _GroupMachines:
 class Resources:
     def __init__(self, timers: Timers, machines: ImagedMachines | None = None, delays: Delays = Delays()) -> None:
         self.configurations: dict[str, Json] = {}
-        self.groups: dict[str, SimulatedGroup] = {}
+        self.groups: dict[str, ScriptedGroup] = {}
         self.settings: dict[str, Json] = {}  # each group's fields that do not bear on its behaviour here
         self.spot_servers: set[str] = set()
         self.switches = UpdateSwitches()
@@ -100,18 +101,18 @@ class Resources:
         _require(configuration_id in self.configurations, "AS.1004", "the scaling configuration does not exist")
         return self.configurations[configuration_id]
 
-    def group(self, group_id: str) -> SimulatedGroup:
+    def group(self, group_id: str) -> ScriptedGroup:
         _require(
             group_id in self.groups and not self.groups[group_id].deleted, "AS.2007", "the scaling group does not exist"
         )
         return self.groups[group_id]
 
-    def make_by_hand(self, state: Group) -> SimulatedGroup:
+    def make_by_hand(self, state: Group) -> ScriptedGroup:
         group = self._simulate(state, account.FLAVORS["c7.xlarge.4"])
         self.include(group)
         return group
 
-    def include(self, group: SimulatedGroup) -> None:
+    def include(self, group: ScriptedGroup) -> None:
         """A group with the console's defaults, and its configuration."""
         state = group.state
         size = group.flavor(state.configuration_id)
@@ -206,7 +207,7 @@ class Resources:
         first = configuration["instance_config"]["flavorRef"].split(",")[0]
         return configuration["scaling_configuration_name"], account.FLAVORS[first]
 
-    def _simulate(self, state: Group, flavor: Flavor) -> SimulatedGroup:
+    def _simulate(self, state: Group, flavor: Flavor) -> ScriptedGroup:
         def boot(server_id: str, hostname: str) -> str:
             server = self.configurations[self.groups[state.id].state.configuration_id]["instance_config"]
             if server.get("market_type") == "spot":
@@ -214,7 +215,7 @@ class Resources:
             return self._machines.boot(server_id, hostname, server["imageRef"])
 
         machines: Any = _GroupMachines(boot, self._machines.destroy)
-        return SimulatedGroup(state, flavor, self._timers, machines, delays=self._delays, seed=None)
+        return ScriptedGroup(state, flavor, self._timers, machines, delays=self._delays, seed=None)
 
 
 def _require(condition: object, code: str, message: str) -> None:

@@ -18,7 +18,8 @@ import trustme
 from lab import web
 from lab.slurm.nodes import ContainerMachines
 from lab.workspace import Workspace
-from slurm_scaler.sim.cloud import Delays, SimulatedGroup
+from slurm_scaler.sim.cloud import Delays
+from tests.simulation.cloud import ScriptedGroup
 
 from . import account
 from .gateway import Gateway
@@ -68,7 +69,7 @@ def console(gateway: Gateway, machines: ContainerMachines, request: web.Request)
     )
 
 
-def _change_group(group: SimulatedGroup, change: Json) -> Json:
+def _change_group(group: ScriptedGroup, change: Json) -> Json:
     group.policies = change.get("policies", group.policies)
     group.stock = change.get("stock", group.stock)
     group.switches = replace(group.switches, **change.get("switches", {}))

@@ -10,7 +10,7 @@ from typing import Any
 
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.cloud.model import Instance, Server
-from slurm_scaler.sim.cloud import SimulatedGroup, refusal
+from tests.simulation.cloud import ScriptedGroup, refusal
 
 from . import account
 from .resources import Json, Resources
@@ -181,10 +181,10 @@ class Services:
                     group.report_workload(point["value"], point["collect_time"] / 1000, shortfall)
         return 201, None
 
-    def _group(self, call: Call) -> SimulatedGroup:
+    def _group(self, call: Call) -> ScriptedGroup:
         return self.resources.group(call.id)
 
-    def _group_row(self, group: SimulatedGroup) -> Json:
+    def _group_row(self, group: ScriptedGroup) -> Json:
         state = group.group()
         return {
             **self.resources.settings[state.id],
@@ -233,7 +233,7 @@ def _utc(at: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(at))
 
 
-def _is_about(point: Json, group: SimulatedGroup) -> bool:
+def _is_about(point: Json, group: ScriptedGroup) -> bool:
     return any(dimension["value"] == group.state.id for dimension in point["metric"]["dimensions"])
 
 

@@ -12,7 +12,7 @@ from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.errors import SlurmError
 from slurm_scaler.planning.saved_state import SavedState
 from slurm_scaler.sim.clock import SimulatedClock
-from slurm_scaler.state import VolatileStore
+from slurm_scaler.state import Store
 
 
 class Killed(BaseException):
@@ -40,13 +40,19 @@ CLOUD_ERRORS = (
 SLURM_ERRORS = (SlurmError("Socket timed out on send/recv operation"),)
 
 
-class FillingStore(VolatileStore):
+class FillingStore(Store):
+    """Keeps the state as JSON, so that a restarted daemon gets only what was saved."""
+
     is_full = False
+    _saved_json = SavedState().to_json()
+
+    def load(self) -> SavedState:
+        return SavedState.model_validate_json(self._saved_json)
 
     def save(self, saved: SavedState) -> None:
         if self.is_full:
             raise OSError(errno.ENOSPC, "No space left on device")
-        super().save(saved)
+        self._saved_json = saved.to_json()
 
 
 class Unreliable:

@@ -12,8 +12,8 @@ from slurm_scaler.config import Settings
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.planning import marks, placeholders
 from slurm_scaler.planning.rules import Rules
-from slurm_scaler.sim.cloud import SimulatedGroup, Switches
 from slurm_scaler.slurm.model import Node, Shape, Slurm
+from tests.simulation.cloud import ScriptedGroup, Switches
 from tests.simulation.faults import CLOUD_ERRORS, SLURM_ERRORS, FaultRates, Killed, Unreliable
 from tests.simulation.incidents import Incidents
 from tests.simulation.world import World
@@ -175,7 +175,7 @@ class History:
             self._require(len(unheld) <= declared, f"{unheld} went unused for too long")
             self._require(len(silent) <= declared, f"no alert names {[server.hostname for server in silent]}")
 
-    def _is_unproven(self, cloud: SimulatedGroup) -> bool:
+    def _is_unproven(self, cloud: ScriptedGroup) -> bool:
         """No server of the group has joined, and the daemon's first round came too late to see it unused."""
         saved = self.world.store.load().of(cloud.state.id)
         return not saved.serves_this_cluster and saved.used_by_others is not False

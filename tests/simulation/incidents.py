@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from slurm_scaler.sim.cloud import SimulatedGroup
 from slurm_scaler.sim.scheduler import Job
 from slurm_scaler.slurm.gres import Gres
 from slurm_scaler.slurm.model import Node, Request, Reservation, Shape
+from tests.simulation.cloud import ScriptedGroup
 from tests.simulation.faults import FaultRates
 from tests.simulation.world import World
 
@@ -30,7 +30,7 @@ class Incidents:
         self.by_hand = [world.cloud.add_by_hand("by-hand")] if rng.random() < 0.2 else []
         self.held: dict[str, str] = {}  # server IDs, by the name of a node that an operator drained or reserved
         self.foreign: list[str] = []  # IDs of servers that work for another cluster
-        self.paused_groups: list[SimulatedGroup] = []
+        self.paused_groups: list[ScriptedGroup] = []
         self.tried_by_a_job: set[str] = set()  # a job that fails at once leaves no other trace on its nodes
         self.disk_has_filled = False
         world.slurm.refuses = lambda job: job.id in self._over_quota
@@ -118,10 +118,10 @@ class Incidents:
     def _outage(self, rates: FaultRates) -> None:
         rates.outage_until = self._world.clock.monotonic() + self._rng.uniform(30, 400)
 
-    def _new_image(self, cloud: SimulatedGroup) -> None:
+    def _new_image(self, cloud: ScriptedGroup) -> None:
         cloud.state = replace(cloud.state, configuration_id="c2")
 
-    def _pause_in_the_console(self, cloud: SimulatedGroup) -> None:
+    def _pause_in_the_console(self, cloud: ScriptedGroup) -> None:
         if cloud.state.enabled and not cloud.deleted:
             cloud.set_enabled(False)
             self.paused_groups.append(cloud)

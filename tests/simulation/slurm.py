@@ -1,4 +1,4 @@
-"""The simulated Slurm with what only tests need: reservations, jobs that fail, and a count of killed jobs."""
+"""The simulated Slurm with what only tests need: reservations, reboots, jobs that fail, and a count of killed jobs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from slurm_scaler.sim.clock import Timers
 from slurm_scaler.sim.scheduler import Job, SimulatedSlurm
-from slurm_scaler.slurm.model import Cluster, Config, Node, Reservation, WaitingJob
+from slurm_scaler.slurm.model import Cluster, Config, Node, Reservation, Shape, WaitingJob
 
 
 class ScriptedSlurm(SimulatedSlurm):
@@ -27,7 +27,24 @@ class ScriptedSlurm(SimulatedSlurm):
         job.state = "SUSPENDED"
 
     def cancel(self, job: Job) -> None:
-        self._end(job, "CANCELLED")
+        if job.shares:
+            self._end(job, "CANCELLED")
+        else:
+            self.queue.remove(int(job.id), job.spec)
+            self._vacate(job, "CANCELLED")
+            del self.jobs[job.id]
+            self._schedule()
+
+    def register(self, name: str, address: str, shape: Shape, dynamic: bool = True, weight: int = 1) -> None:
+        if name not in self.records:
+            super().register(name, address, shape, dynamic, weight)
+            return
+        if "NOT_RESPONDING" in self.records[name].state:  # it has rebooted, so its jobs are requeued
+            for job in self._jobs_on(name):
+                self._requeue(job)
+        old = self.records[name]
+        self._change(old, address=address, started_at=self._timers.now(), state=old.state - {"NOT_RESPONDING"})
+        self._schedule()
 
     def switch_off(self, name: str, by_accident: bool = False) -> None:
         if not by_accident:
@@ -38,14 +55,25 @@ class ScriptedSlurm(SimulatedSlurm):
         if state == "down":
             self._count_as_killed(name)
         super()._set_state(name, state)
+        if state == "down":
+            for job in self._jobs_on(name):
+                self._requeue(job)
+
+    def _requeue(self, job: Job) -> None:
+        self._vacate(job, "PENDING")
+        self.queue.add(int(job.id), job.spec)
+
+    def _jobs_on(self, name: str) -> list[Job]:
+        return [job for job in self.placed.values() if name in job.shares]
 
     def _count_as_killed(self, name: str) -> None:
         if name not in self.records or "NOT_RESPONDING" not in self.records[name].state:
             self.killed += [job.id for job in self._jobs_on(name)]
 
     def _as_waiting(self, job: Job) -> WaitingJob:
-        waiting = super()._as_waiting(job)
-        return waiting if job.held else replace(waiting, reason=self.reason_of(job))
+        if job.held:
+            return WaitingJob(job.id, job.request, (job.partition,), "JobHeldUser", priority=0, eligible_at=None)
+        return replace(super()._as_waiting(job), reason=self.reason_of(job))
 
     def _with_its_nodes(self, reservation: Reservation) -> Reservation:
         if not reservation.whole_cluster and not reservation.whole_partition:
@@ -67,17 +95,18 @@ class ScriptedSlurm(SimulatedSlurm):
     def _run(self, job: Job) -> None:
         start, faults = job.starts, {name: reason for name in job.shares if (reason := self.fails_jobs(name))}
 
-        def fail() -> None:
-            if job.state == "RUNNING" and job.starts == start:
-                self._requeue(job)
-                for name, reason in faults.items():
-                    self._take_out(name, reason)
-                self._schedule()
+        def end() -> None:
+            if job.state != "RUNNING" or job.starts != start:  # it was cancelled, suspended or requeued meanwhile
+                return
+            if not faults:
+                self._end(job, "COMPLETED")
+                return
+            self._requeue(job)
+            for name, reason in faults.items():
+                self._take_out(name, reason)
+            self._schedule()
 
-        if faults:
-            self._timers.call_later(1, fail)
-        else:
-            super()._run(job)
+        self._timers.call_later(1 if faults else job.seconds, end)
 
     def _take_out(self, name: str, reason: str) -> None:
         if reason == "Not responding":

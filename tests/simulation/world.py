@@ -11,8 +11,9 @@ from slurm_scaler.config import Settings
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.planning.rules import PoolRules, Rules
 from slurm_scaler.sim.clock import SimulatedClock
-from slurm_scaler.sim.cloud import Delays, SimulatedGroup, Switches
+from slurm_scaler.sim.cloud import Delays
 from slurm_scaler.slurm.model import Config, Shape
+from tests.simulation.cloud import ScriptedGroup, Switches
 from tests.simulation.faults import FillingStore
 from tests.simulation.slurm import ScriptedSlurm
 
@@ -51,10 +52,10 @@ class SimulatedMachines:
         self._slurm.switch_off(self.running.pop(server_id)[0])
 
 
-class _GroupOfAnAccount(SimulatedGroup):
+class _GroupOfAnAccount(ScriptedGroup):
     """ECS knows the servers of every group."""
 
-    siblings: Collection[SimulatedGroup] = ()
+    siblings: Collection[ScriptedGroup] = ()
     reuses_names = False
     _freed_names: Sequence[str] = ()
 
@@ -84,7 +85,7 @@ class World:
         settings: Settings,
         minimum: int = 0,
         maximum: int = 8,
-        switches: Switches = Switches(),
+        switches: Switches | None = None,
         delays: Delays = Delays(),
     ) -> None:
         self.settings = settings

@@ -8,9 +8,9 @@ import pytest
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.metrics import StatusCollector
-from slurm_scaler.planning.controls import Controls
+from slurm_scaler.planning.saved_state import Controls
 from slurm_scaler.release import release
-from slurm_scaler.sim.cloud import Switches
+from tests.simulation.cloud import Switches
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from slurm_scaler.planning.controls import Controls
-from slurm_scaler.sim.cloud import Switches
+from slurm_scaler.planning.saved_state import Controls
 from slurm_scaler.slurm.model import Request, Reservation, Shape
+from tests.simulation.cloud import Switches
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,

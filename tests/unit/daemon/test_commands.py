@@ -27,7 +27,7 @@ from tests.unit.daemon.support import SK, config_text, elastic, failing, nodes, 
 def world(monkeypatch):
     world = World(settings())
     monkeypatch.setattr(context, "SlurmCommands", lambda *_paths: world.slurm)
-    monkeypatch.setattr(context, "SystemClock", lambda: world.clock)
+    monkeypatch.setattr(context, "Clock", lambda: world.clock)
     monkeypatch.setattr(context.socket, "gethostname", lambda: "master")
     monkeypatch.setattr(context.Context, "clouds", world.clouds)
     return world

@@ -8,13 +8,12 @@ from slurm_scaler.checks import preflight
 from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.daemon import Daemon
 from slurm_scaler.planning import marks
-from slurm_scaler.planning.controls import Controls
-from slurm_scaler.planning.saved_state import GroupState, SavedState
+from slurm_scaler.planning.saved_state import Controls, GroupState, SavedState
 from slurm_scaler.release import release
-from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.sim.scheduler import SimulatedSlurm
 from slurm_scaler.slurm.model import Node, Shape, Unreadable
-from slurm_scaler.state import VolatileStore
+from slurm_scaler.state import Store
+from tests.simulation.cloud import Switches
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,
@@ -103,7 +102,7 @@ def test_a_new_server_with_a_lost_ones_name_keeps_its_job_when_the_clock_is_behi
 
 def staging_beside(production):
     slurm = SimulatedSlurm(production.clock, {"burst": "burst"}, production.slurm.config())
-    daemon = Daemon(production.settings, slurm, production.clouds, production.clock, VolatileStore(), "staging")
+    daemon = Daemon(production.settings, slurm, production.clouds, production.clock, Store(), "staging")
     return slurm, daemon
 
 

@@ -14,8 +14,7 @@ from slurm_scaler.demand.estimate import estimate
 from slurm_scaler.demand.supply import Supply
 from slurm_scaler.errors import ConfigError
 from slurm_scaler.planning import placeholders, slurm_only
-from slurm_scaler.planning.controls import Controls
-from slurm_scaler.planning.saved_state import GroupState
+from slurm_scaler.planning.saved_state import Controls, GroupState
 from slurm_scaler.release import release
 from slurm_scaler.sim.clock import SimulatedClock
 from slurm_scaler.sim.scheduler import SimulatedSlurm

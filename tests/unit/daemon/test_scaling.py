@@ -12,8 +12,8 @@ from slurm_scaler.cloud.connection import CloudError
 from slurm_scaler.errors import SlurmError
 from slurm_scaler.planning import marks, placeholders
 from slurm_scaler.release import release
-from slurm_scaler.sim.cloud import Switches
 from slurm_scaler.slurm.model import Request, Reservation
+from tests.simulation.cloud import Switches
 from tests.simulation.world import World
 from tests.unit.daemon.support import (
     ONE_NODE,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_scaler.checks import compatibility
+from slurm_scaler.checks import slurm_conf
 from slurm_scaler.slurm import conf_file
 from slurm_scaler.slurm.model import Config, Node, Shape
 
@@ -38,7 +38,7 @@ def test_which_new_nodes_a_partition_takes_in(tmp_path, lines, expected):
 
 @pytest.mark.parametrize(("version", "warned"), [((22, 5), False), ((26, 5), False), ((26, 11), True), ((27, 5), True)])
 def test_a_warning_above_the_newest_tested_version(version, warned):
-    assert ("newer than 26.05" in (compatibility.version_warning(Config(version)) or "")) == warned
+    assert ("newer than 26.05" in (slurm_conf.version_warning(Config(version)) or "")) == warned
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_a_warning_above_the_newest_tested_version(version, warned):
     ],
 )
 def test_a_topology_in_which_no_job_runs_is_refused(version, plugin, refused):
-    assert (plugin in (compatibility.topology_obstacle(Config(version, topology=plugin)) or "")) == refused
+    assert (plugin in (slurm_conf.topology_obstacle(Config(version, topology=plugin)) or "")) == refused
 
 
 @pytest.mark.parametrize(
@@ -78,5 +78,5 @@ def test_a_topology_that_refuses_wide_jobs_is_named(tmp_path, version, plugin, t
     if topologies:
         (tmp_path / "topology.yaml").write_text(topologies)
     config = Config(version, str(tmp_path / "slurm.conf"), topology=f"topology/{plugin}")
-    warning = compatibility.topology_warning(config, "burst", nodes)
+    warning = slurm_conf.topology_warning(config, "burst", nodes)
     assert words in warning if words else warning is None

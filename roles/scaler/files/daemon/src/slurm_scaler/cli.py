@@ -6,7 +6,7 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import logs, subcommands
@@ -14,24 +14,8 @@ from ._common.errors import RefusalError
 from .context import Context
 from .errors import ConfigError
 from .replay import options as replay_options
-from .subcommands import Answer
 
 DEFAULT_CONFIG = "/data/scalerConfig.yaml"
-
-
-COMMANDS: dict[str, Callable[[Context], Answer]] = {
-    "check-config": subcommands.check_config,
-    "demand": subcommands.demand,
-    "plan": subcommands.plan,
-    "status": subcommands.status,
-    "preflight": subcommands.preflight,
-    "verify": subcommands.verify,
-    "pause": subcommands.pause,
-    "resume": subcommands.resume,
-    "remove": subcommands.remove,
-    "release": subcommands.release,
-    "run": subcommands.run,
-}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,8 +24,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     default_config = os.environ.get("SCALER_CONFIG", DEFAULT_CONFIG)
-    for name, function in (*COMMANDS.items(), ("replay", subcommands.replay)):
+    for function in (*subcommands.WITH_CONTEXT, subcommands.replay):
+        name = function.__name__.replace("_", "-")
         command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+        command.set_defaults(function=function)
         command.add_argument("--config", type=Path, default=default_config, metavar="FILE", help="default: %(default)s")
         if name != "run":
             command.add_argument("--json", action="store_true", help="answer in JSON")
@@ -64,8 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "replay":
             subcommands.replay(arguments)
             return 0
-        command = COMMANDS[arguments.command]
-        answer = command(Context(arguments, trusted_only=command is not subcommands.check_config))
+        answer = arguments.function(Context(arguments, trusted_only=arguments.command != "check-config"))
     except (RefusalError, OSError) as error:
         errors = error.faults if isinstance(error, ConfigError) else [str(error)]
         if arguments.json:

@@ -1,24 +1,17 @@
 from __future__ import annotations
 
 import time
-from typing import Protocol
 
 
-class Clock(Protocol):
+class Clock:
+    """The system's clock. A simulation passes its own."""
+
     def now(self) -> float:
         """Seconds since the epoch, to compare with Slurm's and the cloud's timestamps."""
-
-    def monotonic(self) -> float:
-        """Seconds that never jump, to measure periods."""
-
-    def sleep(self, seconds: float) -> None: ...
-
-
-class SystemClock:
-    def now(self) -> float:
         return time.time()
 
     def monotonic(self) -> float:
+        """Seconds that never jump, to measure periods."""
         return time.monotonic()
 
     def sleep(self, seconds: float) -> None:

@@ -10,12 +10,12 @@ from functools import cached_property
 from pathlib import Path
 
 from . import config_file, exclusion, java_scaler
-from .clock import SystemClock
+from .clock import Clock
 from .cloud.model import Cloud
 from .daemon import Daemon
 from .errors import ScalerError
 from .slurm.commands import SlurmCommands
-from .state import FileStore, VolatileStore
+from .state import FileStore, Store
 from .status import Status
 
 
@@ -31,7 +31,7 @@ class Context:
         # The daemon spreads its questions about single jobs over its rounds; a command has only one.
         lookup_seconds = 0.25 if arguments.command == "run" else 5
         self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf, lookup_seconds)
-        self.clock = SystemClock()
+        self.clock = Clock()
         self.host = socket.gethostname().partition(".")[0]
 
     @cached_property
@@ -42,9 +42,7 @@ class Context:
 
     def daemon(self) -> Daemon:
         if self.arguments.observe:  # what it would have done must not start a backoff later
-            return Daemon(
-                self.settings, self.slurm, self.clouds, self.clock, VolatileStore(), self.host, observing=True
-            )
+            return Daemon(self.settings, self.slurm, self.clouds, self.clock, Store(), self.host, observing=True)
         return Daemon(self.settings, self.slurm, self.clouds, self.clock, self.store, self.host, java_scaler.JarWatch())
 
     def status(self) -> Status:

@@ -69,14 +69,8 @@ def _member_row(member: MemberStatus) -> tuple[str, ...]:
     more = len(member.jobs) - _JOBS_SHOWN
     jobs = ",".join(member.jobs[:_JOBS_SHOWN]) + (f" and {more} more" if more > 0 else "")
     times = map(_duration, (member.age_seconds, member.idle_seconds))
-    return (
-        member.node or "-",
-        member.instance_id or "-",
-        MemberState(member.state).label,
-        *times,
-        jobs or "-",
-        member.detail,
-    )
+    state = MemberState(member.state).label
+    return (member.node or "-", member.instance_id or "-", state, *times, jobs or "-", member.detail)
 
 
 def _duration(seconds: float | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from functools import singledispatchmethod
+from dataclasses import dataclass
 
 from .clock import Clock
 from .cloud.connection import CloudError
@@ -23,155 +23,120 @@ _BATCH_TOO_LARGE = ("AS.4026", "AS.4043")
 _SMALL_BATCH = 10  # some regions take no more, whatever the manual says
 
 
+@dataclass
 class Executor:
-    """Serves one round. `save` puts `saved` on disk."""
+    """Serves one round."""
 
-    def __init__(
-        self,
-        slurm: Slurm,
-        clouds: Mapping[str, Cloud],
-        clock: Clock,
-        snapshot: Snapshot,
-        saved: SavedState,
-        save: Callable[[SavedState], None],
-    ) -> None:
-        self._slurm = slurm
-        self._clouds = clouds
-        self._clock = clock
-        self._snapshot = snapshot
-        self._saved = saved
-        self._save = save
+    slurm: Slurm
+    clouds: Mapping[str, Cloud]
+    clock: Clock
+    snapshot: Snapshot
+    saved: SavedState
+    save: Callable[[SavedState], None]
 
-    @singledispatchmethod
     def carry_out(self, action: Action) -> Action | None:
-        """Returns what was done, which may be less than was planned, or None if things have moved on."""
-        raise NotImplementedError(type(action))
-
-    @carry_out.register(actions.CreatePlaceholders)
-    def _create_placeholders(self, action: actions.CreatePlaceholders) -> Action:
-        self._slurm.create_future_nodes(action.names, action.shape)
+        """Returns what was done, which may be less than was planned, or None if a node has changed meanwhile."""
+        if isinstance(action, actions.Remove):
+            return self._remove(action)
+        if isinstance(action, actions.GroupAction):
+            self._change_group(action)
+        elif not isinstance(action, actions.NodeAction):
+            self._change_records(action)
+        elif self._is_as_planned(action.node):
+            self._change_node_state(action)
+        else:
+            return None
         return action
 
-    @carry_out.register(actions.DeletePlaceholders)
-    def _delete_placeholders(self, action: actions.DeletePlaceholders) -> Action:
-        delete_nodes(self._slurm, [self._snapshot.cluster.nodes[name] for name in action.names])
-        return action
+    def _change_records(self, action: Action) -> None:
+        """These changes cannot affect a running job."""
+        if isinstance(action, actions.CreatePlaceholders):
+            self.slurm.create_future_nodes(action.names, action.shape)
+        elif isinstance(action, actions.DeletePlaceholders):
+            delete_nodes(self.slurm, [self.snapshot.cluster.nodes[name] for name in action.names])
+        elif isinstance(action, actions.ResetPlaceholders):
+            self.slurm.update_nodes(action.names, state="future")
+        elif isinstance(action, actions.RenewLease):
+            self.slurm.update_nodes([action.placeholder], comment=action.text)
+        elif isinstance(action, actions.Label):
+            self.slurm.update_nodes([action.node], extra=marks.label(action.instance_id))
+        elif isinstance(action, actions.SetWeight):
+            self.slurm.update_nodes(action.names, weight=str(action.weight))
+        else:
+            raise NotImplementedError(type(action))
 
-    @carry_out.register(actions.ResetPlaceholders)
-    def _reset_placeholders(self, action: actions.ResetPlaceholders) -> Action:
-        self._slurm.update_nodes(action.names, state="future")
-        return action
+    def _change_node_state(self, action: actions.NodeAction) -> None:
+        if isinstance(action, actions.Fence):
+            self._take_out_of_service(action.node, "drain", NodeReason.REMOVING, action.instance_id)
+        elif isinstance(action, actions.Drain):
+            self._take_out_of_service(action.node, "drain", NodeReason.IDLE, action.instance_id)
+        elif isinstance(action, actions.SetDown):
+            self._take_out_of_service(action.node, "down", NodeReason.LOST, action.instance_id)
+        elif isinstance(action, actions.Resume):
+            self.slurm.update_nodes([action.node], state="resume")
+        elif isinstance(action, actions.DeleteNode):
+            delete_nodes(self.slurm, [self.snapshot.cluster.nodes[action.node]])
+        else:
+            raise NotImplementedError(type(action))
 
-    @carry_out.register(actions.RenewLease)
-    def _renew_lease(self, action: actions.RenewLease) -> Action:
-        self._slurm.update_nodes([action.placeholder], comment=action.text)
-        return action
+    def _take_out_of_service(self, node: str, state: str, reason: NodeReason, instance_id: str) -> None:
+        self.slurm.update_nodes([node], state=state, reason=marks.reason(reason, instance_id))
 
-    @carry_out.register(actions.Label)
-    def _label(self, action: actions.Label) -> Action:
-        self._slurm.update_nodes([action.node], extra=marks.label(action.instance_id))
-        return action
+    def _change_group(self, action: actions.GroupAction) -> None:
+        if isinstance(action, actions.Protect):
+            self._saved_of(action.pool).protected.update(action.instance_ids)
+            self.save(self.saved)
+            set_protection(self.clouds[action.pool], action.instance_ids, True)
+        elif isinstance(action, actions.SetDesired):
+            self._set_desired(action)
+        elif isinstance(action, actions.SetEnabled):
+            self._set_enabled(action)
+        elif isinstance(action, actions.ReportWorkload):
+            self.clouds[action.pool].report_workload(action.value, self.clock.now(), action.shortfall)
+        else:
+            raise NotImplementedError(type(action))
 
-    @carry_out.register(actions.SetWeight)
-    def _set_weight(self, action: actions.SetWeight) -> Action:
-        self._slurm.update_nodes(action.names, weight=str(action.weight))
-        return action
-
-    @carry_out.register(actions.Protect)
-    def _protect(self, action: actions.Protect) -> Action:
-        self._saved_of(action.pool).protected.update(action.instance_ids)
-        self._save(self._saved)
-        set_protection(self._clouds[action.pool], action.instance_ids, True)
-        return action
-
-    @carry_out.register(actions.SetDesired)
-    def _set_desired(self, action: actions.SetDesired) -> Action:
+    def _set_desired(self, action: actions.SetDesired) -> None:
         self._saved_of(action.pool).requested += max(action.number - action.before, 0)
-        self._save(self._saved)
+        self.save(self.saved)
         try:
-            self._clouds[action.pool].set_desired(action.number)
+            self.clouds[action.pool].set_desired(action.number)
         except CloudError as error:
             if error.refused and is_shortage(f"{error.code} {error}"):
                 launches.note_shortage(self._saved_of(action.pool).launches, str(error), self._now())
-                self._save(self._saved)
+                self.save(self.saved)
             raise
-        return action
 
-    @carry_out.register(actions.SetEnabled)
-    def _set_enabled(self, action: actions.SetEnabled) -> Action:
-        if not action.enabled:  # noted first, or after a restart it would pass for an operator's
+    def _set_enabled(self, action: actions.SetEnabled) -> None:
+        if not action.enabled:  # saved first, or after a restart it would look like an operator's pause
             self._note_pause(action.pool, self._now())
         try:
-            self._clouds[action.pool].set_enabled(action.enabled)
+            self.clouds[action.pool].set_enabled(action.enabled)
         except CloudError as error:
             if error.refused and not action.enabled:
                 self._note_pause(action.pool, None)
             raise
         if action.enabled:
             self._note_pause(action.pool, None)
-        return action
 
     def _note_pause(self, pool: str, at: float | None) -> None:
         self._saved_of(pool).launches.group_paused_at = at
-        self._save(self._saved)
+        self.save(self.saved)
 
-    @carry_out.register(actions.Fence)
-    def _fence(self, action: actions.Fence) -> Action | None:
-        if not self._is_as_planned(action.node):
-            return None
-        self._slurm.update_nodes(
-            [action.node], state="drain", reason=marks.reason(NodeReason.REMOVING, action.instance_id)
-        )
-        return action
-
-    @carry_out.register(actions.ReportWorkload)
-    def _report_workload(self, action: actions.ReportWorkload) -> Action:
-        self._clouds[action.pool].report_workload(action.value, self._clock.now(), action.shortfall)
-        return action
-
-    @carry_out.register(actions.Drain)
-    def _drain(self, action: actions.Drain) -> Action | None:
-        if not self._is_as_planned(action.node):
-            return None
-        self._slurm.update_nodes([action.node], state="drain", reason=marks.reason(NodeReason.IDLE, action.instance_id))
-        return action
-
-    @carry_out.register(actions.Resume)
-    def _resume(self, action: actions.Resume) -> Action | None:
-        if not self._is_as_planned(action.node):
-            return None
-        self._slurm.update_nodes([action.node], state="resume")
-        return action
-
-    @carry_out.register(actions.SetDown)
-    def _set_down(self, action: actions.SetDown) -> Action | None:
-        if not self._is_as_planned(action.node):
-            return None
-        self._slurm.update_nodes([action.node], state="down", reason=marks.reason(NodeReason.LOST, action.instance_id))
-        return action
-
-    @carry_out.register(actions.DeleteNode)
-    def _delete_node(self, action: actions.DeleteNode) -> Action | None:
-        if not self._is_as_planned(action.node):
-            return None
-        delete_nodes(self._slurm, [self._snapshot.cluster.nodes[action.node]])
-        return action
-
-    @carry_out.register(actions.Remove)
     def _remove(self, action: actions.Remove) -> Action | None:
         if any(removal.unresponsive for removal in action.removals):
             self._saved_of(action.pool).launches.unresponsive_removed_at = self._now()
-            self._save(self._saved)
+            self.save(self.saved)
         marked = [removal for removal in action.removals if self._mark_for_removal(removal)]
         empty = self._still_empty(marked) if marked else []
         if not empty:
             return None
         self._saved_of(action.pool).requested += len(empty)  # the group may launch others in their place
-        self._save(self._saved)
+        self.save(self.saved)
         if not (removed := self._ask_to_remove(action.pool, empty)):
             return None
         self._saved_of(action.pool).removed_at.update({removal.instance_id: self._now() for removal in removed})
-        self._save(self._saved)
+        self.save(self.saved)
         return actions.Remove.of(action.pool, *removed)
 
     def _mark_for_removal(self, removal: Removal) -> bool:
@@ -180,8 +145,7 @@ class Executor:
         if not self._is_as_planned(removal.node):
             return False
         try:
-            reason = marks.reason(NodeReason.REMOVING, removal.instance_id)
-            self._slurm.update_nodes([removal.node], state="drain", reason=reason)
+            self._take_out_of_service(removal.node, "drain", NodeReason.REMOVING, removal.instance_id)
         except SlurmError as error:
             log.warning("%s stays, because it could not be drained: %s", removal.node, error)
             return False
@@ -189,10 +153,10 @@ class Executor:
 
     def _still_empty(self, removals: Sequence[Removal]) -> list[Removal]:
         """No job lands once a drain has returned, so this read settles it."""
-        cluster = self._slurm.read()
+        cluster = self.slurm.read()
         if plausibility.why_jobs_may_be_hidden(cluster):
             return []
-        node_of = matching.match(self._snapshot.instances, self._snapshot.servers, cluster.nodes)
+        node_of = matching.match(self.snapshot.instances, self.snapshot.servers, cluster.nodes)
 
         def is_empty(removal: Removal) -> bool:
             node = node_of.get(removal.instance_id)
@@ -208,7 +172,7 @@ class Executor:
         ids = [removal.instance_id for removal in removals]
         try:
             self._unprotect(pool, ids)
-            self._clouds[pool].remove(ids)
+            self.clouds[pool].remove(ids)
         except CloudError as error:
             if not error.refused or error.status != 400 or error.group_is_busy:
                 raise
@@ -219,28 +183,28 @@ class Executor:
                 return self._ask_to_remove(pool, removals[:half]) or self._ask_to_remove(pool, removals[half:])
             log.warning("the cloud will not remove %s, so that is tried again later: %s", removals[0].name, error)
             self._saved_of(pool).removal_refused_at[removals[0].instance_id] = self._now()
-            self._save(self._saved)
+            self.save(self.saved)
             return []
         return removals
 
     def _unprotect(self, pool: str, ids: Sequence[str]) -> None:
         """Removing a protected instance may only take it out of the group, and leave its server running."""
-        protected = {instance.id for instance in self._snapshot.fleets[pool].instances if instance.protected}
+        protected = {instance.id for instance in self.snapshot.fleets[pool].instances if instance.protected}
         protected.update(self._saved_of(pool).protected)  # the list may be older than this round's protection
-        set_protection(self._clouds[pool], [key for key in ids if key in protected], False)
+        set_protection(self.clouds[pool], [key for key in ids if key in protected], False)
 
     def _now(self) -> float:
-        return self._saved.steady_time(self._clock)
+        return self.saved.steady_time(self.clock)
 
     def _saved_of(self, pool: str) -> GroupState:
-        return self._saved.groups[self._snapshot.fleets[pool].group.id]
+        return self.saved.groups[self.snapshot.fleets[pool].group.id]
 
     def _is_as_planned(self, name: str) -> bool:
         """Our reason would overwrite that of an operator who has drained the node since the snapshot.
 
         Slurm has no conditional update, so each write gets a read of its own, right before it.
         """
-        then, now = self._snapshot.cluster.nodes[name], self._slurm.nodes().get(name)
+        then, now = self.snapshot.cluster.nodes[name], self.slurm.nodes().get(name)
         return now is not None and _condition(now) == _condition(then)
 
 

@@ -46,27 +46,18 @@ def _of_round(last_round: RoundStatus) -> Iterator[Metric]:
                 family.add_metric([pool_name, key], value)
         return family
 
-    yield GaugeMetricFamily(
-        "scaler_jobs_shelved", "Jobs that did not start on nodes that fit.", last_round.jobs_in_backoff
-    )
-    yield by_pool(
-        "scaler_nodes_needed", "Further nodes that the queue could use.", lambda pool: {"": pool.nodes_needed}
-    )
+    in_backoff = last_round.jobs_in_backoff
+    yield GaugeMetricFamily("scaler_jobs_shelved", "Jobs in backoff, which did not start on their nodes.", in_backoff)
+    yield by_pool("scaler_nodes_needed", "More nodes that the queue could use.", lambda pool: {"": pool.nodes_needed})
     yield by_pool("scaler_workload", "Elastic nodes wanted, busy ones included.", lambda pool: {"": pool.workload})
     yield by_pool("scaler_instances", "The group's instances.", _states, "standing")
     yield by_pool("scaler_group_size", "The group's settings.", _sizes, "bound")
-    yield by_pool(
-        "scaler_brake",
-        "1 during backoff after a shortage, protected mode or a pause.",
-        lambda pool: pool.brakes,
-        "brake",
-    )
+    yield by_pool("scaler_brake", "1 in shortage backoff, protected mode or pause.", lambda pool: pool.brakes, "brake")
     yield by_pool("scaler_unused_servers", "Servers that are billed without a job for too long.", _unused, "cause")
     stopped = GaugeMetricFamily("scaler_growth_stopped", "1 while jobs wait for this cause.", labels=["pool", "cause"])
     causes = {name: pool.growth_stopped for name, pool in last_round.pools.items()}
-    causes.update(
-        dict.fromkeys(last_round.unread_pools, StopCause.UNREADABLE_GROUP.value if last_round.jobs_waiting else None)
-    )
+    if_unread = StopCause.UNREADABLE_GROUP.value if last_round.jobs_waiting else None
+    causes.update(dict.fromkeys(last_round.unread_pools, if_unread))
     for name, cause in causes.items():
         for each in StopCause:
             stopped.add_metric([name, each.value], int(cause == each.value))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
 
 from .clock import Clock
 from .cloud.connection import CloudError
@@ -20,27 +21,20 @@ from .state import Store
 _FAILED_READS_BEFORE_SKIPPING_A_POOL = 3
 
 
+@dataclass
 class SnapshotReader:
-    def __init__(
-        self,
-        slurm: Slurm,
-        clouds: Mapping[str, Cloud],
-        clock: Clock,
-        store: Store,
-        host: str,
-        settings: Settings,
-        find_other_scaler: Callable[[], str | None],
-    ) -> None:
-        self.slurm_seconds = 0.0  # of the last snapshot
-        self._slurm = slurm
-        self._pools = settings.all_pools
-        self._readers = {
-            name: FleetReader(clouds[name], clock, settings.as_.list_instance_limit) for name in self._pools
-        }
-        self._clock = clock
-        self._store = store
-        self._host = host
-        self._find_other_scaler = find_other_scaler
+    slurm: Slurm
+    clouds: Mapping[str, Cloud]
+    clock: Clock
+    store: Store
+    host: str
+    settings: Settings
+    find_other_scaler: Callable[[], str | None]
+    slurm_seconds: float = 0  # of the last snapshot
+
+    def __post_init__(self) -> None:
+        self._pools, page_size = self.settings.all_pools, self.settings.as_.list_instance_limit
+        self._readers = {name: FleetReader(self.clouds[name], self.clock, page_size) for name in self._pools}
         self._failed_reads: Counter[str] = Counter()  # in a row, by pool
 
     @property
@@ -51,22 +45,22 @@ class SnapshotReader:
 
     def take_snapshot(self, saved: SavedState) -> Snapshot:
         """Raises if Slurm or every pool cannot be read."""
-        clock_error = self._clock.now() - saved.steady_time(self._clock)
+        clock_error = self.clock.now() - saved.steady_time(self.clock)
         fleets, servers, unread = self._read_pools(saved, clock_error)  # the slow side first, so that Slurm's is fresh
 
-        started = self._clock.monotonic()
-        cluster = self._slurm.read()
-        now, self.slurm_seconds = self._clock.now(), self._clock.monotonic() - started
-        clock_error = now - saved.steady_time(self._clock)
-        features = partition_features(self._slurm, cluster, {pool.partition or "" for pool in self._pools.values()})
+        started = self.clock.monotonic()
+        cluster = self.slurm.read()
+        now, self.slurm_seconds = self.clock.now(), self.clock.monotonic() - started
+        clock_error = now - saved.steady_time(self.clock)
+        features = partition_features(self.slurm, cluster, {pool.partition or "" for pool in self._pools.values()})
 
         listed = {instance.id for fleet in fleets.values() for instance in fleet.instances}
         unlisted, presumed_gone = _past_members(cluster, saved, listed)
         servers.update(self._readers[next(iter(fleets))].servers(unlisted, presumed_gone))
-        controls, other_scaler = self._store.controls(), self._find_other_scaler()
-        monotonic = self._clock.monotonic()
+        controls, other_scaler = self.store.controls(), self.find_other_scaler()
+        monotonic = self.clock.monotonic()
         return Snapshot(
-            now, self._host, cluster, fleets, features, servers, controls, other_scaler, clock_error, unread, monotonic
+            now, self.host, cluster, fleets, features, servers, controls, other_scaler, clock_error, unread, monotonic
         )
 
     def _read_pools(

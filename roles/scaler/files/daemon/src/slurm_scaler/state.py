@@ -5,45 +5,33 @@ from __future__ import annotations
 import json
 import logging
 from pathlib import Path
-from typing import Protocol
 
 from pydantic import ValidationError
 
 from . import exclusion
 from .errors import ScalerError
 from .files import replace_file, replace_or_keep_in_memory
-from .planning.controls import Controls
-from .planning.saved_state import FORMAT_VERSION, SavedState
+from .planning.saved_state import FORMAT_VERSION, Controls, SavedState
 
 log = logging.getLogger(__name__)
 
 
-class Store(Protocol):
-    def load(self) -> SavedState: ...
+class Store:
+    """Keeps nothing. It serves a daemon that only observes, and a replay."""
 
-    def save(self, saved: SavedState) -> None: ...
-
-    def controls(self) -> Controls: ...
-
-
-class VolatileStore:
-    """For a daemon that only observes, and for simulations."""
-
-    def __init__(self) -> None:
-        self.current_controls = Controls()
-        self._saved_json = SavedState().to_json()
+    current_controls = Controls()
 
     def load(self) -> SavedState:
-        return SavedState.model_validate_json(self._saved_json)
+        return SavedState()
 
     def save(self, saved: SavedState) -> None:
-        self._saved_json = saved.to_json()
+        pass
 
     def controls(self) -> Controls:
         return self.current_controls
 
 
-class FileStore:
+class FileStore(Store):
     def __init__(self, directory: Path, first_group_id: str) -> None:
         self._first_group_id = first_group_id
         self._path = directory / "state.json"

@@ -14,7 +14,6 @@ from .demand.supply import Supply
 from .errors import ScalerError
 from .files import Stored, replace_or_keep_in_memory, stored_as
 from .planning.schedule import Schedule
-from .slurm.model import Shape
 
 _FILE = "status.json"
 STALE_SECONDS = 120
@@ -41,22 +40,6 @@ class UnusedServer(Stored):
     detail: str
 
 
-class PoolSupply(Stored):
-    """A `Supply`, so that `scaler demand` counts as the daemon does."""
-
-    partition: str
-    shape: Shape
-    pool: str
-    price: float
-    elastic: frozenset[str]
-    resumable: frozenset[str]
-    booting: int
-    maximum: Optional[int]
-    launchable: Optional[int] = stored_as("for_sale")
-    growth_stopped: bool = stored_as("braked")
-    recently_sold_out: bool = stored_as("doubtful")
-
-
 class PoolStatus(Stored):
     group_status: str
     minimum: int
@@ -72,7 +55,7 @@ class PoolStatus(Stored):
     spares_needed: int = 0  # a part of nodes_needed
     growth_stopped: Optional[str] = None  # the cause, while jobs wait
     unused: list[UnusedServer] = []
-    supply: Optional[PoolSupply] = None
+    supply: Optional[Supply] = None  # so that `scaler demand` counts as the daemon does
 
 
 class RoundStatus(PoolStatus):
@@ -90,7 +73,7 @@ class RoundStatus(PoolStatus):
 
     @property
     def supplies(self) -> list[Supply]:
-        return [Supply(**dict(pool.supply)) for pool in self.pools.values() if pool.supply]
+        return [pool.supply for pool in self.pools.values() if pool.supply]
 
 
 class Decision(Stored):

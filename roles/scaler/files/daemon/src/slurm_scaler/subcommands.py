@@ -21,9 +21,8 @@ from .daemon import Daemon
 from .demand.estimate import estimate
 from .errors import ScalerError
 from .planning import job_backoff, slurm_only
-from .planning.controls import Controls
 from .planning.rules import Rules
-from .planning.saved_state import SavedState
+from .planning.saved_state import Controls, SavedState
 from .release import release as release_cluster
 from .snapshot_reader import partition_features
 
@@ -56,10 +55,8 @@ def demand(context: Context) -> Answer:
         features = partition_features(context.slurm, cluster, rules.partitions)
         saved_by_pool = {name: saved.of(pool.group) for name, pool in context.settings.all_pools.items()}
         supplies, spares, limit = slurm_only.supplies(cluster, rules, features, saved_by_pool, steady), 0, None
-    in_backoff, extra_node = (
-        job_backoff.reasons(saved.tracked_jobs, steady),
-        job_backoff.with_extra_node(saved.tracked_jobs),
-    )
+    in_backoff = job_backoff.reasons(saved.tracked_jobs, steady)
+    extra_node = job_backoff.with_extra_node(saved.tracked_jobs)
     result = estimate(cluster, supplies, rules.job_wait_time, now, in_backoff, extra_node)
 
     verdicts = list(result.verdicts)
@@ -94,9 +91,8 @@ def plan(context: Context) -> Answer:
 def status(context: Context) -> Answer:
     """Show the running daemon's nodes, warnings and last decisions."""
     result = context.status()
-    return Answer(
-        result.model_dump(mode="json", by_alias=True, exclude={"schedule"}), display.status(result), ok=result.running
-    )
+    data = result.model_dump(mode="json", by_alias=True, exclude={"schedule"})
+    return Answer(data, display.status(result), ok=result.running)
 
 
 def preflight(context: Context) -> Answer:
@@ -126,9 +122,8 @@ def release(context: Context) -> Answer:
 def pause(context: Context) -> Answer:
     """Stop the daemon from changing anything, or only from scaling in, until `resume`. It outlasts restarts."""
     what = "scale-in" if context.arguments.scale_in else "everything"
-    context.store.save_controls(
-        context.store.controls().model_copy(update={"paused": what, "reason": context.arguments.reason})
-    )
+    change = {"paused": what, "reason": context.arguments.reason}
+    context.store.save_controls(context.store.controls().model_copy(update=change))
     return Answer({"paused": what}, [f"{what} is paused until `scaler resume`"])
 
 
@@ -143,9 +138,8 @@ def remove(context: Context) -> Answer:
     name, last_round = context.arguments.node, context.fresh_status().last_round
     if not last_round or context.arguments.observe:
         raise ScalerError("only a daemon that is at work removes nodes; see `scaler status`")
-    member = next(
-        (each for each in last_round.members if name in (each.node, each.instance_name, each.instance_id)), None
-    )
+    named = (each for each in last_round.members if name in (each.node, each.instance_name, each.instance_id))
+    member = next(named, None)
     if not member or not member.instance_id:
         raise ScalerError(f"{name} is no server of the scaler's groups; `scaler status` lists them")
     if not member.removable:
@@ -192,6 +186,9 @@ def run(context: Context) -> Answer:
             log.exception("stopped by a fault of its own")
             return Answer({}, [], ok=False)
     return Answer({}, [])
+
+
+WITH_CONTEXT = (check_config, demand, plan, status, preflight, verify, pause, resume, remove, release, run)
 
 
 def replay(arguments: argparse.Namespace) -> None:

@@ -9,7 +9,7 @@ from .planning.members import Member, MemberState, UnusedCause
 from .planning.planner import Plan, PoolPlan
 from .planning.pool_view import PoolView
 from .planning.snapshot import Snapshot
-from .status import MemberStatus, PoolStatus, PoolSupply, RoundStatus, UnusedServer
+from .status import MemberStatus, PoolStatus, RoundStatus, UnusedServer
 
 
 def of_round(snapshot: Snapshot, plan: Plan) -> RoundStatus:
@@ -63,7 +63,7 @@ def _of_pool(pool: PoolPlan, jobs: Mapping[str, list[str]]) -> PoolStatus:
         spares_needed=pool.need.for_spares,
         growth_stopped=pool.stopped.cause.value if pool.stopped else None,
         unused=[UnusedServer(name=each.name, cause=each.cause.value, detail=each.detail) for each in pool.unused],
-        supply=PoolSupply(**vars(view.supply)),
+        supply=view.supply,
     )
 
 

@@ -18,7 +18,7 @@ from ..planning.saved_state import SavedState
 from ..planning.snapshot import Snapshot
 from ..slurm.model import Cluster, Slurm
 from ..snapshot_reader import partition_features
-from . import compatibility, slurm_conf
+from . import slurm_conf
 from .finding import Finding
 
 _OLDEST_SLURM = (22, 5)
@@ -58,12 +58,12 @@ def check(
             return
         cluster = slurm.read()
         yield Finding("slurm", True, f"Slurm {wording.slurm_version(config.version)} answers")
-        if warning := compatibility.version_warning(config):
+        if warning := slurm_conf.version_warning(config):
             yield Finding("slurm", True, warning, advisory=True)
-        if obstacle := compatibility.topology_obstacle(config):
+        if obstacle := slurm_conf.topology_obstacle(config):
             yield Finding("topology", False, obstacle)
         for partition in rules.partitions:
-            if warning := compatibility.topology_warning(config, partition, cluster.nodes.values()):
+            if warning := slurm_conf.topology_warning(config, partition, cluster.nodes.values()):
                 yield Finding("topology", True, warning, advisory=True)
         features = partition_features(slurm, cluster, rules.partitions)
     except SlurmError as error:

@@ -37,8 +37,7 @@ class NodeCapacity:
         return cls(name, shape, partitions, shape.cpus, shape.memory, shape.gres, pool, new)
 
     def another(self) -> NodeCapacity:
-        shape = self.shape
-        return NodeCapacity(None, shape, self.partitions, shape.cpus, shape.memory, shape.gres, self.pool, self.new)
+        return self.empty(None, self.shape, self.partitions, self.pool, self.new)
 
     def with_memory(self, memory: int) -> NodeCapacity:
         return NodeCapacity(**{**vars(self), "memory": memory})

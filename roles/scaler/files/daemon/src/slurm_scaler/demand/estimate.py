@@ -81,9 +81,7 @@ def estimate(
     by_priority = sorted(cluster.waiting, key=lambda job: (-job.priority, int(job.key)))
     progresses = list(map(queue.admit, by_priority))
     queue.place([progress for progress in progresses if isinstance(progress, _Progress)])
-    verdicts = tuple(
-        queue.verdict(progress) if isinstance(progress, _Progress) else progress for progress in progresses
-    )
+    verdicts = tuple(queue.verdict(each) if isinstance(each, _Progress) else each for each in progresses)
     awaited_by = {node.name: key for node, key in queue.used.items() if node.name}
     for node in queue.used:
         if node.name is None and not node.new:
@@ -110,21 +108,17 @@ class _Progress:
         return bool(self.opened or self.placed == self.copies or (self.placed and self.stopped_by))
 
 
+@dataclass
 class _Queue:
-    def __init__(
-        self,
-        cluster: Cluster,
-        supplies: Sequence[Supply],
-        job_wait_time: float,
-        now: float,
-        in_backoff: Mapping[str, str],
-        extra_node: Container[str],
-    ) -> None:
-        self._extra_node = extra_node
-        self._job_wait_time = job_wait_time
-        self._now = now
-        self._version = cluster.config.version
-        self._in_backoff = in_backoff
+    cluster: Cluster
+    supplies: Sequence[Supply]
+    job_wait_time: float
+    now: float
+    in_backoff: Mapping[str, str]
+    extra_node: Container[str]
+
+    def __post_init__(self) -> None:
+        cluster, supplies = self.cluster, self.supplies
         self._candidates = {supply.pool: CandidatePool(supply) for supply in supplies}
         self._recently_sold_out = {supply.pool for supply in supplies if supply.recently_sold_out}
         self._price_of = {name: supply.price for supply in supplies for name in supply.elastic}
@@ -134,7 +128,7 @@ class _Queue:
             replace(each.node, new=False) for each in self._candidates.values() for _index in range(each.supply.booting)
         )
         self._packer = Packer(cluster.config, [*_free_capacities(cluster, usable), *booting])
-        self._routes = Routes(cluster, list(self._candidates.values()), self._stable, now)
+        self._routes = Routes(cluster, list(self._candidates.values()), self._stable, self.now)
         self._budget = Budget(cluster)
         self._most_nodes = max(sum(supply.maximum or 0 for supply in supplies), _LARGEST_GROUP)
         self._started = Counter(job.array_id for job in cluster.placed if job.array_id)
@@ -147,7 +141,7 @@ class _Queue:
         self.ready: set[str] = set()
 
     def admit(self, job: WaitingJob) -> _Progress | Verdict:
-        if obstacle := eligibility.obstacle(job, self._version, self._now) or self._in_backoff.get(job.key):
+        if obstacle := eligibility.obstacle(job, self.cluster.config.version, self.now) or self.in_backoff.get(job.key):
             self._hold_up_components(job, obstacle)
             return Verdict(job.id, False, 0, obstacle)
         copies = job.copies
@@ -157,13 +151,10 @@ class _Queue:
                 return Verdict(job.id, False, 0, f"its array already runs the {throttle} tasks that it may")
             self._started[job.key] += copies
         route = self._routes.of(job)
-        if self._job_wait_time and route.elastic_partitions and self._waited(job) < self._job_wait_time:
-            route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self._job_wait_time:g} s)")
+        if self.job_wait_time and route.elastic_partitions and self._waited(job) < self.job_wait_time:
+            route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self.job_wait_time:g} s)")
         if len(route.partitions) > 1 and route.elastic_partitions and self._was_passed_over(job):
-            route = route.without(
-                set(job.partitions)
-                - {elastic_partition.partition.name for elastic_partition in route.elastic_partitions}
-            )
+            route = route.without(set(job.partitions) - {each.partition.name for each in route.elastic_partitions})
         if job.heterogeneous_id and not self._find(route, ()):
             self._hold_up_components(job, route.refusal)
         return _Progress(job, route, copies, {})
@@ -195,7 +186,7 @@ class _Queue:
         return job.reason != "None" and self._waited(job) >= _SCHEDULING_SECONDS
 
     def _waited(self, job: WaitingJob) -> float:
-        return 0 if job.eligible_at is None else self._now - job.eligible_at
+        return 0 if job.eligible_at is None else self.now - job.eligible_at
 
     def _place_as_nodes_arrive(self, progresses: Sequence[_Progress]) -> None:
         """Nodes register one by one, and Slurm fills each with what fits by then, so narrow jobs pass wide ones."""
@@ -219,7 +210,7 @@ class _Queue:
 
     def _needs_full_search(self, progress: _Progress) -> bool:
         job, partition = progress.job, progress.route.elastic_partitions[0].partition
-        return bool(job.heterogeneous_id) or job.key in self._extra_node or self._budget.applies_to(job, partition)
+        return bool(job.heterogeneous_id) or job.key in self.extra_node or self._budget.applies_to(job, partition)
 
     def _place_plain(self, progress: _Progress) -> None:
         [(partition, request, [candidate], _in_part)] = progress.route.elastic_partitions
@@ -295,14 +286,14 @@ class _Queue:
         if job.heterogeneous_id:
             self._components.setdefault(job.heterogeneous_id, set()).update(placement.tasks)
         nodes = self._occupy(job, placement, progress)
-        if not progress.placed and job.key in self._extra_node and (further := self._further_node(placement)):
+        if not progress.placed and job.key in self.extra_node and (further := self._further_node(placement)):
             nodes += self._occupy(job, further, progress)
         if not progress.placed:
             self._note_if_ready(job, nodes)
         progress.placed += 1
 
     def _note_if_ready(self, job: WaitingJob, nodes: Sequence[NodeCapacity]) -> None:
-        if self._price_of and (job.eligible_at or 0) <= self._now:
+        if self._price_of and (job.eligible_at or 0) <= self.now:
             names = [node.name for node in nodes]
             if all(names) and not self._price_of.keys().isdisjoint(names):
                 self.ready.add(job.key)
@@ -330,10 +321,8 @@ class _Queue:
         for node in nodes:
             self._candidates[node.pool].left -= 1
         # The rest of a job that spans pools would be billed in vain if the pool that sold out does not deliver.
-        recently_sold_out = (
-            [node for node in nodes if node.pool in self._recently_sold_out] if self._recently_sold_out else ()
-        )
-        for node in recently_sold_out or nodes:
+        sold_out = [node for node in nodes if node.pool in self._recently_sold_out] if self._recently_sold_out else ()
+        for node in sold_out or nodes:
             progress.pools[node.pool] = progress.pools.get(node.pool, 0) + 1
             progress.opened += 1
 

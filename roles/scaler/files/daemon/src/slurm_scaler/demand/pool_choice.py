@@ -29,20 +29,18 @@ class ElasticPartition(NamedTuple):
     alone: Sequence[CandidatePool]  # those that could run the job by themselves, within their maximum
     in_part: Sequence[CandidatePool]  # those whose nodes fit some of its tasks
 
+    @property
+    def has_one_pool(self) -> bool:
+        return len(self.alone) == len(self.in_part) == 1
 
-def find(
-    packer: Packer, elastic_partitions: Sequence[ElasticPartition], avoid: Container[NodeCapacity]
-) -> Placement | None:
-    """What no pool can launch now is still counted, against the first that may grow later."""
-    if (
-        len(elastic_partitions) == 1 and len(elastic_partitions[0].alone) == len(elastic_partitions[0].in_part) == 1
-    ):  # there is nothing to compare
-        return packer.find(
-            elastic_partitions[0].request, elastic_partitions[0].partition, elastic_partitions[0].alone[0].node, avoid
-        )
+
+def find(packer: Packer, partitions: Sequence[ElasticPartition], avoid: Container[NodeCapacity]) -> Placement | None:
+    """Nodes that no pool can launch now are still counted, for the first pool that may grow later."""
+    if len(partitions) == 1 and partitions[0].has_one_pool:  # there is nothing to compare
+        return packer.find(partitions[0].request, partitions[0].partition, partitions[0].alone[0].node, avoid)
     cheapest = fallback = None
     least_cost, fallback_is_stopped = math.inf, False
-    for partition, request, alone, _in_part in elastic_partitions:
+    for partition, request, alone, _in_part in partitions:
         for candidate in alone:
             if not (placement := packer.find(request, partition, candidate.node, avoid)):
                 continue
@@ -55,25 +53,19 @@ def find(
                 fallback, fallback_is_stopped = placement, candidate.supply.growth_stopped
     if cheapest:
         return cheapest
-    for elastic_partition in elastic_partitions:
-        if len(elastic_partition.in_part) > 1 and (placement := _from_several(packer, elastic_partition, avoid)):
+    for elastic in partitions:
+        if len(elastic.in_part) > 1 and (placement := _from_several(packer, elastic, avoid)):
             return placement
     return fallback
 
 
-def _from_several(
-    packer: Packer, elastic_partition: ElasticPartition, avoid: Container[NodeCapacity]
-) -> Placement | None:
+def _from_several(packer: Packer, elastic: ElasticPartition, avoid: Container[NodeCapacity]) -> Placement | None:
     """Slurm runs a job across the pools of one partition."""
-    available = [candidate for candidate in elastic_partition.in_part if candidate.left > 0]
+    available = [candidate for candidate in elastic.in_part if candidate.left > 0]
     if not available:
         return None
     *cheaper, last = available
-    first = (
-        candidate.node.another()
-        for candidate in cheaper
-        for _index in range(int(min(candidate.left, elastic_partition.request.tasks)))
-    )
-    placement = packer.find(elastic_partition.request, elastic_partition.partition, last.node, avoid, first)
+    first = (each.node.another() for each in cheaper for _index in range(int(min(each.left, elastic.request.tasks))))
+    placement = packer.find(elastic.request, elastic.partition, last.node, avoid, first)
     within = placement and sum(node.pool == last.supply.pool for node in placement.opened) <= last.left
     return placement if within else None

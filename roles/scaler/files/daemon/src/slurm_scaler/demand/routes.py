@@ -21,15 +21,8 @@ class Route(NamedTuple):
 
     def without(self, names: Container[str]) -> Route:
         partitions = [pair for pair in self.partitions if pair[0].name not in names]
-        return Route(
-            partitions,
-            [
-                elastic_partition
-                for elastic_partition in self.elastic_partitions
-                if elastic_partition.partition.name not in names
-            ],
-            self.refusal,
-        )
+        elastic = [each for each in self.elastic_partitions if each.partition.name not in names]
+        return Route(partitions, elastic, self.refusal)
 
     def on_at_most(self, nodes: int, name: str) -> Route:
         """In that partition."""
@@ -38,11 +31,8 @@ class Route(NamedTuple):
             return request._replace(max_nodes=nodes) if partition.name == name else request
 
         partitions = [(partition, narrowed(partition, request)) for partition, request in self.partitions]
-        elastic_partitions = [
-            elastic_partition._replace(request=narrowed(elastic_partition.partition, elastic_partition.request))
-            for elastic_partition in self.elastic_partitions
-        ]
-        return Route(partitions, elastic_partitions, self.refusal)
+        elastic = [each._replace(request=narrowed(each.partition, each.request)) for each in self.elastic_partitions]
+        return Route(partitions, elastic, self.refusal)
 
 
 class Routes:
@@ -87,22 +77,16 @@ class Routes:
                 refusals.append(refusal)
         growing = f"{', '.join(self._growing)} {'grows' if len(self._growing) == 1 else 'grow'}"
         refusal = next(iter(refusals), f"it waits in {','.join(job.partitions)}, and only {growing}")
-        one_way = (
-            len(partitions) == len(elastic_partitions) == 1
-            and len(elastic_partitions[0].alone) == len(elastic_partitions[0].in_part) == 1
-        )
+        one_way = len(partitions) == len(elastic_partitions) == 1 and elastic_partitions[0].has_one_pool
         return Route(partitions, elastic_partitions, refusal, one_way and elastic_partitions[0].request.plain)
 
     def _elastic_partition(self, partition: Partition, request: Request) -> tuple[ElasticPartition, str]:
         candidates = [candidate for candidate in self._candidates if candidate.supply.partition == partition.name]
-        in_part = [
-            candidate for candidate in candidates if self._no_nodes.tasks_on_new(request, partition, candidate.node)
-        ]
+        in_part = [each for each in candidates if self._no_nodes.tasks_on_new(request, partition, each.node)]
         too_small = dict(self._too_small(in_part, partition, request))
         alone = [candidate for candidate in in_part if candidate not in too_small]
-        refusal = next(iter(too_small.values()), "") or _why_it_does_not_fit(
-            request, [candidate.supply.shape for candidate in candidates]
-        )
+        shapes = [candidate.supply.shape for candidate in candidates]
+        refusal = next(iter(too_small.values()), "") or _why_it_does_not_fit(request, shapes)
         return ElasticPartition(partition, request, alone, in_part), refusal
 
     def _too_small(

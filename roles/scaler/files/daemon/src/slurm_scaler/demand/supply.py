@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Annotated, Optional
+
+from pydantic import Field
 
 from ..slurm.model import Shape
 
 
 @dataclass(frozen=True)
 class Supply:
+    """It is also written to the status file, where three keys differ from the names here."""
+
     partition: str
     shape: Shape
     pool: str = ""
@@ -16,7 +21,7 @@ class Supply:
     elastic: frozenset[str] = frozenset()  # registered nodes that count toward the maximum
     resumable: frozenset[str] = frozenset()  # drained by us, and ours to take back
     booting: int = 0
-    maximum: int | None = None
-    launchable: int | None = None  # how many more may be bought now
-    growth_stopped: bool = False
-    recently_sold_out: bool = False  # it sold out, and has delivered nothing since
+    maximum: Optional[int] = None
+    launchable: Annotated[Optional[int], Field(alias="for_sale")] = None  # how many more may be bought now
+    growth_stopped: Annotated[bool, Field(alias="braked")] = False
+    recently_sold_out: Annotated[bool, Field(alias="doubtful")] = False  # it sold out, and has delivered nothing since

@@ -49,6 +49,13 @@ class GroupAction(Action):
 
 
 @dataclass(frozen=True)
+class NodeAction(Action):
+    """Changes a node's state, and only if the node is still as the snapshot showed it."""
+
+    node: str
+
+
+@dataclass(frozen=True)
 class CreatePlaceholders(Action):
     names: tuple[str, ...]
     shape: Shape
@@ -131,8 +138,7 @@ class SetEnabled(GroupAction):
 
 
 @dataclass(frozen=True)
-class Fence(Action):
-    node: str
+class Fence(NodeAction):
     instance_id: str
 
     def __str__(self) -> str:
@@ -140,8 +146,7 @@ class Fence(Action):
 
 
 @dataclass(frozen=True)
-class Drain(Action):
-    node: str
+class Drain(NodeAction):
     instance_id: str
     periods = frozenset([Period.SCALE_IN])
 
@@ -149,17 +154,13 @@ class Drain(Action):
         return f"drain {self.node}"
 
 
-@dataclass(frozen=True)
-class Resume(Action):
-    node: str
-
+class Resume(NodeAction):
     def __str__(self) -> str:
         return f"resume {self.node}"
 
 
 @dataclass(frozen=True)
-class SetDown(Action):
-    node: str
+class SetDown(NodeAction):
     instance_id: str
     periods = frozenset([Period.HEALTH_AUDIT])
 
@@ -201,9 +202,7 @@ class Remove(GroupAction):
         return "remove " + ", ".join(f"{removal.name} ({removal.instance_id})" for removal in self.removals)
 
 
-@dataclass(frozen=True)
-class DeleteNode(Action):
-    node: str
+class DeleteNode(NodeAction):
     periods = frozenset([Period.DIFF_INSTANCE_AND_NODE])
 
     def __str__(self) -> str:

@@ -25,13 +25,8 @@ def updated(
     group, listed = fleet.group, {member.id for member in members}
     remaining = [member for member in members if member.state is not MemberState.BEING_REMOVED]
     working = [member for member in members if member.state in HEALTHY]
-    registered = shape.least_of(
-        [
-            member.node
-            for member in working
-            if member.node and member.instance.configuration_id == group.configuration_id
-        ]
-    )
+    current = (member for member in working if member.instance.configuration_id == group.configuration_id)
+    registered = shape.least_of([member.node for member in current if member.node])
     # Declaring other features or GRES says that the nodes have changed, as a new configuration does.
     origin = " ".join([group.configuration_id, *sorted(pool.features), *map(str, pool.gres)])
     resumed = snapshot.controls.resumed_at != saved.launches.resumed_at

@@ -186,11 +186,9 @@ def _similar_jobs(
     copies = _copies(waiting)
     for job in waiting:
         example, own = examples.get(_kind_of(job)), tracked_jobs.get(job.key)
-        if (
-            example
-            and job.key not in new_in_backoff
-            and not (own and _seconds_left(own, now) > _seconds_left(example, now))
-        ):
+        if not example or job.key in new_in_backoff:
+            continue
+        if not own or _seconds_left(own, now) <= _seconds_left(example, now):
             yield job.key, example.model_copy(update={"copies": copies[job.key]})
 
 

@@ -120,10 +120,8 @@ def _note_boot_failures(
 
 
 def _too_many_failures(history: LaunchHistory, members: Sequence[Member], limit: int) -> str:
-    if (
-        len(history.boot_failures) < limit
-        or len(failures := _failures_since(history, _count_from(history, members))) < limit
-    ):
+    failures = _failures_since(history, _count_from(history, members)) if len(history.boot_failures) >= limit else []
+    if len(failures) < limit:
         return ""
     return f"{len(failures)} instances in a row never became usable; of the last, {failures[-1].reason}"
 

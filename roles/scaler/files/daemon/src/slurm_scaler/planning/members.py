@@ -173,9 +173,7 @@ class _Classifier:
         if ownership.is_claimed_elsewhere(instance, self._saved):
             return unmanaged(UnusedCause.FOREIGN, _CLAIMED)
         if is_ours and instance.life_cycle == "INSERVICE" and self._snapshot.is_gone(instance.id):
-            return Member(
-                instance, None, MemberState.FAILED, SERVER_GONE, server_gone=True
-            )  # a spot server may go at any time
+            return Member(instance, None, MemberState.FAILED, SERVER_GONE, server_gone=True)  # as a spot server can be
         asked_for = is_ours and instance.id in self._snapshot.controls.remove
         if not asked_for and not self._overdue(instance):
             return Member(instance, None, MemberState.BOOTING, not_ready=True)

@@ -73,11 +73,8 @@ def plan(snapshot: Snapshot, rules: Rules, saved: SavedState, schedule: Schedule
     limited = snapshot.cluster.waiting and any(s.unavailable or s.maximum < s.group.maximum for s in views)
     unlimited = need.without_limits(views, tracked_jobs) if limited else demand
     other_scaler = snapshot.other_scaler or lease.other_scaler(snapshot.placeholder_nodes, snapshot.host, snapshot.now)
-    standing_by = (
-        GrowthStop(StopCause.STANDING_BY, f"standing by, because {other_scaler} is at work on this cluster")
-        if other_scaler
-        else None
-    )
+    why = f"standing by, because {other_scaler} is at work on this cluster"
+    standing_by = GrowthStop(StopCause.STANDING_BY, why) if other_scaler else None
     pools = [_plan_pool(view, demand, reachable, unlimited, standing_by) for view in views]
 
     groups = {**(saved.groups if snapshot.unread else {}), **{s.group.id: s.saved for s in views}}
@@ -103,9 +100,7 @@ def _views(snapshot: Snapshot, rules: Rules, saved: SavedState, other_nodes: int
     limit_in_slurm, views = (snapshot.cluster.config.max_node_count - other_nodes) // 2, []
     for pool in rules.pools:
         if pool.name in snapshot.unread:
-            limit_in_slurm -= sum(
-                placeholders.pool_of(placeholder) == pool.name for placeholder in snapshot.placeholder_nodes
-            )
+            limit_in_slurm -= sum(placeholders.pool_of(node) == pool.name for node in snapshot.placeholder_nodes)
         else:
             views.append(PoolView(snapshot, rules, pool, saved, limit_in_slurm))
             limit_in_slurm -= views[-1].maximum

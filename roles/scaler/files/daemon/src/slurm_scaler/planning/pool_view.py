@@ -93,12 +93,8 @@ class PoolView:
             recently_sold_out=bool(self.saved.launches.shortages),
         )
 
-    def _frees_a_place_soon(self, to_remove: Member) -> bool:
-        slow = (
-            to_remove.unresponsive
-            or to_remove.id in self.saved.removal_refused_at
-            or to_remove.name in self.cluster.occupied
-        )
+    def _frees_a_place_soon(self, member: Member) -> bool:
+        slow = member.unresponsive or member.id in self.saved.removal_refused_at or member.name in self.cluster.occupied
         return not slow and self.group.minimum < self.group.maximum
 
     @property

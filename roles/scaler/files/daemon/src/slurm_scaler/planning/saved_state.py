@@ -3,7 +3,7 @@
 # ruff: noqa: RUF012  (pydantic copies defaults)
 from __future__ import annotations
 
-from typing import Optional
+from typing import Literal, Optional
 
 from ..clock import Clock
 from ..files import Stored, stored_as
@@ -23,9 +23,7 @@ class LaunchHistory(Stored):
     shortage_at: float = stored_as("short_at", 0)
     shortages: int = 0  # in a row
     old_detail: str = ""  # what the group said before the present launch, which tells nothing about that launch
-    below_desired_since: Optional[float] = stored_as(
-        "unfilled_since", None
-    )  # the group has been under its desired number, with no new instance
+    below_desired_since: Optional[float] = stored_as("unfilled_since", None)  # and no new instance has come since
     group_paused_at: Optional[float] = None  # by us, or by a shortage, so it is ours to enable
     boot_failures: dict[str, BootFailure] = {}
     worked_at: float = 0  # when the newest instance that has proved itself was launched, by the cloud's clock
@@ -93,9 +91,7 @@ class SavedState(Stored):
     groups: dict[str, GroupState] = {}  # by the group's ID, so that a pool can be named or renamed
     tracked_jobs: dict[str, TrackedJob] = stored_as("stalls", {})  # by job's key
     clock_offset: Optional[float] = None  # the steady clock less the monotonic one
-    last_round_at: Optional[float] = stored_as(
-        "looked_at", None
-    )  # to the minute, so that most rounds have nothing to save
+    last_round_at: Optional[float] = stored_as("looked_at", None)  # to the minute, so that most rounds save nothing
 
     def steady_time(self, clock: Clock) -> float:
         """After a reboot, which restarts the monotonic clock, it goes on from the last round."""
@@ -111,3 +107,16 @@ class SavedState(Stored):
 
     def of(self, group_id: str) -> GroupState:
         return self.groups.get(group_id) or GroupState()
+
+
+class Controls(Stored):
+    """Written by `scaler pause`, `resume` and `remove`, and only read by the daemon."""
+
+    paused: Literal["", "scale-in", "everything"] = ""
+    reason: str = ""
+    resumed_at: float = 0
+    remove: list[str] = []  # instance IDs
+
+    @property
+    def everything_paused(self) -> bool:
+        return self.paused == "everything"

@@ -24,19 +24,13 @@ def supplies(
     nodes: dict[str, list[Node]] = defaultdict(list)
     for node in cluster.nodes.values():
         elastic = node.dynamic and node.up and node.name not in rules.stable_nodes
-        if (
-            elastic
-            and (marks.instance_of(node) or not all_placeholders)
-            and (pool := _pool_of(node, rules, saved_by_pool))
-        ):
+        is_ours = elastic and (marks.instance_of(node) or not all_placeholders)
+        if is_ours and (pool := _pool_of(node, rules, saved_by_pool)):
             nodes[pool.name].append(node)
 
     def supply_of(pool: PoolRules) -> Supply:
-        placeholder_nodes, members = (
-            [placeholder for placeholder in all_placeholders if placeholders.pool_of(placeholder) == pool.name],
-            nodes[pool.name],
-        )
-        saved = saved_by_pool[pool.name]
+        placeholder_nodes = [node for node in all_placeholders if placeholders.pool_of(node) == pool.name]
+        members, saved = nodes[pool.name], saved_by_pool[pool.name]
         return Supply(
             pool.partition,
             shape.least_of(placeholder_nodes or members)

@@ -8,7 +8,7 @@ from ..cloud.connection import CloudError
 from ..cloud.model import Fleet, Instance, Server
 from ..slurm.model import Cluster, Node
 from . import matching, placeholders
-from .controls import Controls
+from .saved_state import Controls
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from ..planning import next_round
 from ..planning.actions import Action
 from ..planning.planner import Plan
 from ..planning.rules import Rules
-from ..planning.saved_state import SavedState
 from ..planning.snapshot import Snapshot
 from ..reporting import Reporter
 from ..sim.scheduler import Job
 from ..slurm.model import Request
-from ..state import VolatileStore
+from ..state import Store
 from .jobs import PastJob
 from .outcome import Outcome
 from .simulation import Conditions, Simulation
@@ -38,11 +37,11 @@ class Player:
                 f"({rules.register_timeout:,.10g} s)"
             )
         self.simulation = simulation = Simulation(rules, conditions)
-        self.daemon = Daemon(settings, simulation.slurm, simulation.clouds, simulation.clock, _NullStore(), "master")
+        self.daemon = Daemon(settings, simulation.slurm, simulation.clouds, simulation.clock, Store(), "master")
         self.daemon.rules = replace(rules, stable_nodes=frozenset(simulation.stable), keeps_placeholders=False)
         self.daemon.reporter = _NullReporter(simulation.clock, observing=False)
         simulation.slurm.tracked_jobs = lambda: self.daemon.saved.tracked_jobs
-        self._clock = simulation.clock
+        self._clock, self._slurm = simulation.clock, simulation.slurm
         self._poll_period = settings.daemon.glance_period
         self._idle_times = {time for pool in rules.pools for time in (pool.idle_time, rules.max_unused_time(pool))}
         self._submitted: list[Job] = []
@@ -55,9 +54,9 @@ class Player:
 
     def play(self, history: Sequence[PastJob]) -> Outcome:
         played = self.schedule_arrivals(history)
-        jobs, active_at = self.simulation.slurm.jobs, 0.0
+        jobs, active_at = self._slurm.jobs, 0.0
         while self.turn():
-            if self._arrivals_left or not jobs or self.simulation.slurm.placed:
+            if self._arrivals_left or not jobs or self._slurm.placed:
                 active_at = self._clock.monotonic()
             elif self._clock.monotonic() - active_at > _MAX_STALL_SECONDS + self.daemon.rules.job_wait_time:
                 raise ScalerError(f"the planner buys nothing that would start {len(jobs):,} of the jobs")
@@ -83,7 +82,7 @@ class Player:
                 self._noticed_at = min(self._noticed_at, self._clock.monotonic() + self._poll_period / 2)
 
         def arrive() -> None:
-            job = self.simulation.slurm.submit(request, seconds, partition)
+            job = self._slurm.submit(request, seconds, partition)
             self._submitted.append(job)
             self._arrivals_left -= 1
             if job.started_at is None:
@@ -98,7 +97,7 @@ class Player:
         started, self._noticed_at = self._clock.monotonic(), math.inf
         self._last_round_at = self._clock.now()
         plan, done = self.daemon.round(self.daemon.take_snapshot())
-        self.simulation.slurm.last_round_at = self._last_round_at
+        self._slurm.last_round_at = self._last_round_at
         self._clock.sleep(0)  # the group starts on what it was asked
         if next_round.has_work_left(plan, done):
             self._sleep_while_locked()
@@ -120,7 +119,7 @@ class Player:
         """Jobs come and go unseen while none could buy a node, take a spare or free one, and no idle time is up."""
         before, latest = self._state(), self._clock.monotonic() + self.daemon.rules.start_timeout
         while self._noticed_at == math.inf:
-            waiting = not all(map(self._is_full, self.simulation.slurm.queue.partitions))
+            waiting = not all(map(self._is_full, self._slurm.queue.partitions))
             if (waiting or any_change_matters) and self._state() != before:
                 break
             # The planner's own time limits are no events, so while jobs wait it is also asked now and then.
@@ -135,48 +134,40 @@ class Player:
         """Wakes at the next event, and says whether the time is up."""
         until_event = self._clock.until_next_event()
         self._clock.sleep(min(seconds, until_event))
-        if newly_ended := len(self._submitted) - len(self.simulation.slurm.jobs) - self._ended:
+        if newly_ended := len(self._submitted) - len(self._slurm.jobs) - self._ended:
             self._ended += newly_ended
             self.progress(newly_ended)
         return seconds <= until_event
 
     def _is_full(self, partition: str) -> bool:
         """Its pools have their maximum and each node has a job, so its queue can neither buy nor keep anything."""
-        groups = [
-            self.simulation.clouds[pool.name].state for pool in self.daemon.rules.pools if pool.partition == partition
-        ]
+        pools = (pool for pool in self.daemon.rules.pools if pool.partition == partition)
+        groups = [self.simulation.clouds[pool.name].state for pool in pools]
         if any(group.desired < group.maximum for group in groups):
             return False
-        nodes = (
-            node for node in self.simulation.slurm.records.values() if node.dynamic and partition in node.partitions
-        )
+        nodes = (node for node in self._slurm.records.values() if node.dynamic and partition in node.partitions)
         return sum(bool(node.cpus_used) for node in nodes) == sum(group.maximum for group in groups)
 
     def _state(self) -> tuple[int, ...]:
         """It changes when a job arrives or ends, and when a node joins or a server goes."""
         servers = sum(len(machines.running) for machines in self.simulation.machines.values())
-        return (self._arrivals_left, len(self.simulation.slurm.jobs), len(self.simulation.slurm.records), servers)
+        return (self._arrivals_left, len(self._slurm.jobs), len(self._slurm.records), servers)
 
     def _is_over(self) -> bool:
         if (
             self._arrivals_left
-            or self.simulation.slurm.jobs
-            or any(cloud.state.scaling for cloud in self.simulation.clouds.values())
+            or self._slurm.jobs
+            or any(each.state.scaling for each in self.simulation.clouds.values())
         ):
             return False
         names = (name for machines in self.simulation.machines.values() for name, _since in machines.running.values())
-        return all(name in self.simulation.slurm.records for name in names)
+        return all(name in self._slurm.records for name in names)
 
     def _until_an_idle_time_is_up(self) -> float:
-        now, nodes = self._clock.now(), self.simulation.slurm.records.values()
+        now, nodes = self._clock.now(), self._slurm.records.values()
         since = {node.last_busy_at or 0 for node in nodes if not node.cpus_used and node.dynamic}
         ends = (at + idle_time for at in since for idle_time in self._idle_times)
         return max(min((end for end in ends if end > self._last_round_at), default=math.inf) - now, 0)
-
-
-class _NullStore(VolatileStore):
-    def save(self, saved: SavedState) -> None:
-        pass  # this daemon is never restarted
 
 
 class _NullReporter(Reporter):

@@ -33,38 +33,36 @@ class Conditions:
     max_nodes: Mapping[str, int] = field(default_factory=dict)  # by pool
 
 
+@dataclass
 class BilledMachines:
-    def __init__(
-        self, clock: SimulatedClock, slurm: SimulatedSlurm, node: Shape, weight: int, boot_seconds: float
-    ) -> None:
-        self.node = node
-        self.launches = 0
-        self.running: dict[str, tuple[str, float]] = {}  # host name and launch time, by server ID
-        self._clock = clock
-        self._slurm = slurm
-        self._weight = weight
-        self._boot_seconds = boot_seconds
-        self._seconds_of_deleted = 0.0
+    clock: SimulatedClock
+    slurm: SimulatedSlurm
+    node: Shape
+    weight: int
+    boot_seconds: float
+    launches: int = 0
+    running: dict[str, tuple[str, float]] = field(default_factory=dict)  # host name and launch time, by server ID
+    seconds_of_deleted: float = 0
 
     @property
     def node_hours(self) -> float:
-        now = self._clock.now()
-        return (self._seconds_of_deleted + sum(now - since for _name, since in self.running.values())) / 3600
+        now = self.clock.now()
+        return (self.seconds_of_deleted + sum(now - since for _name, since in self.running.values())) / 3600
 
     def boot(self, server_id: str, hostname: str) -> str:
         self.launches += 1
-        self.running[server_id] = (hostname, self._clock.now())
-        self._clock.call_later(self._boot_seconds, lambda: self._join(server_id, hostname))
+        self.running[server_id] = (hostname, self.clock.now())
+        self.clock.call_later(self.boot_seconds, lambda: self._join(server_id, hostname))
         return hostname
 
     def destroy(self, server_id: str) -> None:
         hostname, since = self.running.pop(server_id)
-        self._seconds_of_deleted += self._clock.now() - since
-        self._slurm.switch_off(hostname)
+        self.seconds_of_deleted += self.clock.now() - since
+        self.slurm.switch_off(hostname)
 
     def _join(self, server_id: str, hostname: str) -> None:
         if server_id in self.running:
-            self._slurm.register(hostname, hostname, self.node, weight=self._weight)
+            self.slurm.register(hostname, hostname, self.node, weight=self.weight)
 
 
 class Simulation:
@@ -89,7 +87,7 @@ class Simulation:
             group = Group(f"group-{pool.name}", 0, self._maximums[pool.name], 0)
             group = replace(group, configuration_id="only", configuration_name=f"node{seed}")
             flavor = _flavor_of(pool)
-            self.clouds[pool.name] = SimulatedGroup(group, flavor, self.clock, machines, delays=self.delays, seed=seed)
+            self.clouds[pool.name] = SimulatedGroup(group, flavor, self.clock, machines, self.delays, seed)
         for number in range(conditions.stable_nodes):
             self.slurm.register(f"stable-{number}", "", _node_of(rules.pools[0]), dynamic=False)
         self.stable = dict(self.slurm.records)

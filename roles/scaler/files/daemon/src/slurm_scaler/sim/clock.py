@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from ..clock import Clock
+
 
 class Timers(Protocol):
     def now(self) -> float: ...
@@ -13,7 +15,7 @@ class Timers(Protocol):
     def call_later(self, seconds: float, callback: Callable[[], None]) -> None: ...
 
 
-class SimulatedClock:
+class SimulatedClock(Clock):
     """Sleeping jumps from one event to the next, and runs each."""
 
     def __init__(self, epoch: float = 1_800_000_000) -> None:

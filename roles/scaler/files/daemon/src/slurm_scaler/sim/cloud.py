@@ -1,42 +1,17 @@
-"""A scaling group with Huawei Cloud's limits, locks and error codes."""
+"""A scaling group that behaves as those of Huawei Cloud do when nothing goes wrong."""
 
 from __future__ import annotations
 
 import random
 import string
 import uuid
-from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..cloud.connection import CloudError
-from ..cloud.model import PROTECT_BATCH, Flavor, Group, Instance, Server
+from ..cloud.model import Flavor, Group, Instance, Server
 from .clock import Timers
-
-_SOLD_OUT = "AS.2038"
-
-
-@dataclass(frozen=True)
-class Switches:
-    """What the service's documents leave open or disagree on. The scaler must work with either value of each."""
-
-    removal_lowers_desired: bool = True
-    removal_takes_50: bool = True  # else 10
-    server_outlives_its_row: bool = False  # ECS deletes it some time after the group has dropped it
-    refills_below_minimum: bool = False  # else it refuses the removal
-    failed_batch_partly_applies: bool = False
-    update_refused_while_scaling: bool = True
-    protect_refused_while_scaling: bool = True
-    lists_newest_first: bool = False  # so pages shift as the group grows
-    joining_instance_has_id: bool = False
-    hostname_is_lower_case: bool = True
-    sold_out_refuses_update: bool = False  # else the group accepts, and fails later
-    sold_out_disables_group: bool = False  # else it retries without end
-    failure_shows_in_detail: bool = True  # else only in the activity log
-    removing_protected_only_detaches: bool = False  # so its server keeps running
-    detail_keeps_old_text: bool = False  # through enabling, and through activities that succeed
 
 
 @dataclass(frozen=True)
@@ -50,7 +25,7 @@ class Delays:
 
 
 class Machines(Protocol):
-    """What stands behind the servers."""
+    """Starts and stops what runs on the servers."""
 
     def boot(self, server_id: str, hostname: str) -> str:
         """Returns the server's private address."""
@@ -58,34 +33,16 @@ class Machines(Protocol):
     def destroy(self, server_id: str) -> None: ...
 
 
-def refusal(code: str, message: str) -> CloudError:
-    return CloudError(message, 400, code)
-
-
 class SimulatedGroup:
-    """The scaler's Cloud, and below that what the console can do."""
+    """Every launch succeeds. Like the real group, it refuses changes during a scaling activity."""
 
     def __init__(
-        self,
-        group: Group,
-        flavor: Flavor,
-        timers: Timers,
-        machines: Machines,
-        switches: Switches = Switches(),
-        delays: Delays = Delays(),
-        seed: int | None = 0,
+        self, group: Group, flavor: Flavor, timers: Timers, machines: Machines, delays: Delays, seed: int | None = 0
     ) -> None:
         self.state = group
-        self.switches = switches
         self.instances: dict[str, Instance] = {}
         self.all_servers: dict[str, Server] = {}
         self.policies: dict[str, bool] = {}  # whether each is enabled
-        self.workloads: deque[int] = deque(maxlen=1000)
-        self.shortfall: int | None = None  # as last reported
-        self.stock: int | None = None  # how many more servers the cloud can sell
-        self.hidden_servers: set[str] = set()  # ECS leaves them out of its list, and answers 403 for each
-        self.may_show_server = True  # else the keys get a 403 for any single server, so no proof that one is gone
-        self.deleted = False  # ECS and Cloud Eye still answer
         self.last_activity: tuple[float, str | None] = (0, None)  # when it ended, and why it failed
         self._flavors = {group.configuration_id: flavor}
         self._timers = timers
@@ -95,180 +52,75 @@ class SimulatedGroup:
         self._settle_soon()
 
     def group(self) -> Group:
-        self._require_existence()
         return self.state
 
     def instance_page(self, start: int, limit: int) -> tuple[int, list[Instance]]:
-        self._require_existence()
-        if start < 0:
-            raise refusal("AS.4000", "start_number is not valid")
-        if not 0 <= limit <= 100:
-            raise refusal("AS.4001", "limit is not valid")
-        rows = list(self.instances.values())[:: -1 if self.switches.lists_newest_first else 1]
-        hidden = () if self.switches.joining_instance_has_id else ("PENDING",)
-        page = rows[start : start + limit]
-        return len(rows), [replace(row, id=None) if row.life_cycle in hidden else row for row in page]
+        page = list(self.instances.values())[start : start + limit]
+        return len(self.instances), [replace(row, id=None) if row.life_cycle == "PENDING" else row for row in page]
 
     def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
-        found: dict[str, Server | None] = {}
-        for key in ids:
-            if key not in self.hidden_servers and (key in self.all_servers or self.may_show_server):
-                found[key] = self.all_servers.get(key)
-            elif key in presumed_gone:
-                found[key] = None
-        return found
+        return {key: self.all_servers.get(key) for key in ids}
 
     def flavor(self, configuration_id: str) -> Flavor:
-        if configuration_id not in self._flavors:
-            raise refusal("AS.1004", "the scaling configuration does not exist")
         return self._flavors[configuration_id]
 
     def enabled_policies(self) -> list[str]:
-        self._require_existence()
         return [name for name, enabled in self.policies.items() if enabled]
 
     def launch_failure(self, since: float | None) -> str | None:
-        self._require_existence()
-        ended_at, failure = self.last_activity
-        return failure if ended_at >= (since or 0) else None
+        return None
 
     def has_launched(self) -> bool:
         return bool(self.last_activity[0])
 
-    def set_desired(self, number: int) -> None:
-        self._require_existence()
-        if number == self.state.desired:
-            return
-        if self.switches.update_refused_while_scaling and self.state.enabled:
-            self._require_no_activity()
-        if not self.state.minimum <= number <= self.state.maximum:
-            raise refusal("AS.2005", "the desired number is outside the minimum and the maximum")
-        if number < sum(row.protected and row.life_cycle != "REMOVING" for row in self.instances.values()):
-            raise refusal("AS.2010", "the desired number is under the number of protected instances")
-        if self.stock == 0 and self.switches.sold_out_refuses_update and number > self.state.desired:
-            raise refusal(_SOLD_OUT, "the flavor is sold out")
-        self.state = replace(self.state, desired=number)
-        self._settle_soon()
-
-    def set_protection(self, ids: Sequence[str], protected: bool) -> None:
-        self._require_existence()
-        if len(ids) > PROTECT_BATCH:
-            raise refusal("AS.4043", f"a batch takes {PROTECT_BATCH} instances at most")
-        if self.switches.protect_refused_while_scaling:
-            self._require_no_activity()
-        self._apply_batch(ids, "AS.4033", lambda good: self._update(good, protected=protected))
-
-    def remove(self, ids: Sequence[str], delete_servers: bool = True) -> None:
-        self._require_existence()
-        if len(ids) > (50 if self.switches.removal_takes_50 else 10):
-            raise refusal("AS.4026" if self.switches.removal_takes_50 else "AS.4043", "too many instances")
-        if not self.state.enabled:
-            raise refusal("AS.2033", "not allowed in the group's present status")
-        self._require_no_activity()
-        if len(self.instances) - len(ids) < self.state.minimum and not self.switches.refills_below_minimum:
-            raise refusal("AS.2036", "the group would go under its minimum")
-
-        def start(good: Sequence[str]) -> None:
-            if self.switches.removal_lowers_desired:
-                self.state = replace(self.state, desired=max(self.state.desired - len(good), self.state.minimum))
-            self._start_removal(good, delete_servers)
-
-        self._apply_batch(ids, "AS.4030", start)
-
-    def report_workload(self, value: int, at: float, shortfall: int | None = None) -> None:
-        self.workloads.append(value)
-        self.shortfall = shortfall
-
-    def set_limits(self, minimum: int, maximum: int) -> None:
-        self._require_existence()
-        if not 0 <= minimum <= maximum:
-            raise refusal("AS.2004", "the minimum and the maximum are not valid")
-        if maximum > 300:
-            raise refusal("AS.2045", "the maximum is over the quota")
-        desired = min(max(self.state.desired, minimum), maximum)
-        self.state = replace(self.state, minimum=minimum, maximum=maximum, desired=desired)
-        self._settle_soon()
-
-    def set_configuration(self, configuration_id: str, name: str, flavor: Flavor | None = None) -> None:
-        """For the servers to come. The members keep theirs."""
-        self._flavors[configuration_id] = flavor or self._flavors[self.state.configuration_id]
-        self.state = replace(self.state, configuration_id=configuration_id, configuration_name=name)
-
     def set_enabled(self, enabled: bool) -> None:
-        self._require_existence()
-        self.state = replace(self.state, status="INSERVICE" if enabled else "PAUSED", detail=self._detail_left())
+        self.state = replace(self.state, status="INSERVICE" if enabled else "PAUSED")
         self._settle_soon()
 
-    def add_by_hand(self, name: str) -> str:
-        self.state = replace(self.state, desired=self.state.desired + 1)
-        return self._launch(Instance(None, name, added_by_hand=True))
-
-    def delete_server(self, server_id: str) -> None:
-        """Behind the group's back, through ECS or as a spot reclaim. Its health check then replaces the instance."""
-        self._destroy(server_id)
-        self._timers.call_later(self._delays.health_check, lambda: self._finish_audit(server_id))
-
-    def _finish_audit(self, server_id: str) -> None:
-        if self.instances.pop(server_id, None):
+    def set_desired(self, number: int) -> None:
+        if number != self.state.desired:
+            self._check_resize(number)
+            self.state = replace(self.state, desired=number)
             self._settle_soon()
 
-    def _detail_left(self) -> str:
-        return self.state.detail if self.switches.detail_keeps_old_text else ""
+    def set_protection(self, ids: Sequence[str], protected: bool) -> None:
+        self._require_no_activity()
+        self._update(ids, protected=protected)
 
-    def _require_existence(self) -> None:
-        if self.deleted:
-            raise refusal("AS.2007", "the scaling group does not exist")
+    def remove(self, ids: Sequence[str]) -> None:
+        self._require_no_activity()
+        self._lower_desired(len(ids))
+        self._start_removal(ids, lambda instance: self._destroy(instance.key))
+
+    def report_workload(self, value: int, at: float, shortfall: int | None = None) -> None:
+        pass
+
+    def _check_resize(self, number: int) -> None:
+        if self.state.enabled:
+            self._require_no_activity()
 
     def _require_no_activity(self) -> None:
         if self.state.scaling:
-            raise refusal("AS.0003", "the group is locked by a scaling activity")
+            raise CloudError("the group is locked by a scaling activity", 400, "AS.0003")
 
-    def _apply_batch(self, ids: Sequence[str], code: str, apply: Callable[[Sequence[str]], None]) -> None:
-        faults = {instance_id: fault for instance_id in ids if (fault := self._fault_of(instance_id, code))}
-        good = [instance_id for instance_id in ids if instance_id not in faults]
-        if good and (not faults or self.switches.failed_batch_partly_applies):
-            apply(good)
-        if faults:
-            raise refusal(code, f"the batch failed: {faults}")
-
-    def _fault_of(self, instance_id: str, batch_code: str) -> str | None:
-        if instance_id not in self.instances:
-            return "AS.4006"
-        if self.instances[instance_id].life_cycle != "INSERVICE":
-            return "AS.4015"
-        server = self.all_servers.get(instance_id)
-        return "AS.4016" if batch_code == "AS.4030" and server and server.prepaid else None
+    def _lower_desired(self, count: int) -> None:
+        self.state = replace(self.state, desired=max(self.state.desired - count, self.state.minimum))
 
     def _settle_soon(self) -> None:
         self._timers.call_later(self._delays.activity_start, self._settle)
 
     def _settle(self) -> None:
-        if self.deleted:  # a history may bring it back
-            self._settle_soon()
-        if self.deleted or self.state.scaling or not self.state.enabled:
-            return
-        shortfall = self.state.desired - len(self.instances)
-        if shortfall > 0:
-            self._start_launch(shortfall)
-        elif shortfall < 0:  # the oldest go, whatever runs on them
-            exposed = [key for key, row in self.instances.items() if not row.protected]
-            victims = sorted(exposed, key=lambda key: self.instances[key].added_by_hand)[:-shortfall]
-            if victims:
-                self._start_removal(victims, delete_servers=True)
+        if self.state.enabled and not self.state.scaling and self.state.desired > len(self.instances):
+            self._start_launch(self.state.desired - len(self.instances), self._end_activity)
 
-    def _start_launch(self, count: int) -> None:
+    def _start_launch(self, count: int, at_end: Callable[[], None]) -> None:
         self.state = replace(self.state, scaling=True)
-        available = count if self.stock is None else min(count, self.stock)
-        self.stock = None if self.stock is None else self.stock - available
         pending = Instance(None, "", "PENDING", configuration_id=self.state.configuration_id)
-        ids = [self._launch(replace(pending, name=self._new_name())) for _index in range(available)]
+        ids = [self._launch(replace(pending, name=self._new_name())) for _index in range(count)]
 
         def finish() -> None:
             self._update(ids, life_cycle="INSERVICE")
-            if available == count:
-                self._end_activity()
-            else:
-                self._fail_launch()
+            at_end()
 
         self._timers.call_later(self._delays.launch, finish)
 
@@ -276,38 +128,25 @@ class SimulatedGroup:
         suffix = "".join(self._random.choices(string.ascii_uppercase + string.digits, k=8))
         return f"{self.state.configuration_name}_{suffix}"
 
-    def _fail_launch(self) -> None:
-        cause = f"{_SOLD_OUT}: the flavor is sold out"
-        self.last_activity = (self._timers.now(), cause)
-        status = "ERROR" if self.switches.sold_out_disables_group else self.state.status
-        detail = cause if self.switches.failure_shows_in_detail else self._detail_left()
-        self.state = replace(self.state, scaling=False, status=status, detail=detail)
-        self._settle()
+    def _hostname_of(self, name: str) -> str:
+        return name.replace("_", "-").lower()
 
     def _launch(self, instance: Instance) -> str:
         server_id = str(uuid.UUID(int=self._random.getrandbits(128), version=4))
-        hostname = instance.name.replace("_", "-")
-        hostname = hostname.lower() if self.switches.hostname_is_lower_case else hostname
+        hostname = self._hostname_of(instance.name)
         address = self._machines.boot(server_id, hostname)
         self.all_servers[server_id] = Server(server_id, instance.name, hostname, frozenset([address]))
         self.instances[server_id] = replace(instance, id=server_id, joined_at=int(self._timers.now()))
         return server_id
 
-    def _start_removal(self, ids: Sequence[str], delete_servers: bool) -> None:
+    def _start_removal(self, ids: Sequence[str], delete_server: Callable[[Instance], None]) -> None:
         self.state = replace(self.state, scaling=True)
         self._update(ids, life_cycle="REMOVING")
 
         def finish() -> None:
             for instance_id in ids:
-                instance = self.instances.pop(instance_id, None)
-                if not delete_servers or not instance or instance.added_by_hand:
-                    continue
-                if instance.protected and self.switches.removing_protected_only_detaches:
-                    continue
-                if self.switches.server_outlives_its_row:
-                    self._timers.call_later(self._delays.removal * 3, partial(self._destroy, instance_id))
-                else:
-                    self._destroy(instance_id)
+                if instance := self.instances.pop(instance_id, None):
+                    delete_server(instance)
             self._end_activity()
 
         self._timers.call_later(self._delays.removal, finish)
@@ -318,14 +157,9 @@ class SimulatedGroup:
 
     def _end_activity(self) -> None:
         self.last_activity = (self._timers.now(), None)
-        self.state = replace(self.state, scaling=False, detail=self._detail_left())
+        self.state = replace(self.state, scaling=False)
         self._settle_soon()
 
-    def _update(self, ids: Sequence[str], life_cycle: str | None = None, protected: bool | None = None) -> None:
-        for key in set(ids) & self.instances.keys():
-            row = self.instances[key]
-            self.instances[key] = replace(
-                row,
-                life_cycle=life_cycle or row.life_cycle,
-                protected=row.protected if protected is None else protected,
-            )
+    def _update(self, ids: Sequence[str], **changes: Any) -> None:
+        for key in self.instances.keys() & ids:
+            self.instances[key] = replace(self.instances[key], **changes)

@@ -9,18 +9,7 @@ from dataclasses import dataclass, field
 
 from ..errors import SlurmError
 from ..slurm.gres import Gres
-from ..slurm.model import (
-    Cluster,
-    Config,
-    EndedJob,
-    Node,
-    Partition,
-    PlacedJob,
-    PollResult,
-    Request,
-    Shape,
-    WaitingJob,
-)
+from ..slurm.model import Cluster, Config, EndedJob, Node, Partition, PlacedJob, PollResult, Request, Shape, WaitingJob
 from .clock import Timers
 from .placement import Allocation, allocate, count_gpus
 from .queue import JobSpec, Queue
@@ -48,7 +37,7 @@ class Job:
 
 
 class SimulatedSlurm:
-    """The scaler's Slurm, and below that what users and machines do to it. Its only GRES is `gpu`."""
+    """First the scaler's calls, then what users and machines do. Its only GRES is `gpu`."""
 
     def __init__(self, timers: Timers, partitions: Mapping[str, str], config: Config) -> None:
         """`partitions` gives the feature by which nodes join each. The first is the default."""
@@ -92,13 +81,8 @@ class SimulatedSlurm:
     def update_nodes(self, names: Sequence[str], **fields: str) -> None:
         for name in names:
             node = self._node(name)
-            self._change(
-                node,
-                reason=fields.get("reason", node.reason),
-                comment=fields.get("comment", node.comment),
-                extra=fields.get("extra", node.extra),
-                weight=int(fields.get("weight", node.weight)),
-            )
+            texts = {key: fields[key] for key in ("reason", "comment", "extra") if key in fields}
+            self._change(node, weight=int(fields.get("weight", node.weight)), **texts)
             if "state" in fields:
                 self._set_state(name, fields["state"])
         self._schedule()
@@ -117,28 +101,11 @@ class SimulatedSlurm:
         return job
 
     def register(self, name: str, address: str, shape: Shape, dynamic: bool = True, weight: int = 1) -> None:
-        now = self._timers.now()
-        if name in self.records:
-            if "NOT_RESPONDING" in self.records[name].state:  # it has rebooted, so its jobs are requeued
-                for job in self._jobs_on(name):
-                    self._requeue(job)
-            old = self.records[name]
-            self._change(old, address=address, started_at=now, state=old.state - {"NOT_RESPONDING"})
-        elif len(self.records) < self._config.max_node_count:
-            state = frozenset(["DYNAMIC_NORM"] if dynamic else [])
+        if len(self.records) < self._config.max_node_count:
+            now, state = self._timers.now(), frozenset(["DYNAMIC_NORM"] if dynamic else [])
             partitions = self._partitions_for(shape) if dynamic else frozenset([self._partition])
-            self.records[name] = Node(
-                name,
-                shape,
-                state,
-                partitions,
-                address,
-                name,
-                booted_at=now,
-                started_at=now,
-                last_busy_at=now,
-                weight=weight,
-            )
+            node = Node(name, shape, state, partitions, address, hostname=name, weight=weight)
+            self._change(node, booted_at=now, started_at=now, last_busy_at=now)
         self._schedule()
 
     def switch_off(self, name: str) -> None:
@@ -151,15 +118,10 @@ class SimulatedSlurm:
         if node and "NOT_RESPONDING" in node.state:
             self.update_nodes([name], state="down", reason=node.reason or "Not responding")
 
-    def _jobs_on(self, name: str) -> list[Job]:
-        return [job for job in self.placed.values() if name in job.shares]
-
     def _listed_as_waiting(self) -> list[Job]:
         return [job for job in self.jobs.values() if job.state == "PENDING"]
 
     def _as_waiting(self, job: Job) -> WaitingJob:
-        if job.held:
-            return WaitingJob(job.id, job.request, (job.partition,), "JobHeldUser", priority=0, eligible_at=None)
         return WaitingJob(job.id, job.request, (job.partition,), "Resources", eligible_at=job.submitted_at)
 
     def _lists_ended_since(self) -> float:
@@ -179,9 +141,6 @@ class SimulatedSlurm:
             self._change_flags(name, add={"FUTURE"}, drop={"NOT_RESPONDING"})
         else:
             self._change_flags(name, add={state.upper()})
-        if state == "down":
-            for job in self._jobs_on(name):
-                self._requeue(job)
 
     def _change(self, node: Node, **changes: object) -> None:
         """Like dataclasses.replace, but several times as fast."""
@@ -227,27 +186,14 @@ class SimulatedSlurm:
         self._run(job)
 
     def _run(self, job: Job) -> None:
-        start = job.starts
-
-        def finish() -> None:
-            if job.state == "RUNNING" and job.starts == start:
-                self._end(job, "COMPLETED")
-
-        self._timers.call_later(job.seconds, finish)
+        self._timers.call_later(job.seconds, lambda: self._end(job, "COMPLETED"))
 
     def _end(self, job: Job, state: str) -> None:
-        if job.shares:
-            self._forget_old_jobs()
-            self._ended.append(EndedJob(job.id, frozenset(job.shares), self._timers.now()))
-        else:
-            self.queue.remove(int(job.id), job.spec)
+        self._forget_old_jobs()
+        self._ended.append(EndedJob(job.id, frozenset(job.shares), self._timers.now()))
         self._vacate(job, state)
         del self.jobs[job.id]
         self._schedule()
-
-    def _requeue(self, job: Job) -> None:
-        self._vacate(job, "PENDING")
-        self.queue.add(int(job.id), job.spec)
 
     def _vacate(self, job: Job, state: str) -> None:
         if job.state == "RUNNING":

@@ -15,7 +15,7 @@ from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from ..errors import SlurmError
 from . import conf_file, gres, limits, parse_jobs, parse_nodes, parse_scontrol
@@ -31,13 +31,6 @@ _NAMES_PER_COMMAND = 500
 _SHOW_PARTITIONS = ("scontrol", "--all", "--oneliner", "show", "partitions")
 _SHOW_RESERVATIONS = ("scontrol", "--oneliner", "show", "reservations")
 _SHOW_NODES = ("scontrol", "--all", "--future", "--details", "--oneliner", "show", "nodes")
-
-
-class _Jobs(NamedTuple):
-    waiting: list[WaitingJob]
-    placed: list[PlacedJob]
-    ended: list[EndedJob]
-    unreadable: list[Unreadable]
 
 
 class SlurmCommands:
@@ -158,7 +151,7 @@ class SlurmCommands:
     def _job_of(self, record: str) -> object:
         return parse_jobs.job_of(record, self._columns)
 
-    def _jobs(self, config: Config) -> _Jobs:
+    def _jobs(self, config: Config) -> tuple[list[WaitingJob], list[PlacedJob], list[EndedJob], list[Unreadable]]:
         if (columns := parse_jobs.columns_for(config)) != self._columns:
             self._columns, self._rows = columns, Memo(self._job_of)
         # One call for all states, so that no job can end unseen between two.
@@ -178,7 +171,7 @@ class SlurmCommands:
             (job, known.get(job.id), excluded.get(job.id)) for job in pending
         )
         skipped = [Unreadable(f"job {job.id}", job.unreadable) for job in waiting if job.unreadable]
-        return _Jobs(waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + skipped)
+        return waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + skipped
 
     def _look_up(self, pending: Sequence[parse_jobs.Pending]) -> dict[str, parse_jobs.Details]:
         """Asks once about each unclear job, the first in line first. The others wait for a later read."""

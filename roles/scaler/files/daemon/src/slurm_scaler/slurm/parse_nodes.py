@@ -69,17 +69,7 @@ def _node(name: str, record: str) -> Node:
     reason, comment, extra = _free_text(record, end)
     return Node(
         name=name,
-        shape=_shape(
-            cpus=int(fields["CPUTot"]),
-            usable_cpus=int(fields.get("CPUEfctv") or fields["CPUTot"]),
-            sockets=int(fields["Sockets"]),
-            cores_per_socket=int(fields["CoresPerSocket"]),
-            memory=int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0)),
-            tmp_disk=int(fields.get("TmpDisk", 0)),
-            features=fields["ActiveFeatures"],
-            resources=fields["Gres"],
-            topology=_topology(record, end),
-        ),
+        shape=_shared(_shape(fields, _topology(record, end))),
         state=_state(fields["State"]),
         partitions=names(fields.get("Partitions", "")),
         address=fields.get("NodeAddr", ""),
@@ -113,22 +103,24 @@ def _figures(record: str) -> tuple[dict[str, str], int]:
     return fields, end
 
 
+def _shape(fields: dict[str, str], topology: str) -> Shape:
+    cpus, sockets = int(fields["CPUTot"]), int(fields["Sockets"])
+    return Shape(
+        cpus=int(fields.get("CPUEfctv") or cpus),
+        cpus_per_core=max(cpus // max(sockets * int(fields["CoresPerSocket"]), 1), 1),
+        memory=int(fields["RealMemory"]) - int(fields.get("MemSpecLimit", 0)),
+        tmp_disk=int(fields.get("TmpDisk", 0)),
+        features=names(fields["ActiveFeatures"]),
+        gres=gres.parse(text(fields["Gres"])),
+        sockets=max(sockets, 1),
+        topology=topology,
+    )
+
+
 @lru_cache(maxsize=1024)
-def _shape(
-    *,
-    cpus: int,
-    usable_cpus: int,
-    sockets: int,
-    cores_per_socket: int,
-    memory: int,
-    tmp_disk: int,
-    features: str,
-    resources: str,
-    topology: str,
-) -> Shape:
-    cpus_per_core = max(cpus // max(sockets * cores_per_socket, 1), 1)
-    offered = gres.parse(text(resources))
-    return Shape(usable_cpus, memory, cpus_per_core, names(features), offered, max(sockets, 1), tmp_disk, topology)
+def _shared(shape: Shape) -> Shape:
+    """Equal shapes become one object, because the packer caches by identity."""
+    return shape
 
 
 @lru_cache(maxsize=1024)
