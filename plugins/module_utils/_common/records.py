@@ -24,8 +24,10 @@ def load(kind: type[T], path: Path) -> T | None:
     """Skips fields that it does not know, since a newer version may have written the file."""
     if not (file := read_file(path)):
         return None
-    annotations = {field.name: str(field.type) for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     try:
+        if not dataclasses.is_dataclass(kind):  # a dict, with keys of the user's choice
+            return kind(**json.loads(file.content))
+        annotations = {field.name: str(field.type) for field in dataclasses.fields(kind)}
         values = {name: value for name, value in json.loads(file.content).items() if name in annotations}
         for name, value in values.items():
             if not isinstance(value, _JSON_TYPES.get(annotations[name].partition("[")[0], object)):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from .applier import Applier
 from .files import FileChanges
 from .process import run
 
@@ -49,13 +51,13 @@ class Installation:
         enable = [f"enable {unit}" for unit in self.enable]
         return [*self.files.changes, *enable, *(f"{verb} {unit}" for unit, verb in self.start.items())]
 
-    def apply(self) -> None:
-        self.files.apply()
-        run("systemctl", "daemon-reload")
-        if self.enable:
-            run("systemctl", "enable", *self.enable)
-        if self.start:
-            run("systemctl", "restart", *self.start)  # which also starts one that is stopped or has failed
+    def apply(self, applier: Applier) -> None:
+        applier.write(self.files)
+        applier.apply(partial(run, "systemctl", "daemon-reload"))
+        for unit in self.enable:
+            applier.apply(partial(run, "systemctl", "enable", unit), f"enable {unit}")
+        for unit, verb in self.start.items():  # `restart` also starts a unit that is stopped or has failed
+            applier.apply(partial(run, "systemctl", "restart", unit), f"{verb} {unit}")
 
     def undo(self) -> None:
         """Puts the files back. The caller stops the units first, and decides whether to start them again."""

@@ -34,7 +34,7 @@ class Environment:
         return (self.path / "complete").exists() and self.python.exists()
 
     def install(self, base_python: str, wheels: Path, pip: Path, imports: str) -> None:
-        """`pip` is that package's folder, in a wheel or in another environment: Debian leaves pip out of Python."""
+        """`pip` is a path that Python can run, such as pip's folder in its wheel. Debian leaves pip out of Python."""
         shutil.rmtree(self.path, ignore_errors=True)
         run(base_python, "-m", "venv", "--without-pip", self.path)
         offline = ("--no-index", "--no-deps", "--no-compile", "--no-cache-dir", *map(str, wheels.glob("*.whl")))

@@ -13,11 +13,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._common import records, venv
+from .._common.applier import Applier
 from .._common.errors import RefusalError
 from .._common.files import File, FileChanges, locked, make_folder, read_file, refuse_unmanaged, task_scratch
 from .._common.outcome import Outcome
 from .._common.process import run
-from .._common.systemd import Installation, unit_state
+from .._common.systemd import Installation
 from . import environment, state, units
 from .layout import SERVICE, TIMER, Layout
 from .repository import Repository, process_environment
@@ -74,23 +75,11 @@ def _converge(layout: Layout, wanted: Wanted, scratch: Path, check_mode: bool) -
                 environment.install(pinned, python, scratch, variables)
                 outcome.changes += installs
             make_folder(layout.config, 0o700)
-            _apply(installation, outcome)
+            installation.apply(Applier(outcome, check_mode))
             if deletions:
                 venv.prune(layout.environments, keep)
     outcome.changes = changes
     return outcome
-
-
-def _apply(installation: Installation, outcome: Outcome) -> None:
-    try:
-        installation.apply()
-    except (RefusalError, OSError):
-        pending = FileChanges.plan(installation.files.after).changes
-        outcome.changes += [change for change in installation.files.changes if change not in pending]
-        if installation.enable and unit_state(TIMER)["UnitFileState"] == "enabled":
-            outcome.changes.append(f"enable {TIMER}")
-        raise
-    outcome.changes += installation.changes
 
 
 def remove(layout: Layout, check_mode: bool) -> Outcome:

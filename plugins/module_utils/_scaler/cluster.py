@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._common.applier import Applier
 from .._common.errors import RefusalError
 from .._common.files import File, FileChanges
 from .._common.process import error_text, run
-from .applier import Applier
 from .record import Record
 from .versions import HOME
 

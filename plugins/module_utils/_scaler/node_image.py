@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._common.applier import Applier
 from .._common.errors import RefusalError
 from .._common.files import MANAGED, File, FileChanges
 from .._common.outcome import Outcome
 from .._common.process import run
 from .._common.systemd import Installation, unit_state
-from .applier import Applier
 from .cluster import parse_config
 
 _MUNGE_KEY = Path("/etc/munge/munge.key")
@@ -63,7 +63,7 @@ def converge(wanted: Wanted, check_mode: bool) -> Outcome:
     installation.files.add_diffs(outcome, (_OPTIONS, _DROP_IN))
     if installation.changes:
         with outcome.reported_on_failure():
-            Applier(outcome, check_mode).install(installation)
+            installation.apply(Applier(outcome, check_mode))
     return outcome
 
 

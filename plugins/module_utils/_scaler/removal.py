@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from .._common.applier import Applier
 from .._common.errors import RefusalError
 from .._common.files import MANAGED, File, FileChanges, read_file
 from .._common.outcome import Outcome
 from .._common.process import run
 from . import layout
-from .applier import Applier
 from .layout import LAUNCHER, RUNTIME_DIR, SERVICE, UNIT
 from .record import Record
 from .versions import HOME

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .._common.applier import Applier
 from .._common.errors import RefusalError
 from .._common.failures import Failures
 from .._common.files import File, FileChanges, make_folder, read_file, refuse_unmanaged, write_file
@@ -20,7 +21,6 @@ from .._common.process import run
 from .._common.systemd import Installation
 from .._huawei.client import NO_SUCH_GROUP
 from . import layout
-from .applier import Applier
 from .cluster import Identity, Slurm
 from .jar import Jar
 from .layout import LAUNCHER, SERVICE, UNIT
@@ -171,7 +171,7 @@ def _apply(applier: Applier, plan: Plan, wanted: Wanted, record: Record) -> None
     try:
         for folder, mode in plan.new_folders.items():
             applier.apply(partial(make_folder, folder, mode), f"create {folder}")
-        applier.install(plan.installation)
+        plan.installation.apply(applier)
         if plan.installation.start and not applier.check_mode:
             applier.outcome.warnings += wait_for_first_round(version, config)
     except (RefusalError, OSError) as error:

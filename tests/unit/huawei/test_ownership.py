@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.applier import Applier
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.outcome import Outcome
 from ansible_collections.mlfleet.ops.plugins.module_utils._huawei import ownership
 from ansible_collections.mlfleet.ops.plugins.module_utils._scaler import cluster
-from ansible_collections.mlfleet.ops.plugins.module_utils._scaler.applier import Applier
 
 from lab.huawei import account
 from tests.unit.huawei.support import PRODUCTION, fake_scontrol

@@ -16,7 +16,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ....module_utils._common import process
+from ....module_utils._common import process, records
 from ....module_utils._common.errors import RefusalError
 from ....module_utils._common.files import File, read_file, write_file
 from ....module_utils._common.masking import mask
@@ -67,8 +67,7 @@ class Pull:
     def _converge(self, options: list[str]) -> list[str]:
         """Returns why the run failed."""
         run, settings = self._run, self._settings
-        if file := read_file(self._layout.variables):
-            self._variables = json.loads(file.content)
+        self._variables = records.load(dict, self._layout.variables) or {}
         repository = Repository(self._layout, settings, self._variables)
         run.commit = repository.fetch()
         subject = self._mask(repository.git("log", "-1", "--format=%s", run.commit))

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
-from .._common.files import FileChanges, write_file
-from .._common.outcome import Outcome
-from .._common.systemd import Installation
+from .files import FileChanges, write_file
+from .outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,3 @@ class Applier:
     def write(self, files: FileChanges) -> None:
         for change, (path, file) in zip(files.changes, files.after.items()):
             self.apply(partial(write_file, path, file), change)
-
-    def install(self, installation: Installation) -> None:
-        self.write(installation.files)
-        units = replace(installation, files=FileChanges({}, {}))
-        self.apply(units.apply, *units.changes)
