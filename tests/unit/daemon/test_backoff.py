@@ -76,7 +76,7 @@ def test_a_launch_that_is_stuck_without_a_word_is_cancelled_by_its_age(monkeypat
     world.cloud.stock = 0
     world.slurm.submit(ONE_NODE, 10)
     world.run(700)
-    assert (world.cloud.state.desired, "no instance came in 10 minutes" in limit(world)) == (0, True)
+    assert (world.cloud.state.desired, "no new server appeared in 10 minutes" in limit(world)) == (0, True)
 
 
 def test_an_instance_that_comes_late_is_kept_when_the_launch_is_cancelled():
@@ -97,8 +97,8 @@ def test_boot_failures_lead_to_protected_mode_which_outlasts_a_restart_and_is_li
     world.daemon, world.machines.boot_seconds = world.new_daemon(), 60
     world.run(3000)
     assert (world.cloud.all_servers, len(world.slurm.jobs)) == ({}, 1)
-    assert "protected mode, because 3 instances in a row never became usable" in limit(world)
-    assert "does its image run slurmd -Z?" in limit(world)
+    assert "protected mode, because 3 servers in a row never became usable" in limit(world)
+    assert "check that its image runs `slurmd -Z`" in limit(world)
     world.store.current_controls = Controls(resumed_at=world.clock.now())
     world.run(200)
     assert world.slurm.jobs == {}
@@ -215,9 +215,9 @@ def test_a_pause_holds_until_resume(paused, servers):
     world.slurm.submit(nodes(3), 10)
     world.run(3000)
     assert len(world.cloud.all_servers) == servers
-    assert (
-        world.daemon.reporter.status.last_round.warnings[0] == f"{paused} is paused until `scaler resume`: incident 7"
-    )
+    what = "the scaler" if paused == "everything" else paused
+    warning = world.daemon.reporter.status.last_round.warnings[0]
+    assert warning == f"{what} is paused until you run `scaler resume`: incident 7"
     assert [server.cause for server in world.daemon.reporter.status.last_round.unused] == ["paused"] * servers
     world.store.current_controls = Controls(resumed_at=world.clock.now())
     world.run(600)
@@ -233,7 +233,9 @@ def test_an_observer_changes_nothing_and_says_each_thing_once(caplog):
     before = (world.slurm.nodes(), dict(world.cloud.instances), world.cloud.state)
     world.run(1000)
     assert (world.slurm.nodes(), world.cloud.instances, world.cloud.state, list(world.cloud.workloads)) == (*before, [])
-    proposal = "would raise the group from 1 to 3: 2 more nodes needed for 1 waiting job: 1 (Resources)"
+    proposal = (
+        "would resize the scaling group from 1 to 3 servers: 2 more nodes needed for 1 waiting job: 1 (Resources)"
+    )
     assert caplog.messages.count(proposal) == 1
 
 
@@ -244,7 +246,8 @@ def test_a_jar_that_someone_starts_later_makes_the_daemon_stand_by():
     )
     world.slurm.submit(ONE_NODE, 10)
     world.run(100)
-    assert (world.cloud.state.desired, limit(world)) == (0, "standing by, because the jar is at work on this cluster")
+    assert world.cloud.state.desired == 0
+    assert limit(world) == "this scaler is standing by, because the jar manages this cluster; stop one of them"
 
 
 def test_a_clock_that_jumps_removes_no_booting_server():
@@ -263,7 +266,7 @@ def test_the_status_names_the_maximum_as_the_limit():
     for _job in range(1000):
         world.slurm.submit(ONE_NODE, 9999)
     world.run(1)
-    assert limit(world) == "the group's maximum of 8, while the queue could use 1000"
+    assert limit(world) == "the scaling group's maximum of 8 cloud nodes, while the queue could use 1000"
     samples = {
         s.name: s.value for family in StatusCollector(world.daemon.reporter.status).collect() for s in family.samples
     }

@@ -92,7 +92,7 @@ def test_a_job_that_does_not_start_on_one_more_node_either_is_in_backoff_and_nam
     world.slurm.submit(nodes(2), 10)
     world.run(1000)
     assert (len(boots), world.cloud.all_servers) == (3, {})
-    assert "buy none for now: 1 (Resources)" in last_round(world).warnings[0]
+    assert "get no more for now: 1 (Resources)" in last_round(world).warnings[0]
 
 
 def test_a_job_that_lost_its_node_to_another_is_not_in_backoff():
@@ -151,7 +151,7 @@ def test_a_job_that_stays_completing_is_alerted_on_and_its_server_stays():
     world.slurm.submit(ONE_NODE, 10)
     world.run(MAX_UNUSED + 100)
     assert (len(world.cloud.all_servers), metric(world, "scaler_unused_servers")) == (1, {"completing": 1})
-    assert "completing job 1" in broken_links(world)["cost"]
+    assert "job 1 is stuck in state COMPLETING" in broken_links(world)["cost"]
     assert metric(world, "scaler_growth_stopped") == {"unusable-servers": 1}
 
 
@@ -161,7 +161,7 @@ def test_servers_that_are_in_no_group_of_the_config_any_more_are_alerted_on():
     world.daemon = world.new_daemon()
     world.run(60)
     assert metric(world, "scaler_unused_servers") == {"steady orphaned": 2}
-    assert "delete its server in the console" in broken_links(world)["cost"]
+    assert "delete its server, or add the node" in broken_links(world)["cost"]
 
 
 @pytest.mark.parametrize("reason", ["Reboot ASAP", "NHC: load", "file system maintenance"])
@@ -398,6 +398,9 @@ def test_the_log_names_the_job_behind_a_purchase_and_a_resume_and_nothing_routin
     run_until(world, lambda: world.slurm.records[name].drained)
     world.slurm.submit(ONE_NODE, 10)
     world.run(100)
-    assert "raise the group from 0 to 1: 1 more node needed for 1 waiting job: 1 (Resources)" in caplog.messages
+    assert (
+        "resize the scaling group from 0 to 1 servers: 1 more node needed for 1 waiting job: 1 (Resources)"
+        in caplog.messages
+    )
     assert f"resume {name}: job 2 (Resources) needs it" in caplog.messages
     assert not [line for line in caplog.messages if line.startswith(("touch", "report"))]

@@ -71,7 +71,7 @@ def test_demand_needs_no_cloud(scaler, world, monkeypatch):
     world.slurm.submit(Request(cpus_per_task=5), 10)
     code, answer = scaler("demand", "--json")
     assert (code, answer["nodes_needed"], [job["counts"] for job in answer["jobs"]]) == (0, 3, [True, False])
-    assert "does not fit elastic nodes" in scaler("demand")[1]
+    assert "does not fit on the cloud nodes" in scaler("demand")[1]
 
 
 def test_demand_takes_the_shape_and_the_maximum_from_placeholders(scaler, world):
@@ -80,7 +80,7 @@ def test_demand_takes_the_shape_and_the_maximum_from_placeholders(scaler, world)
     world.slurm.submit(Request(tasks=9, min_nodes=9), 10)
     first, second = scaler("demand", "--json")[1]["jobs"]
     assert "15565 MiB" in first["reason"]
-    assert "can give 8" in second["reason"]
+    assert "allows only 8" in second["reason"]
 
 
 def test_demand_answers_for_one_job(scaler, world):
@@ -93,7 +93,7 @@ def test_demand_answers_for_one_job(scaler, world):
 def test_pause_and_resume_are_kept_on_disk(scaler, world):
     world.slurm.submit(Request(), 10)
     assert scaler("pause", "--reason", "incident")[0] == 0
-    assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused"
+    assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused until you run `scaler resume`"
     assert scaler("resume")[0] == 0
     assert "Would raise" in scaler("plan")[1]
 
@@ -110,7 +110,9 @@ def test_nodes_that_did_not_register_themselves_are_explained_at_a_takeover(worl
 
 def test_plan_changes_nothing(scaler, world, tmp_path):
     world.slurm.submit(Request(tasks=3, min_nodes=3), 10)
-    assert "Would raise the group from 0 to 3: 3 more nodes needed for 1 waiting job" in scaler("plan")[1]
+    assert (
+        "Would resize the scaling group from 0 to 3 servers: 3 more nodes needed for 1 waiting job" in scaler("plan")[1]
+    )
     assert (world.cloud.state.desired, world.slurm.records, (tmp_path / "state").exists()) == (0, {}, False)
 
 
@@ -122,7 +124,7 @@ def test_run_logs_each_action_with_its_reason_and_leaves_a_status(scaler, world,
     world.slurm.submit(Request(), 5000)
     world.clock.call_later(100, interrupt)
     assert scaler("run")[0] == 0
-    assert "raise the group from 0 to 1: 1 more node needed" in (tmp_path / "scaler.log").read_text()
+    assert "resize the scaling group from 0 to 1 servers: 1 more node needed" in (tmp_path / "scaler.log").read_text()
 
     code, text = scaler("status")
     assert (code, "NOT RUNNING" in text) == (1, True)
@@ -379,11 +381,11 @@ def test_remove_takes_one_node_once_its_job_has_ended_and_refuses_what_is_not_ou
     [name] = job.shares
     assert scaler("remove", "typo") == (
         1,
-        "scaler: typo is no server of the scaler's groups; `scaler status` lists them\n",
+        "scaler: typo is not a server in the scaler's scaling groups; `scaler status` lists them\n",
     )
     assert scaler("remove", "mine") == (
         1,
-        "scaler: mine cannot be removed, because it was added to the group by hand\n",
+        "scaler: mine cannot be removed: it was added to the scaling group by hand, so it is never removed\n",
     )
     assert "until these jobs have ended: 2" in scaler("remove", name)[1]
     scaler("resume")
@@ -409,8 +411,8 @@ def test_pause_and_resume_work_when_the_states_disk_is_full(scaler, world, tmp_p
     scaler("resume")
     (tmp_path / "state" / "orders.new").symlink_to("/dev/full")
     code, text = scaler("pause")
-    assert (code, "holds only until a reboot" in text) == (0, True)
-    assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused"
+    assert (code, "lasts only until a reboot" in text) == (0, True)
+    assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused until you run `scaler resume`"
     (tmp_path / "state" / "orders.new").unlink()
     scaler("resume")
     assert scaler("plan", "--json")[1]["growth_limit"] is None

@@ -112,7 +112,7 @@ def test_blank_keys_are_refused_by_name(blank):
         ("cpu: 8", "cpu: 8\n  cpu: 4", "repeats the key cpu of line"),
         ("cpu: 8", "cpu: four", "slurm.cpu is 'four'"),
         ("cpu: 8", "cpu：8", "line 38 has a full-width colon"),
-        ("cpu: 8", "cpu: {a: 1}", "slurm.cpu must be a plain value"),
+        ("cpu: 8", "cpu: {a: 1}", "slurm.cpu must be a single value"),
         ("login-a,", "login-a，", "ASCII commas"),
         ("0001-0003", "1-99999999999", "more than 100000 nodes"),
         ("0001-0003]", "0001-0003", "slurm.stable-nodes"),
@@ -123,7 +123,7 @@ def test_blank_keys_are_refused_by_name(blank):
         ("ecs.example.test", "ecs.{region}.myhuaweicloud.com", "ecs.endpoint"),
         ("ecs.example.test", "https://me:pass@ecs.test", "ecs.endpoint is '********@ecs.test'"),
         ("aSecretKey", '"\\U00110000"', "use single quotes"),
-        ("proxy-address:", "proxy-address: proxy.test", "give the proxy's port once"),
+        ("proxy-address:", "proxy-address: proxy.test", "set the proxy's port exactly once"),
         ("  cpu: 8", "\tcpu: 8", "line 38 is not valid YAML"),
     ],
 )

@@ -135,7 +135,7 @@ def test_an_answer_that_is_none_is_an_error(bench, response):
 
 def test_an_empty_object_is_not_an_empty_group(bench):
     bench.answer = lambda _request: web.Response.json({})
-    with pytest.raises(CloudError, match="cannot understand"):
+    with pytest.raises(CloudError, match="cannot parse"):
         bench.cloud().instance_page(0, 100)
 
 
@@ -276,7 +276,7 @@ def test_an_instance_that_is_not_understood_stays_a_member(bench, odd):
     damaged, whole = FleetReader(bench.cloud(), SimulatedClock(), page_size=100).read()[0].instances
     assert whole == bench.group.instances[second]
     assert (damaged.id, damaged.life_cycle) == (first if odd and "instance_id" not in odd else None, "UNKNOWN")
-    assert "cannot be understood" in damaged.unreadable
+    assert "Error(" in damaged.unreadable
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_node_that_is_not_understood_stays_and_is_named_while_the_others_go(mo
     monkeypatch.setattr(world.slurm, "nodes", lambda: {**world.slurm.records, name: odd})
     world.run(3000)
     assert (elastic(world), len(world.cloud.all_servers)) == ([name], 1)
-    assert f"node {name} was not understood" in broken_links(world)["daemon"]
+    assert f"cannot parse Slurm's output for node {name}" in broken_links(world)["daemon"]
 
 
 def test_an_instance_that_is_not_understood_stays_and_is_named_while_the_others_go():
@@ -71,7 +71,7 @@ def test_an_instance_that_is_not_understood_stays_and_is_named_while_the_others_
     world.cloud.instances[key] = replace(world.cloud.instances[key], life_cycle="UNKNOWN", unreadable="a bad time")
     world.run(3000)
     assert (list(world.cloud.all_servers), metric(world, "scaler_unused_servers")) == ([key], {"unknown": 1})
-    assert "not understood: a bad time" in broken_links(world)["cost"]
+    assert "cannot be parsed: a bad time" in broken_links(world)["cost"]
 
 
 @pytest.mark.parametrize(("may_hold_nodes", "left"), [(False, 0), (True, 2)])
@@ -81,7 +81,7 @@ def test_a_job_that_is_not_understood_is_named_and_keeps_only_nodes_that_it_may_
     job = world.slurm.submit(nodes(2), 10)
     world.run(1000)
     assert (job.state, len(world.cloud.all_servers)) == ("COMPLETED", left)
-    assert "job 7 was not understood" in broken_links(world)["daemon"]
+    assert "cannot parse Slurm's output for job 7" in broken_links(world)["daemon"]
 
 
 def test_a_new_server_with_a_lost_ones_name_keeps_its_job_when_the_clock_is_behind():
@@ -125,7 +125,7 @@ def test_another_clusters_group_is_refused_and_a_daemon_that_gets_it_anyway_writ
     production.run(200)
     production.cloud.set_protection(list(production.cloud.instances), protected)  # the jar protects none
     slurm, staging = staging_beside(production)
-    assert "may be another cluster's" in refusals(production, slurm)["ownership"]
+    assert "may belong to another cluster" in refusals(production, slurm)["ownership"]
     assert refusals(production, production.slurm) == {}
 
     methods = ("remove", "set_desired", "set_enabled", "set_protection")
@@ -296,7 +296,7 @@ STOPS = {
     "shortage": lambda world: setattr(world.cloud, "stock", 0),
     "max-node-count": lambda world: vars(world.slurm).update(_config=replace(world.slurm.config(), max_node_count=1)),
     "partition": lambda world: vars(world.slurm).update(partition_features=lambda *_arguments: None),
-    "standing-by": lambda world: setattr(world.daemon.reader, "_find_other_scaler", lambda: "the Java scaler"),
+    "standing-by": lambda world: setattr(world.daemon.reader, "find_other_scaler", lambda: "the Java scaler"),
     "unusable-servers": hold_every_node,
 }
 

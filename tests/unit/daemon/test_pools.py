@@ -98,7 +98,7 @@ def test_a_sold_out_pool_falls_over_and_is_used_again_later(stock):
     job = world.slurm.submit(nodes(3), 200)
     world.run(250)
     assert (job.state, sizes(world)) == ("RUNNING", {**({"spot": stock} if stock else {}), "steady": 3 - stock})
-    assert world.daemon.reporter.status.last_round.growth_limit.startswith("pool spot: backing off")
+    assert world.daemon.reporter.status.last_round.growth_limit.startswith("pool spot: the cloud could not launch")
     world.clouds["spot"].stock = None
     world.run(1000)
     world.slurm.submit(ONE_NODE, 1000)
@@ -275,7 +275,7 @@ def test_a_classic_group_that_becomes_a_pool_keeps_its_nodes_and_is_handed_back(
         (changed("gpu", gres="v100"), {}, "pools.gpu.gres is 'v100': must be as in gpu:1"),
         (changed("gpu", prise=1), {}, "did you mean pools.gpu.price?"),
         (changed("gpu", price=None), {}, "pools.gpu.price is missing; give every pool a price, or none"),
-        (changed("gpu", group="g1"), {}, "pools.gpu.group is also that of spot"),
+        (changed("gpu", group="g1"), {}, "pools.gpu.group is also used by spot"),
         (changed("new", cpu=4), {}, "pools.new.group is blank or missing"),
         (changed("GPU_2", group="g", cpu=4), {}, "pools.GPU_2 is 'GPU_2': must be a name of"),
         (POOLS, {"scaling": {"group": "g"}}, "as.group describes a single pool"),
@@ -363,4 +363,4 @@ def test_an_image_without_the_declared_gpus_is_reported():
     status = world.daemon.reporter.status.model_copy(update={"running": True})
     broken = [f.detail for f in verify.check(world.settings, world.slurm, status, world.clock.now()) if not f.ok]
     assert broken == status.last_round.warnings
-    assert broken[0].startswith("pool gpu: its nodes register without gpu:2")
+    assert broken[0].startswith("pool gpu: new nodes register without gpu:2")

@@ -154,14 +154,14 @@ def test_jobs_that_had_whole_nodes_share_none_and_spread_over_smaller_ones(repla
 )
 def test_the_cause_is_named_when_a_job_fits_nowhere(scaler, size, partition, config, cause):
     status, _out, err = scaler(sacct(size, size, "cpu=1", partition=partition), "--max-nodes 2", config)
-    assert (status, cause in err, err.endswith(": 2 of the jobs\n")) == (0, True, True)
+    assert (status, cause in err, "skipped 2 of the jobs" in err) == (0, True, True)
     status, _out, err = scaler(sacct(size, partition=partition), "--max-nodes 2", config)
     assert (status, "no job fits" in err, cause in err) == (1, True, True)
 
 
 def test_each_cause_has_its_own_count(scaler):
     err = scaler(sacct("cpu=1", "cpu=1,gres/gpu=1", "cpu=5,node=1", "cpu=6,node=1"))[2]
-    assert re.findall(r"need (?:more )?(\w+).*: (\d) of the jobs", err) == [("CPUs", "2"), ("GPUs", "1")]
+    assert re.findall(r"(\d) of the jobs, because they need (?:more )?(\w+)", err) == [("2", "CPUs"), ("1", "GPUs")]
 
 
 def test_stable_nodes_fill_first_so_that_a_bought_one_can_go(replay):
@@ -185,7 +185,7 @@ def test_people_get_a_table_with_bars_and_a_word_on_what_was_left_out(scaler):
         ["900", "s", "45", "s"],
         ["900", "s", "#" * 12 + "." * 12, "#" * 24],
     ]
-    assert err == "scaler: left out, since they never ran or have no times: 1 of the jobs\n"
+    assert err == "scaler: skipped 1 of the jobs, because they never ran or have no times\n"
 
 
 def test_only_a_terminal_gets_a_progress_bar(scaler, monkeypatch):
@@ -199,7 +199,7 @@ def test_a_partition_whose_name_was_cut_is_found_unless_two_begin_so(scaler, rep
     config = POOLS.replace("partition: gpu", "partition: burst-with-gpus")
     assert replay(history, config=config)[0]["pools"]["gpu"]["launches"] == 1
     status, _out, err = scaler(history, config=config.replace("partition: burst}", "partition: burst-without}"))
-    assert (status, "cut Partition" in err) == (1, True)
+    assert (status, "truncated Partition" in err) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -324,7 +324,7 @@ def test_an_invalid_registration_is_a_boot_failure():
     world.slurm.register = register_too_small
     world.run(800)
     assert world.cloud.all_servers == {}
-    assert "registered wrongly (Low RealMemory)" in world.daemon.reporter.status.last_round.growth_limit
+    assert "registration is wrong (Low RealMemory)" in world.daemon.reporter.status.last_round.growth_limit
 
 
 def test_an_instance_that_may_be_a_busy_node_of_unknown_name_and_address_stays():
@@ -356,7 +356,7 @@ def test_an_instance_that_ecs_says_nothing_of_does_not_hold_a_job_up_for_ever(mo
     world.machines.boot_seconds = 60
     world.run(700)
     assert world.slurm.jobs == {}
-    assert "ECS says nothing of it" in world.daemon.reporter.status.last_round.warnings[0]
+    assert "ECS does not list its server" in world.daemon.reporter.status.last_round.warnings[0]
 
 
 def test_a_member_on_standby_does_not_keep_the_group_refilling():
@@ -543,7 +543,7 @@ def test_a_paused_group_is_left_as_it_is():
     world.cloud.set_enabled(False)
     world.run(1000)
     assert not world.slurm.records[elastic(world)[0]].drained
-    assert "the group is PAUSED" in world.daemon.reporter.status.last_round.warnings[0]
+    assert "the scaling group is PAUSED" in world.daemon.reporter.status.last_round.warnings[0]
 
 
 def test_a_scaler_on_another_host_stands_by_until_the_first_has_stopped():

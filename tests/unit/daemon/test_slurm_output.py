@@ -90,7 +90,7 @@ def test_nodes_bought_for_each_recorded_job(slurm, name, nodes):
     assert estimate(cluster, [Supply("burst", SHAPE)], 0, slurm.now).nodes_needed == nodes
 
 
-@pytest.mark.parametrize(("name", "why"), [("over the node limit", "3 nodes at most"), ("over the time limit", "ime")])
+@pytest.mark.parametrize(("name", "why"), [("over the node limit", "at most 3 nodes"), ("over the time limit", "ime")])
 def test_partition_limits_buy_nothing(slurm, name, why):
     cluster = replace(slurm.read(), waiting=[slurm.waiting(name)])
     [verdict] = estimate(cluster, [Supply("limited", SHAPE)], 0, slurm.now).verdicts
@@ -253,7 +253,7 @@ def test_a_job_is_looked_up_once(slurm):
 def test_damaged_output_is_an_error_not_an_empty_answer(slurm, command, damage):
     [key] = [key for key in slurm.outputs if command in key]
     slurm.outputs[key] = damage(slurm.outputs[key])
-    with pytest.raises(SlurmError, match="cannot understand"):
+    with pytest.raises(SlurmError, match="cannot parse"):
         slurm.read()
 
 

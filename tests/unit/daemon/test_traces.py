@@ -113,7 +113,7 @@ def test_joined_files_may_differ_in_their_columns_and_list_a_job_twice(read):
     april = "JobID|Submit|ElapsedRaw|NNodes|NCPUS\n2|200|900|1|4\n3|300|60|3|12\n1|400|10|2|8\n"
     jobs, _left_out = read(march + april, note=notes.append)
     assert [(job.seconds, job.cpus) for job in jobs] == [(50, 8), (900, 4), (60, 12), (10, 8)]
-    assert notes == ["left out, since they repeat a job: 1 of the rows"]
+    assert notes == ["skipped 1 of the rows, because they repeat a job"]
 
 
 @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ def test_one_bad_row_is_left_out_and_named(read, good, bad, cause):
     jobs, left_out = read(f"{good}\n{bad}\n", note=notes.append)
     assert ([(job.seconds, job.cpus) for job in jobs], left_out) == ([(600, 4)], 1)
     [note] = notes
-    assert re.search(f"cannot be read: 1 of the rows. .* line {len(good.splitlines()) + 1}: .*{cause}", note)
+    assert re.search(f"1 of the rows, .* cannot be read. .* line {len(good.splitlines()) + 1}: .*{cause}", note)
 
 
 @pytest.mark.parametrize(
@@ -243,10 +243,10 @@ def test_one_bad_row_is_left_out_and_named(read, good, bad, cause):
         (SACCT + "11|g|pu|1|1|1|1|cpu=1\n" * 11, "most jobs .* line 7: it has 8 fields and the header 7"),
         (SACCT.replace("|600|", "|1.600|"), "line 2: '1.600' seems to have a thousands separator"),
         ('JobID,Submit,ElapsedRaw,NCPUS\n1,1,"1,600",4\n2,1,60,4\n', "line 2: '1,600' seems to have a thousands"),
-        ('JobID,Submit,ElapsedRaw,NCPUS\n1,1,60,4\n2,1,"60,4\n3,1,60,4\n', "stray quote"),
+        ('JobID,Submit,ElapsedRaw,NCPUS\n1,1,60,4\n2,1,"60,4\n3,1,60,4\n', "unclosed quote"),
         (
             in_columns("JobID|Submit|Elapsed|NCPUS", "87654321_200.batch|1|00:10:00|4", widths=(12, 6, 10, 5)),
-            "line 3: sacct has cut JobID short",
+            "line 3: sacct has truncated JobID",
         ),
         (
             "JobID Submit Elapsed AllocTRES\n----- ------ ------- ---------\n1          1   00:01 billing=+",

@@ -66,7 +66,7 @@ def test_a_waiting_job_counts_for_nothing_and_is_named(slurm, column, value):
     cluster = slurm.read()
     assert (named(cluster), len(cluster.waiting)) == ([(f"job {job}", False)], waiting)
     assert verdict_on(slurm, job)[1:3] == (False, 0)
-    assert "cannot be read" in verdict_on(slurm, job).reason
+    assert "cannot be parsed" in verdict_on(slurm, job).reason
     assert verdict_on(slurm, slurm.job_ids["nodes"]).counts
 
 

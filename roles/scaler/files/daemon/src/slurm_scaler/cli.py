@@ -19,7 +19,7 @@ DEFAULT_CONFIG = "/data/scalerConfig.yaml"
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="scaler", description="Burst Slurm into a Huawei Cloud scaling group.")
+    parser = argparse.ArgumentParser(prog="scaler", description="Add and remove Slurm nodes on Huawei Cloud.")
     parser.add_argument("--observe", action="store_true", help="change nothing, and log what would be done")
     parser.set_defaults(json=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -28,16 +28,18 @@ def _parser() -> argparse.ArgumentParser:
         name = function.__name__.replace("_", "-")
         command = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
         command.set_defaults(function=function)
-        command.add_argument("--config", type=Path, default=default_config, metavar="FILE", help="default: %(default)s")
+        command.add_argument(
+            "--config", type=Path, default=default_config, metavar="FILE", help="the config file; default: %(default)s"
+        )
         if name != "run":
-            command.add_argument("--json", action="store_true", help="answer in JSON")
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
         if name == "demand":
-            command.add_argument("job", nargs="?", metavar="JOB", help="say only why this job gets a node or not")
+            command.add_argument("job", nargs="?", metavar="JOB", help="show only the job with this ID")
         if name == "remove":
-            command.add_argument("node", metavar="NODE", help="its name in Slurm, or its server's name or ID")
+            command.add_argument("node", metavar="NODE", help="the node's name, or its server's name or ID")
         if name == "pause":
-            command.add_argument("--scale-in", action="store_true", help="go on growing, and remove nothing")
-            command.add_argument("--reason", default="", help="shown by status and in the log")
+            command.add_argument("--scale-in", action="store_true", help="stop only removals; still add nodes")
+            command.add_argument("--reason", default="", help="a note for `scaler status` and the log")
         if name == "replay":
             replay_options.add_to(command)
     return parser

@@ -106,7 +106,9 @@ _GRES = r"[A-Za-z][\w.-]*(:[\w.-]+)?:[1-9]\d{0,8}"
 GresList = Annotated[
     str, BeforeValidator(_comma_list), _matching(rf"({_GRES}( *, *{_GRES})*)?", "as in gpu:1 or gpu:a100:8")
 ]
-PoolName = Annotated[str, _matching(r"[a-z][a-z0-9-]{0,19}", "a name of up to 20 small letters, digits and hyphens")]
+PoolName = Annotated[
+    str, _matching(r"[a-z][a-z0-9-]{0,19}", "a name of up to 20 lower-case letters, digits and hyphens")
+]
 
 
 class Section(BaseModel):
@@ -129,12 +131,12 @@ class User(Section):
     ca_file: Optional[AbsolutePath] = None
 
     @model_validator(mode="after")
-    def _proxy_is_whole(self) -> User:
+    def _proxy_is_complete(self) -> User:
         if self.proxy_address is None:
             return self
         port_in_address = urlsplit("//" + self.proxy_address.rpartition("://")[2]).port
         if (port_in_address is None) == (self.proxy_port is None):
-            raise ValueError("give the proxy's port once, in proxy-port or in proxy-address")
+            raise ValueError("set the proxy's port exactly once, in proxy-port or in proxy-address")
         if self.proxy_password is not None and self.proxy_username is None:
             raise ValueError("proxy-password needs a proxy-username")
         return self
@@ -272,24 +274,22 @@ class Settings(Section):
         if self.metric.dimension_id and len(self.pools) > 1:
             misplaced.append("metric.dimension-id")
         if misplaced:
-            raise ValueError(
-                f"{', '.join(misplaced)} describes a single pool, so it cannot stand beside pools; remove it"
-            )
+            raise ValueError(f"{', '.join(misplaced)} describes a single pool; remove it when you use pools")
         if len(self.pools) > MAX_POOLS:
             raise ValueError(f"pools has {len(self.pools)} entries; the limit is {MAX_POOLS}")
         names_by_group = {pool.group: name for name, pool in self.pools.items()}
         for name, pool in self.pools.items():
             if names_by_group[pool.group] != name:
-                raise ValueError(f"pools.{name}.group is also that of {names_by_group[pool.group]}; each needs its own")
+                raise ValueError(f"pools.{name}.group is also used by {names_by_group[pool.group]}; use another group")
             if not (pool.partition or self.slurm.variable_partition):
-                raise ValueError(f"pools.{name}.partition is missing; give it, or slurm.variable-partition for all")
+                raise ValueError(f"pools.{name}.partition is missing; set it, or set slurm.variable-partition")
             if pool.price is None and any(other.price is not None for other in self.pools.values()):
                 raise ValueError(f"pools.{name}.price is missing; give every pool a price, or none")
         return self
 
     @property
     def all_pools(self) -> dict[str, Pool]:
-        """With what they take from the slurm section. The one pool of a classic file has no name."""
+        """With their defaults from the slurm section. A config without `pools` has one pool, which has no name."""
         node_keys: dict[str, Any] = {key: getattr(self.slurm, key) for key in _NODE_KEYS}
         pools = self.pools or {"": Pool.model_construct(group=self.as_.group or "", **node_keys)}
         shared = {"partition": self.slurm.variable_partition, "scale_in_time": self.slurm.scale_in_time}
@@ -300,12 +300,12 @@ class Settings(Section):
 
     @property
     def ecs_endpoint(self) -> str:
-        return self.ecs.endpoint or self._beside_auto_scaling("ecs")
+        return self.ecs.endpoint or self._endpoint_of("ecs")
 
     @property
     def metric_endpoint(self) -> str:
-        return self.metric.endpoint or self._beside_auto_scaling("ces")
+        return self.metric.endpoint or self._endpoint_of("ces")
 
-    def _beside_auto_scaling(self, service: str) -> str:
-        """An address that does not start with `as.` is taken for one gateway to all three services."""
+    def _endpoint_of(self, service: str) -> str:
+        """An address that does not start with `as.` is assumed to be one gateway to all three services."""
         return self.as_.endpoint.replace("://as.", f"://{service}.", 1)

@@ -26,7 +26,7 @@ def load(path: Path, trusted_only: bool = True, offline: bool = False) -> Settin
         with path.open("rb") as file:
             # The file chooses which programs are run, and /data is often open to every user.
             if trusted_only and os.fstat(file.fileno()).st_uid not in (0, os.geteuid()):
-                raise ConfigError([f"{path} belongs to another user; if you trust it, chown it to root"])
+                raise ConfigError([f"{path} belongs to another user; check its content, then chown it to root"])
             return parse(file.read(MAX_BYTES + 1), offline)
     except OSError as error:
         raise ConfigError([f"cannot read {path}: {error.strerror}"]) from None
@@ -72,7 +72,7 @@ def _fill_in_the_cloud(sections: dict[str, dict[str, Any]]) -> None:
 
 
 def _read_sections(root: object) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """Every value that is not blank, as text, and the faults of form."""
+    """Every value that is not blank, as text, and the errors in the structure."""
     models = _keys(Settings)
     sections: dict[str, dict[str, Any]] = {name: {} for name in models}
     faults: list[str] = []
@@ -89,7 +89,7 @@ def _values(body: object, prefix: str, model: type[Section], faults: list[str]) 
     values: dict[str, Any] = {}
     for key, value in _entries(body, prefix, list(_keys(model)), faults):
         if isinstance(value, dict) or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
-            faults.append(f"{prefix}{key} must be a plain value")
+            faults.append(f"{prefix}{key} must be a single value or a list of values")
         elif not _is_blank(value) and value != []:
             values[key] = value
     return values

@@ -28,7 +28,7 @@ class Context:
         self.settings = config_file.load(self.config_path, trusted_only)
         self.state_dir = Path(self.settings.daemon.state_dir)
         self.store = FileStore(self.state_dir, next(iter(self.settings.all_pools.values())).group)
-        # The daemon spreads its questions about single jobs over its rounds; a command has only one.
+        # The daemon spreads its lookups of single jobs over many rounds; a command reads Slurm only once.
         lookup_seconds = 0.25 if arguments.command == "run" else 5
         self.slurm = SlurmCommands(self.settings.slurm.bin_dir, self.settings.slurm.conf, lookup_seconds)
         self.clock = Clock()
@@ -49,7 +49,7 @@ class Context:
         return Status.read(self.state_dir).model_copy(update={"running": exclusion.is_running(self.state_dir)})
 
     def fresh_status(self) -> Status:
-        """That of a daemon which is at work. It is empty if there is none."""
+        """The status of a daemon that has recently finished a round, or else an empty one."""
         with suppress(ScalerError):
             status = self.status()
             if status.running and status.last_round and status.last_round.is_fresh(self.clock.now()):

@@ -96,7 +96,7 @@ class Daemon:
                     self.schedule.note_done(action, snapshot)
                     self.reporter.did(result)
             except (SlurmError, CloudError) as error:
-                # One bad node must not hold up the rest. The next snapshot shows whether this took effect.
+                # One bad node must not block the other actions. The next snapshot shows whether this took effect.
                 group_is_busy = isinstance(error, CloudError) and error.group_is_busy
                 self.schedule.note_failure(action, group_is_busy)
                 if group_is_busy:

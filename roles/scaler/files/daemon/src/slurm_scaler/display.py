@@ -1,4 +1,4 @@
-"""The commands' answers, for people."""
+"""The commands' output as text."""
 
 from __future__ import annotations
 
@@ -16,31 +16,31 @@ _JOBS_SHOWN = 3
 
 
 def demand(nodes_needed: int, spares: int, verdicts: Sequence[Verdict], growth_limit: str | None) -> Iterator[str]:
-    yield f"Nodes needed: {nodes_needed}" + (f", of which {spares} as spares" if spares else "")
+    yield f"Nodes needed: {nodes_needed}" + (f" (including {spares} spare)" if spares else "")
     if growth_limit:
         yield f"Growth is limited by: {growth_limit}"
     rows = [(verdict.job, "yes" if verdict.counts else "no", verdict.reason) for verdict in verdicts]
-    yield from table(("JOB", "COUNTS", "WHY"), rows)
+    yield from table(("JOB", "GETS NODES", "WHY"), rows)
 
 
 def plan(result: Plan) -> Iterator[str]:
     yield from (f"Would {action}: {action.reason}" for action in result.actions)
-    yield from (f"In a later round, would {action}: {action.reason}" for action in result.deferred)
+    yield from (f"Later, would {action}: {action.reason}" for action in result.deferred)
     yield from (f"Warning: {warning}" for warning in (*result.unreadable, *result.warnings))
 
 
 def status(result: Status) -> Iterator[str]:
-    yield f"Running as process {result.pid}" if result.running else "NOT RUNNING; this is what it last saw"
+    yield f"Running as process {result.pid}" if result.running else "NOT RUNNING; the last known status follows"
     if result.observing:
-        yield "Observing only: it changes nothing"
+        yield "Observe mode: the scaler changes nothing"
     yield from (f"Error: {error}" for error in result.errors)
     if last_round := result.last_round:
         for name, pool in last_round.pools.items():
             yield (
-                f"At {_clock_time(last_round.at)}: {f'pool {name}' if name else 'group'} {pool.group_status}, "
+                f"At {_clock_time(last_round.at)}: {f'pool {name}' if name else 'scaling group'} {pool.group_status}, "
                 f"{len(pool.members)} instances, desired {pool.desired}, limits {pool.minimum} to {pool.maximum}"
             )
-            yield f"Workload {pool.workload}; {pool.nodes_needed} more nodes needed, of {pool.node_shape}"
+            yield f"Workload {pool.workload} nodes; {pool.nodes_needed} more nodes needed; each has {pool.node_shape}"
         yield f"Growth is limited by: {last_round.growth_limit or 'nothing'}"
         yield from (f"Warning: {warning}" for warning in last_round.warnings)
         rows = [(name, *_member_row(member)) for name, pool in last_round.pools.items() for member in pool.members]
@@ -48,7 +48,7 @@ def status(result: Status) -> Iterator[str]:
         header = ("POOL", "NODE", "INSTANCE", "STATE", "AGE", "IDLE", "JOBS", "DETAIL")
         yield from table(header[first:], [row[first:] for row in rows])
     rows_of_decisions = [(_clock_time(item.at), f"{item.action}: {item.reason}") for item in result.decisions[-10:]]
-    yield from table(("TIME", "LAST DECISIONS"), rows_of_decisions)
+    yield from table(("TIME", "RECENT ACTIONS"), rows_of_decisions)
 
 
 def findings(results: Sequence[Finding]) -> Iterator[str]:

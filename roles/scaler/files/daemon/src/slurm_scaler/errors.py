@@ -4,7 +4,7 @@ from ._common.errors import RefusalError
 
 
 class ScalerError(RefusalError):
-    """A fault whose message is all that the operator needs: it is shown without a traceback."""
+    """An error whose message is all that the operator needs: it is shown without a traceback."""
 
 
 class SlurmError(ScalerError):

@@ -1,4 +1,4 @@
-"""Only one scaler runs on a host. Between hosts, a lease in Slurm sees to it."""
+"""Only one scaler runs on a host. Between hosts, a lease in Slurm ensures that."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ _RETRY_SECONDS = 1
 
 @contextmanager
 def sole_scaler(state_dir: Path) -> Iterator[None]:
-    """Earlier versions know only the lock in the state's folder. The spare one serves while that cannot be made."""
+    """Earlier versions know only the lock in the state's folder. The fallback serves while that disk fails."""
     lock, fallback = state_dir / _LOCK, _fallback_lock(state_dir)
     with ExitStack() as held:
         has_fallback = fallback.parent.is_dir() and _take(fallback, held) is None
         if error := _take(lock, held):
             if not has_fallback and _take(fallback, held):
                 raise ScalerError(f"cannot lock {lock} or {fallback}, so a second scaler could start: {error.strerror}")
-            log.warning("cannot lock %s (%s); %s stands in until that is possible", lock, error.strerror, fallback)
-            held.enter_context(_taking_later(lock))
+            log.warning("cannot lock %s (%s); %s is used until that is possible", lock, error.strerror, fallback)
+            held.enter_context(_retrying_lock(lock))
         yield
 
 
@@ -97,20 +97,20 @@ def _lock(descriptor: int) -> None:
     pid = os.read(descriptor, 20).strip()
     is_known = pid.isdigit() and Path(f"/proc/{int(pid)}").exists()  # a read-only disk keeps an earlier holder's
     holder = f" as process {int(pid)}" if is_known else ""
-    raise ScalerError(f"another scaler is running{holder}; stop it first")
+    raise ScalerError(f"another scaler is running{holder}; stop it first with `systemctl stop slurm-scaler`")
 
 
 @contextmanager
-def _taking_later(lock: Path) -> Iterator[None]:
-    leaving = threading.Event()
+def _retrying_lock(lock: Path) -> Iterator[None]:
+    stopping = threading.Event()
 
     def keep_trying(held: ExitStack) -> None:
         try:
-            while not leaving.wait(_RETRY_SECONDS):
+            while not stopping.wait(_RETRY_SECONDS):
                 if _take(lock, held) is None:
                     log.info("%s is locked now", lock)
                     return
-        except ScalerError as refusal:  # an earlier version, which started the moment that the disk let it
+        except ScalerError as refusal:  # an earlier version, which started as soon as the disk could be written
             log.warning("stopping, because %s", refusal)
             os.kill(os.getpid(), signal.SIGTERM)
 
@@ -120,5 +120,5 @@ def _taking_later(lock: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            leaving.set()
+            stopping.set()
             thread.join()

@@ -1,4 +1,4 @@
-"""Carries out actions. Whatever could cost a job is checked against a fresh read of Slurm first."""
+"""Carries out actions. Whatever could kill a job is checked against a fresh read of Slurm first."""
 
 from __future__ import annotations
 
@@ -147,12 +147,12 @@ class Executor:
         try:
             self._take_out_of_service(removal.node, "drain", NodeReason.REMOVING, removal.instance_id)
         except SlurmError as error:
-            log.warning("%s stays, because it could not be drained: %s", removal.node, error)
+            log.warning("node %s was not removed, because it could not be drained: %s", removal.node, error)
             return False
         return True
 
     def _still_empty(self, removals: Sequence[Removal]) -> list[Removal]:
-        """No job lands once a drain has returned, so this read settles it."""
+        """No job starts on a drained node, so a node that is empty in this read stays empty."""
         cluster = self.slurm.read()
         if plausibility.why_jobs_may_be_hidden(cluster):
             return []
@@ -181,7 +181,7 @@ class Executor:
             if len(removals) > 1:  # one bad instance fails its whole batch, so find it
                 half = len(removals) // 2
                 return self._ask_to_remove(pool, removals[:half]) or self._ask_to_remove(pool, removals[half:])
-            log.warning("the cloud will not remove %s, so that is tried again later: %s", removals[0].name, error)
+            log.warning("the cloud refused to remove %s; the scaler will try again later: %s", removals[0].name, error)
             self._saved_of(pool).removal_refused_at[removals[0].instance_id] = self._now()
             self.save(self.saved)
             return []

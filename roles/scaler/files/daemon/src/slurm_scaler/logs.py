@@ -82,7 +82,7 @@ class _RetryingFile(logging.Handler):
             self.handleError(record)
 
     def recover(self) -> None:
-        note = "the log can be written again; the lines that it lacks are in `journalctl -u slurm-scaler`"
+        note = "scaler.log can be written again; the missing lines are in `journalctl -u slurm-scaler`"
         if self.write_error and self._write(logging.makeLogRecord({"msg": note, "levelname": "INFO"})):
             self.write_error = None
             self._report(logging.INFO, note)
@@ -103,7 +103,7 @@ class _RetryingFile(logging.Handler):
             self.close()
             is_new = not self.write_error
             self.write_error = (
-                f"cannot write {self._directory / 'scaler.log'}: {error.strerror}; the journal has every line"
+                f"cannot write {self._directory / 'scaler.log'}: {error.strerror}; see `journalctl -u slurm-scaler`"
             )
             if is_new:
                 self._report(logging.WARNING, self.write_error)
@@ -111,7 +111,7 @@ class _RetryingFile(logging.Handler):
         return True
 
     def _report(self, level: int, message: str) -> None:
-        """To the other handlers."""
+        """Logs to the other handlers only."""
         self._reporting = True
         try:
             log.log(level, "%s", message)

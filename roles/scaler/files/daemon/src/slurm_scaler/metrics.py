@@ -27,17 +27,17 @@ class StatusCollector(Collector):
         for kind, count in sorted(dict(status.actions_done).items()):
             actions.add_metric([kind], count)
         yield actions
-        yield CounterMetricFamily("scaler_failed_rounds", "Rounds that could not read a side.", status.failed_rounds)
-        yield CounterMetricFamily("scaler_failed_servers", "Servers removed for a fault.", status.failed_servers)
-        yield GaugeMetricFamily("scaler_errors", "What went wrong in the last round.", len(status.errors))
+        yield CounterMetricFamily("scaler_failed_rounds", "Failed reads of Slurm or the cloud.", status.failed_rounds)
+        yield CounterMetricFamily("scaler_failed_servers", "Failed servers that were removed.", status.failed_servers)
+        yield GaugeMetricFamily("scaler_errors", "Errors in the last round.", len(status.errors))
         seen_at = last_round.at if last_round else 0
-        yield GaugeMetricFamily("scaler_last_round_timestamp_seconds", "When both sides were last read.", seen_at)
+        yield GaugeMetricFamily("scaler_last_round_timestamp_seconds", "Time of the last full read.", seen_at)
         if last_round:
             yield from _of_round(last_round)
 
 
 def _of_round(last_round: RoundStatus) -> Iterator[Metric]:
-    """The one pool of a classic file has an empty name, which to Prometheus is no label at all."""
+    """A config without `pools` has one pool with an empty name, which Prometheus treats as no label."""
 
     def by_pool(name: str, text: str, values_of: Callable[[PoolStatus], Mapping[str, int]], *label: str) -> Metric:
         family = GaugeMetricFamily(name, text, labels=["pool", *label])
@@ -49,9 +49,9 @@ def _of_round(last_round: RoundStatus) -> Iterator[Metric]:
     in_backoff = last_round.jobs_in_backoff
     yield GaugeMetricFamily("scaler_jobs_shelved", "Jobs in backoff, which did not start on their nodes.", in_backoff)
     yield by_pool("scaler_nodes_needed", "More nodes that the queue could use.", lambda pool: {"": pool.nodes_needed})
-    yield by_pool("scaler_workload", "Elastic nodes wanted, busy ones included.", lambda pool: {"": pool.workload})
-    yield by_pool("scaler_instances", "The group's instances.", _states, "standing")
-    yield by_pool("scaler_group_size", "The group's settings.", _sizes, "bound")
+    yield by_pool("scaler_workload", "Cloud nodes wanted, including busy ones.", lambda pool: {"": pool.workload})
+    yield by_pool("scaler_instances", "The scaling group's instances by state.", _states, "standing")
+    yield by_pool("scaler_group_size", "The scaling group's minimum, desired and maximum size.", _sizes, "bound")
     yield by_pool("scaler_brake", "1 in shortage backoff, protected mode or pause.", lambda pool: pool.brakes, "brake")
     yield by_pool("scaler_unused_servers", "Servers that are billed without a job for too long.", _unused, "cause")
     stopped = GaugeMetricFamily("scaler_growth_stopped", "1 while jobs wait for this cause.", labels=["pool", "cause"])
@@ -84,5 +84,5 @@ def serve(status: Status, listen: str) -> None:
     registry.register(StatusCollector(status))
     try:
         start_http_server(int(port), address.strip("[]"), registry)
-    except OSError as error:  # scaling matters more than watching it
-        log.warning("no metrics are served, since daemon.metrics-listen (%s) cannot be used: %s", listen, error)
+    except OSError as error:  # scaling goes on without metrics
+        log.warning("cannot serve metrics on %s: %s; set daemon.metrics-listen to a free address", listen, error)

@@ -75,7 +75,7 @@ class Pacer:
         try:
             result = self._slurm.poll(for_nodes)
         except SlurmError:
-            return False  # the next round will meet it, and report it
+            return False  # the next round will get the same error, and report it
         finally:
             self._poll_seconds.append(self._clock.monotonic() - started)
         seen, self._seen = self._seen, PollResult(result.jobs, result.nodes if for_nodes else self._seen.nodes)

@@ -1,4 +1,4 @@
-"""Hands the cluster and the groups back: takes away all that the scaler put on them, and no server."""
+"""`scaler release`: undoes all that the scaler has set in Slurm and on the groups. It removes no server."""
 
 from __future__ import annotations
 
@@ -37,14 +37,14 @@ def release(daemon: Daemon) -> Iterator[str]:
                 slurm.update_nodes([node.name], state="down", reason="its server is gone")
             elif node.name not in cluster.reserved:
                 delete_nodes(slurm, [node])
-                yield f"deleted node {node.name}, whose server is gone"
+                yield f"deleted node {node.name}, whose server no longer exists"
                 continue
         elif marks.reason_on(node):
             slurm.update_nodes([node.name], state="resume")
             yield f"resumed {node.name}"
         if marks.labelled_instance(node):
             slurm.update_nodes([node.name], extra="")
-            yield f"took our label off {node.name}"
+            yield f"removed the scaler's label from {node.name}"
 
     if placeholder_nodes := [node.name for node in snapshot.placeholder_nodes]:
         delete_nodes(slurm, snapshot.placeholder_nodes)
@@ -68,12 +68,12 @@ def _release_group(cloud: Cloud, fleet: Fleet, saved: SavedState) -> Iterator[st
     if _is_our_pause(fleet, saved):
         cloud.set_desired(min(max(len(fleet.instances), group.minimum), group.maximum))
         cloud.set_enabled(True)
-        yield "enabled the group, which we had paused"
+        yield "enabled the scaling group, which the scaler had paused"
 
     protected = (instance for instance in fleet.instances if instance.protected and instance.life_cycle == "INSERVICE")
     if ours := [instance.key for instance in protected if instance.id in saved.of(group.id).protected]:
         set_protection(cloud, ours, False)
-        yield f"took our protection off {', '.join(ours)}"
+        yield f"turned off instance protection for {', '.join(ours)}"
 
 
 def _snapshot_after_removals(daemon: Daemon) -> Snapshot:
@@ -85,7 +85,7 @@ def _snapshot_after_removals(daemon: Daemon) -> Snapshot:
         for error in snapshot.unread.values():
             if not error.no_such_group:
                 raise error
-        leaving = any(
+        removing = any(
             member.state is MemberState.BEING_REMOVED
             for pool in rules.pools
             if pool.name in snapshot.fleets
@@ -98,7 +98,7 @@ def _snapshot_after_removals(daemon: Daemon) -> Snapshot:
             key for our_reason, key in our_reasons if our_reason is marks.NodeReason.REMOVING and key not in listed
         ]
         launching = any(_is_our_pause(fleet, saved) and fleet.group.scaling for fleet in snapshot.fleets.values())
-        if not leaving and not launching and all(map(snapshot.is_gone, being_deleted)):
+        if not removing and not launching and all(map(snapshot.is_gone, being_deleted)):
             return snapshot
         if clock.monotonic() > deadline:
             raise ScalerError(f"servers are still being removed after {_TIMEOUT_SECONDS} s; try again later")

@@ -1,4 +1,4 @@
-"""What the loop says of itself: the log, and the status that `scaler status` and the metrics show."""
+"""The output of the loop: the log, and the status that `scaler status` and the metrics show."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Reporter:
     def could_not_read(self, error: Exception) -> None:
         self._read_failed = True
         self.status.failed_rounds += 1
-        self.warn([f"nothing is changed until this can be read again: {error}"])
+        self.warn([f"the scaler changes nothing until it can read Slurm and the cloud again: {error}"])
         self._end_round([str(error)])
 
     def finish_round(self, snapshot: Snapshot, plan: Plan, errors: list[str]) -> None:
@@ -57,7 +57,7 @@ class Reporter:
             self._decide(str(action), action.reason)
 
     def would(self, actions: Iterable[Action]) -> None:
-        """Each proposal is logged once for as long as it stands."""
+        """Each proposal is logged once until it changes."""
         proposals = {f"would {action}": action.reason for action in actions if not isinstance(action, ROUTINE)}
         for proposal in [proposal for proposal in proposals if proposal not in self._proposed]:
             self._decide(proposal, proposals[proposal])
@@ -65,12 +65,12 @@ class Reporter:
 
     def waits_to(self, action: Action) -> None:
         if self._waiting_to.get(action.kind) != str(action):
-            log.info("waiting for the group's activity to end, to %s", action)
+            log.info("will %s when the group's current scaling activity has ended", action)
         self._waiting_to[action.kind] = str(action)
 
     def confirm_gone(self, server_ids: Iterable[str]) -> None:
         for server_id in server_ids:
-            log.info("ECS confirms that server %s is gone", server_id)
+            log.info("ECS confirms that server %s has been deleted", server_id)
 
     def warn(self, warnings: Iterable[str]) -> None:
         now = self._clock.monotonic()

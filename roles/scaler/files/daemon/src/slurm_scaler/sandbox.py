@@ -1,4 +1,4 @@
-"""The service has its own copy of the mounts. One that was read-only at its start stays so until it starts again."""
+"""The service has its own copy of the mounts. A mount that was read-only at its start stays so until a restart."""
 
 from __future__ import annotations
 

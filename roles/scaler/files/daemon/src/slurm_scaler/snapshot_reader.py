@@ -17,7 +17,7 @@ from .planning.snapshot import Snapshot
 from .slurm.model import Cluster, Slurm
 from .state import Store
 
-# Without one pool, its booting nodes would be bought again in another. So a passing fault is first waited out.
+# Without one pool, its booting nodes would be launched again in another. So a temporary error is first retried.
 _FAILED_READS_BEFORE_SKIPPING_A_POOL = 3
 
 
@@ -46,7 +46,7 @@ class SnapshotReader:
     def take_snapshot(self, saved: SavedState) -> Snapshot:
         """Raises if Slurm or every pool cannot be read."""
         clock_error = self.clock.now() - saved.steady_time(self.clock)
-        fleets, servers, unread = self._read_pools(saved, clock_error)  # the slow side first, so that Slurm's is fresh
+        fleets, servers, unread = self._read_pools(saved, clock_error)  # the cloud is slow, so Slurm is read last
 
         started = self.clock.monotonic()
         cluster = self.slurm.read()
@@ -75,8 +75,8 @@ class SnapshotReader:
                 fleets[name], found = reader.read(below_desired_since and below_desired_since + clock_error, is_new)
             except CloudError as error:
                 self._failed_reads[name] += 1
-                may_pass = not error.refused or error.group_is_busy
-                if may_pass and self._failed_reads[name] < _FAILED_READS_BEFORE_SKIPPING_A_POOL:
+                temporary = not error.refused or error.group_is_busy
+                if temporary and self._failed_reads[name] < _FAILED_READS_BEFORE_SKIPPING_A_POOL:
                     raise
                 unread[name] = error
             else:

@@ -42,8 +42,8 @@ class FileStore(Store):
         try:
             document = json.loads(self._path.read_bytes())
             if document["version"] > FORMAT_VERSION:
-                raise ScalerError(f"{self._path} was written by a newer scaler; upgrade, or delete the file")
-            if document["version"] == 1:  # it served one group, whose keys stood at the top
+                raise ScalerError(f"{self._path} was written by a newer scaler; upgrade it, or delete the file")
+            if document["version"] == 1:  # it served one group, whose keys were at the top level
                 document = {**document, "version": FORMAT_VERSION, "groups": {self._first_group_id: document}}
             return SavedState.model_validate(document)
         except FileNotFoundError:
@@ -51,7 +51,7 @@ class FileStore(Store):
         except PermissionError:
             raise
         except (ValueError, KeyError, TypeError, OSError):
-            log.warning("%s is damaged; starting again from what Slurm and the cloud say", self._path)
+            log.warning("%s is damaged; the scaler rebuilds its state from Slurm and the cloud", self._path)
             return SavedState()
 
     def save(self, saved: SavedState) -> None:
@@ -79,4 +79,6 @@ class FileStore(Store):
         except OSError as error:
             if self.controls() != controls:
                 raise ScalerError(f"cannot write {self._controls_path}: {error.strerror}") from None
-            log.warning("cannot write %s (%s), so this holds only until a reboot", self._controls_path, error.strerror)
+            log.warning(
+                "cannot write %s (%s), so this change lasts only until a reboot", self._controls_path, error.strerror
+            )

@@ -59,7 +59,7 @@ class PoolStatus(Stored):
 
 
 class RoundStatus(PoolStatus):
-    """The groups and the queue, as of the last round that could read both. A pool's own fields hold the totals."""
+    """The groups and the queue, as of the last successful round. The inherited fields hold the totals."""
 
     at: float
     pools: dict[str, PoolStatus] = {}
@@ -87,7 +87,7 @@ class Status(Stored):
     running: bool = True
     observing: bool = False
     failed_rounds: int = 0
-    failed_servers: int = 0  # that were removed for it
+    failed_servers: int = 0  # removed because they failed
     actions_done: dict[str, int] = {}
     errors: list[str] = []  # of the last round
     metric_reported_at: Optional[float] = None
@@ -103,4 +103,4 @@ class Status(Stored):
         for folder in (exclusion.RUNTIME_DIR, directory):
             with suppress(FileNotFoundError, ValidationError):
                 return cls.model_validate_json((folder / _FILE).read_bytes())
-        raise ScalerError(f"no scaler has finished a round in {directory}; is the service running?")
+        raise ScalerError(f"there is no status file in {directory}; check `systemctl status slurm-scaler`")

@@ -37,13 +37,13 @@ class Answer:
 
 
 def check_config(context: Context) -> Answer:
-    """Validate the file. Talks to nothing."""
+    """Check the config file, without contacting Slurm or the cloud."""
     settings = context.settings.model_dump(mode="json", by_alias=True)  # with secrets masked
     return Answer({"settings": settings}, [f"{context.config_path} is valid"])
 
 
 def demand(context: Context) -> Answer:
-    """Show how many more nodes the queue could use, and why each waiting job counts or not. Reads Slurm only."""
+    """Show how many more nodes the queue could use, and why each waiting job gets nodes or not."""
     rules, cluster = Rules.from_settings(context.settings), context.slurm.read()
     now, saved, last_round = context.clock.now(), SavedState(), None
     with suppress(PermissionError, ScalerError):  # what a daemon knows is added if there is one, and we may read it
@@ -74,7 +74,7 @@ def demand(context: Context) -> Answer:
 
 
 def plan(context: Context) -> Answer:
-    """Show what the next round would do, and change nothing."""
+    """Show what the daemon would do next, and change nothing."""
     daemon = context.daemon()
     daemon.schedule = context.fresh_status().schedule or daemon.schedule
     result = daemon.plan(daemon.take_snapshot())
@@ -89,19 +89,19 @@ def plan(context: Context) -> Answer:
 
 
 def status(context: Context) -> Answer:
-    """Show the running daemon's nodes, warnings and last decisions."""
+    """Show the running daemon's nodes, warnings and recent actions."""
     result = context.status()
     data = result.model_dump(mode="json", by_alias=True, exclude={"schedule"})
     return Answer(data, display.status(result), ok=result.running)
 
 
 def preflight(context: Context) -> Answer:
-    """Check that the keys, the group and Slurm's settings let a scaler work here."""
+    """Check that the access key, the scaling groups and Slurm's settings let the scaler work here."""
     return _findings(_preflight(context))
 
 
 def verify(context: Context) -> Answer:
-    """Check all that preflight does, and that the daemon is doing its work."""
+    """Run the checks of preflight, and check that the daemon works."""
     findings = _preflight(context)
     try:
         findings += verify_checks.check(context.settings, context.slurm, context.status(), context.clock.now())
@@ -111,47 +111,47 @@ def verify(context: Context) -> Answer:
 
 
 def release(context: Context) -> Answer:
-    """With the daemon stopped, take away its placeholders, drains, labels and protection. Removes no server."""
+    """Undo the scaler's placeholder nodes, drains, labels and instance protection. Stop the daemon first."""
     with exclusion.sole_scaler(context.state_dir):
         # Even under --observe, since an earlier daemon may have left its marks.
         daemon = Daemon(context.settings, context.slurm, context.clouds, context.clock, context.store, context.host)
         done = list(release_cluster(daemon))
-    return Answer({"done": done}, done or ["nothing of ours was left"])
+    return Answer({"done": done}, done or ["the scaler had left nothing to undo"])
 
 
 def pause(context: Context) -> Answer:
-    """Stop the daemon from changing anything, or only from scaling in, until `resume`. It outlasts restarts."""
+    """Stop all changes, or only the removal of nodes, until `scaler resume`. A restart does not end the pause."""
     what = "scale-in" if context.arguments.scale_in else "everything"
-    change = {"paused": what, "reason": context.arguments.reason}
-    context.store.save_controls(context.store.controls().model_copy(update=change))
-    return Answer({"paused": what}, [f"{what} is paused until `scaler resume`"])
+    controls = context.store.controls().model_copy(update={"paused": what, "reason": context.arguments.reason})
+    context.store.save_controls(controls)
+    return Answer({"paused": what}, [controls.pause_text])
 
 
 def resume(context: Context) -> Answer:
-    """End a pause, protected mode and any back-off."""
+    """Continue scaling: end a pause, protected mode (no launches after repeated failures) and every backoff."""
     context.store.save_controls(Controls(resumed_at=context.clock.now(), remove=context.store.controls().remove))
-    return Answer({"paused": ""}, ["scaling goes on; any pause, backoff or protected mode has ended"])
+    return Answer({"paused": ""}, ["scaling continues; any pause, backoff or protected mode has ended"])
 
 
 def remove(context: Context) -> Answer:
-    """Drain a node, and delete it with its server once its jobs have ended. Another is bought if one is needed."""
+    """Drain a node, and delete it with its server once its jobs have ended. It is replaced if needed."""
     name, last_round = context.arguments.node, context.fresh_status().last_round
     if not last_round or context.arguments.observe:
-        raise ScalerError("only a daemon that is at work removes nodes; see `scaler status`")
+        raise ScalerError("the daemon must be running, and not in observe mode, to remove a node; see `scaler status`")
     named = (each for each in last_round.members if name in (each.node, each.instance_name, each.instance_id))
     member = next(named, None)
     if not member or not member.instance_id:
-        raise ScalerError(f"{name} is no server of the scaler's groups; `scaler status` lists them")
+        raise ScalerError(f"{name} is not a server in the scaler's scaling groups; `scaler status` lists them")
     if not member.removable:
-        raise ScalerError(f"{name} cannot be removed, because {member.detail}")
+        raise ScalerError(f"{name} cannot be removed: {member.detail}")
     controls, listed = context.store.controls(), {each.instance_id for each in last_round.members}
     earlier = {key for key in controls.remove if key in listed or last_round.unread_pools}
     context.store.save_controls(controls.model_copy(update={"remove": sorted({*earlier, member.instance_id})}))
     lines = [f"{name} takes no more jobs, and will be deleted with its server"]
     if member.jobs:
-        lines.append(f"That waits until these jobs have ended: {', '.join(member.jobs)}")
+        lines.append(f"The deletion waits until these jobs have ended: {', '.join(member.jobs)}")
     if controls.paused:
-        lines.append(f"That waits for `scaler resume`, since {controls.paused} is paused")
+        lines.append(f"The deletion waits, because {controls.pause_text}")
     return Answer({"instance_id": member.instance_id, "jobs": member.jobs}, lines)
 
 
@@ -172,7 +172,7 @@ def run(context: Context) -> Answer:
         daemon.reporter.heartbeat = watchdog.feed
         if settings.daemon.metrics_listen != "off":
             metrics.serve(daemon.reporter.status, settings.daemon.metrics_listen)
-        only = ", only to observe" if context.arguments.observe else ""
+        only = ", in observe mode, which changes nothing" if context.arguments.observe else ""
         served = (f"group {pool.group} and partition {pool.partition}" for pool in settings.all_pools.values())
         log.info("started for %s%s", ", ".join(served), only)
         # Stopping between any two calls is safe, so there is nothing to finish first.
@@ -183,7 +183,7 @@ def run(context: Context) -> Answer:
         except KeyboardInterrupt:
             log.info("stopped")
         except Exception:
-            log.exception("stopped by a fault of its own")
+            log.exception("stopped by an internal error; please report this traceback")
             return Answer({}, [], ok=False)
     return Answer({}, [])
 
@@ -192,7 +192,7 @@ WITH_CONTEXT = (check_config, demand, plan, status, preflight, verify, pause, re
 
 
 def replay(arguments: argparse.Namespace) -> None:
-    """Show the waits and the cost that past jobs would have had at each setting. Needs no keys and no Slurm."""
+    """Simulate past jobs to compare waiting time and cost for different settings. Needs no cloud and no Slurm."""
     from .replay import command
 
     for line in command.run(arguments):

@@ -1,1 +1,1 @@
-"""Read-only checks along the chain from a waiting job to a node that runs it."""
+"""Read-only checks of each step from a waiting job to a node that runs it."""

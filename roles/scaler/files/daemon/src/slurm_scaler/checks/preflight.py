@@ -33,7 +33,7 @@ def check(
     saved: SavedState | None = None,
 ) -> Iterator[Finding]:
     if jar := java_scaler.running_jar():
-        fix = "set scaler_take_over to true, or scaler_observe to watch beside it"
+        fix = "set scaler_take_over: true to replace it, or scaler_observe: true to only log what this scaler would do"
         yield Finding("jar", False, f"the Java scaler runs as process {jar}; {fix}", pid=jar)
 
     rules, fleets = Rules.from_settings(settings), {}
@@ -50,11 +50,8 @@ def check(
     try:
         config = slurm.config()
         if config.version < _OLDEST_SLURM:
-            yield Finding(
-                "slurm",
-                False,
-                f"Slurm is {wording.slurm_version(config.version)}, and dynamic nodes need 22.05 or later",
-            )
+            version = wording.slurm_version(config.version)
+            yield Finding("slurm", False, f"Slurm is {version}, but dynamic nodes need 22.05 or later; upgrade Slurm")
             return
         cluster = slurm.read()
         yield Finding("slurm", True, f"Slurm {wording.slurm_version(config.version)} answers")
@@ -72,14 +69,15 @@ def check(
     snapshot = Snapshot(clock.now(), host, cluster, fleets, features, servers)
     yield slurm_conf.check(rules, snapshot)
     yield from _stable_nodes(rules, cluster)
-    # The jar has served these groups from this host, so they are this cluster's.
+    # The Java scaler has managed these groups from this host, so they belong to this cluster.
     yield from _image(rules, snapshot) if jar else _ownership(rules, snapshot, saved or SavedState())
     if other_scaler := lease.other_scaler(snapshot.placeholder_nodes, host, snapshot.now):
-        yield Finding("sole scaler", False, f"{other_scaler} serves this cluster; remove it there first")
+        fix = "first run the role with scaler_state: absent for that host"
+        yield Finding("sole scaler", False, f"{other_scaler} already manages this cluster; {fix}")
 
 
 def for_observe_mode(findings: Iterable[Finding]) -> list[Finding]:
-    """An observer needs only to read. The rest is what to fix before it takes over."""
+    """Observe mode needs only to read. Other failures become warnings, to fix before a takeover."""
     return [
         finding if finding.ok or finding.link in ("cloud", "slurm") else replace(finding, ok=True, advisory=True)
         for finding in findings
@@ -90,51 +88,49 @@ def for_observe_mode(findings: Iterable[Finding]) -> list[Finding]:
 def _ownership(rules: Rules, snapshot: Snapshot, saved: SavedState) -> Iterator[Finding]:
     for pool in rules.pools:
         fleet = snapshot.fleets.get(pool.name)
-        if (
-            fleet
-            and fleet.group.made_for
-            and not ownership.serves_this_cluster(snapshot, fleet, saved.of(fleet.group.id))
-        ):
-            made_for = fleet.group.made_for
-            yield Finding(
-                "ownership", True, f"group {fleet.group.id} was made for cluster {made_for}", made_for=made_for
-            )
-        if fleet and (names := ownership.unknown_members(snapshot, fleet, saved.of(fleet.group.id))):
+        if not fleet:
+            continue
+        group, known = fleet.group, saved.of(fleet.group.id)
+        if (made_for := group.made_for) and not ownership.serves_this_cluster(snapshot, fleet, known):
+            yield Finding("ownership", True, f"group {group.id} was made for cluster {made_for}", made_for=made_for)
+        if names := ownership.unknown_members(snapshot, fleet, known):
             key = f"pools.{pool.name}.group" if pool.name else "as.group"
             yield Finding(
                 "ownership",
                 False,
-                f"this Slurm knows none of the servers in group {fleet.group.id} ({len(names)}, such as {names[0]}), "
-                f"so the group may be another cluster's. Check {key}. If it is right, wait until a server has joined "
-                "Slurm, or remove the servers in the console",
+                f"this Slurm knows none of the servers in scaling group {group.id} ({len(names)}, such as {names[0]}), "
+                f"so the group may belong to another cluster. Check {key}. If it is right, wait until a server has "
+                "joined Slurm, or remove the servers in the Huawei Cloud console",
             )
 
 
 def _group(pool: PoolRules, fleet: Fleet, policies: list[str], grows_by_metric: bool) -> Iterator[Finding]:
     group = fleet.group
-    size = f"the group has {len(fleet.instances)} of {group.minimum} to {group.maximum} instances"
+    size = f"the scaling group has {len(fleet.instances)} instances (minimum {group.minimum}, maximum {group.maximum})"
     yield Finding("cloud", True, pool.prefixed(size))
     if policies and not grows_by_metric:
         fix = f"disable {', '.join(policies)} in the console, or set as.scale-out to metric"
-        yield Finding("policies", False, pool.prefixed(f"the group's policies would fight the scaler; {fix}"))
+        yield Finding("policies", False, pool.prefixed(f"the scaling group's policies conflict with the scaler; {fix}"))
     if grows_by_metric and not policies:
         # The metric has to be reported before an alarm can be made for it, so this must not stop an installation.
-        detail = "as.scale-out is metric, and the group has no enabled policy, so it will not grow until it gets one"
+        detail = (
+            "as.scale-out is metric, but the scaling group has no enabled policy to grow it; add one in the console"
+        )
         yield Finding("policies", True, pool.prefixed(detail), advisory=True)
 
 
 def _cloud_fix(error: CloudError, pool: PoolRules) -> str:
     if error.no_such_group:
-        return f". Check {f'pools.{pool.name}' if pool.name else 'as'}.group, and that as.endpoint is its region's"
+        return f". Check {f'pools.{pool.name}' if pool.name else 'as'}.group, and that as.endpoint is in its region"
     if error.status == 401:
         return ". Check user.ak, user.sk, user.project and this host's clock"
     if error.status == 403 or error.code == "AS.0008":
-        return ". Check user.project and the keys' permissions"
+        return ". Check user.project and the permissions of the access key"
     return ""
 
 
 def _image(rules: Rules, snapshot: Snapshot) -> Iterator[Finding]:
-    """The jar may have told Slurm of each node itself. This scaler leaves that to the node."""
+    """The Java scaler may have added each node to Slurm. With this scaler, the nodes must register themselves."""
     nodes, now, timeout = snapshot.node_of, snapshot.now, rules.register_timeout
     launched = (item for item in snapshot.instances if not item.added_by_hand)
     unregistered = [
@@ -147,19 +143,23 @@ def _image(rules: Rules, snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(
             "image",
             True,
-            f"{', '.join(unregistered)} did not register with Slurm by itself, so new servers of its image will not, "
-            "and would be removed. Prepare an image with playbooks/scaler_node_image.yml, and give the group that. "
-            "A node that is defined in slurm.conf is never scaled in",
+            f"{', '.join(unregistered)} did not register with Slurm by itself, so new servers with the same image "
+            "would not register and would be removed. Prepare an image with playbooks/scaler_node_image.yml, and use "
+            "it in the scaling group. Nodes that are defined in slurm.conf are never scaled in",
             advisory=True,
         )
 
 
 def _stable_nodes(rules: Rules, cluster: Cluster) -> Iterator[Finding]:
     stable, partition = rules.stable_nodes, rules.stable_partition
-    # Some may be missing: the manual has a stable node listed before it is made.
+    # Some may be missing: the Java scaler's manual says to list a stable node before creating it.
     if stable and stable.isdisjoint(cluster.nodes):
-        detail = f"slurm.stable-nodes is {hostlist.fold(stable)}, and Slurm knows none of them; use sinfo's names"
+        detail = (
+            f"slurm.stable-nodes is {hostlist.fold(stable)}, but Slurm knows none of them; use names from `sinfo -N`"
+        )
         yield Finding("stable nodes", False, detail)
     if partition and partition not in cluster.partitions and partition not in rules.partitions:
-        detail = f"slurm.stable-partition is {partition}, and Slurm has only {', '.join(cluster.partitions)}"
+        detail = (
+            f"slurm.stable-partition is {partition}; set it to a partition of Slurm: {', '.join(cluster.partitions)}"
+        )
         yield Finding("stable nodes", False, detail)

@@ -20,7 +20,7 @@ _DEFAULT_FEATURE = "burst"
 NEWEST_TESTED = (26, 5)
 _FIRST_WITH_DYNAMIC_TOPOLOGY = (25, 5)
 _TREE = "topology/tree"
-# These leave a partition alone unless some of its nodes are in them.
+# These affect a partition only if some of its nodes are in them.
 _OPTIONAL_TOPOLOGIES = ("topology/block", "topology/ring", "topology/torus3d")
 
 
@@ -45,7 +45,7 @@ def check(rules: Rules, snapshot: Snapshot) -> Finding:
             lines += _partition_lines(rules, cluster, partition)
     if lines:
         return Finding("slurm.conf", False, "\n".join([f"set these in {config.path} and restart slurmctld:", *lines]))
-    return Finding("slurm.conf", True, f"new nodes can join {', '.join(rules.partitions)}")
+    return Finding("slurm.conf", True, f"new nodes can join partition {', '.join(rules.partitions)}")
 
 
 def _partition_lines(rules: Rules, cluster: Cluster, partition: str) -> list[str]:
@@ -68,8 +68,8 @@ def version_warning(config: Config) -> str | None:
     if config.version <= NEWEST_TESTED:
         return None
     return (
-        f"Slurm {slurm_version(config.version)} is newer than {slurm_version(NEWEST_TESTED)}, the newest on which the "
-        "scaler was tested; submit a few jobs, and compare `scaler demand` with what they need"
+        f"Slurm {slurm_version(config.version)} is newer than {slurm_version(NEWEST_TESTED)}, the newest version "
+        "tested with the scaler; submit a few jobs, and check that `scaler demand` shows the nodes that they need"
     )
 
 
@@ -96,16 +96,16 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
     if any(node.dynamic and node.shape.topology for node in members):
         return None
     if topology == _TREE and can_join:
-        trouble = "Slurm refuses every job without -N1"
+        problem = "Slurm refuses every job without -N1"
     elif topology in _OPTIONAL_TOPOLOGIES and not all(node.dynamic for node in members):
-        trouble = "Slurm may refuse jobs that need new nodes beside those in it"
+        problem = "Slurm may refuse jobs that need both new nodes and nodes in the topology"
     else:
         return None
     fix = "give the new nodes a partition of their own"
     if can_join:
         fix = (
-            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings, make the image again, "
-            "and run `srun -N1 true` so that the scaler learns it from a node; "
+            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings, build the node image again, "
+            "and run `srun -N1 true` so that the scaler reads the topology from a node; "
             "or give the partition a flat topology in topology.yaml"
         )
-    return f"partition {partition} uses {topology}, which no dynamic node has joined, so {trouble}; {fix}"
+    return f"partition {partition} uses {topology}, which no dynamic node has joined, so {problem}; {fix}"

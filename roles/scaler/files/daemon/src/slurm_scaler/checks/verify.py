@@ -18,14 +18,15 @@ def check(settings: Settings, slurm: Slurm, status: Status, now: float) -> Itera
     if not status.running:
         yield Finding("daemon", False, "it is not running; see `journalctl -u slurm-scaler`")
     elif last_round is None or not last_round.is_fresh(now) or status.errors:
-        yield Finding("daemon", False, "; ".join(status.errors) or "it has finished no round in two minutes")
+        stuck = "it has not read Slurm and the cloud for two minutes; see `journalctl -u slurm-scaler`"
+        yield Finding("daemon", False, "; ".join(status.errors) or stuck)
     else:
-        yield Finding("daemon", True, f"process {status.pid} finished a round {now - last_round.at:.0f} s ago")
+        yield Finding("daemon", True, f"process {status.pid} read Slurm and the cloud {now - last_round.at:.0f} s ago")
     if last_round is None or status.observing:
         return
 
     on = [name for name, is_on in last_round.brakes.items() if is_on]
-    yield Finding("brakes", not on, "; ".join(last_round.warnings[:2]) if on else "none is on")
+    yield Finding("brakes", not on, "; ".join(last_round.warnings[:2]) if on else "no pause, backoff or protected mode")
     yield from _cost_and_growth(last_round)
     placeholder_nodes = [
         node for node in slurm.nodes().values() if placeholders.is_placeholder(node) and "FUTURE" in node.state
@@ -34,12 +35,12 @@ def check(settings: Settings, slurm: Slurm, status: Status, now: float) -> Itera
         if pool.name in last_round.unread_pools:
             continue  # the daemon's error has said so
         if not (seen := last_round.pools.get(pool.name)):
-            yield Finding("group", False, pool.prefixed("the daemon does not serve it; restart it to read the config"))
+            detail = "the daemon has not loaded this pool from the config; run `systemctl restart slurm-scaler`"
+            yield Finding("group", False, pool.prefixed(detail))
             continue
         enabled = seen.group_status == "INSERVICE" or not seen.growth_limit  # the daemon may pause it for a moment
-        yield Finding(
-            "group", enabled, pool.prefixed("it is enabled" if enabled else f"it is {seen.group_status}; enable it")
-        )
+        state = "enabled" if enabled else f"{seen.group_status}; enable it in the Huawei Cloud console"
+        yield Finding("group", enabled, pool.prefixed(f"the scaling group is {state}"))
         ready = sum(
             placeholders.pool_of(placeholder) == pool.name and pool.partition in placeholder.partitions
             for placeholder in placeholder_nodes
@@ -53,20 +54,19 @@ def check(settings: Settings, slurm: Slurm, status: Status, now: float) -> Itera
     broken = (member for member in last_round.members if member.state in bad_states and not member.server_gone)
     faults = [f"{member.node or member.instance_name}: {member.detail}" for member in broken]
     joined = sum(member.node is not None for member in last_round.members)
-    yield Finding(
-        "nodes", not faults, "; ".join(faults) or f"{joined} of {len(last_round.members)} instances have joined"
-    )
+    detail = "; ".join(faults) or f"{joined} of {len(last_round.members)} servers have joined Slurm"
+    yield Finding("nodes", not faults, detail)
 
     age = now - (status.metric_reported_at or 0)
     fresh = age <= settings.task.metric_report_period + STALE_SECONDS
-    detail = f"Cloud Eye took it {age:.0f} s ago" if fresh else "Cloud Eye has not taken it lately; see scaler.log"
-    yield Finding("metric", fresh, detail)
+    detail = f"was sent to Cloud Eye {age:.0f} s ago" if fresh else "has not reached Cloud Eye lately; see scaler.log"
+    yield Finding("metric", fresh, f"the workload metric {detail}")
 
 
 def _cost_and_growth(last_round: RoundStatus) -> Iterator[Finding]:
     unused = "; ".join(f"{server.name} is billed without a job: {server.detail}" for server in last_round.unused)
     yield Finding("cost", not unused, unused or "no server is billed without a job")
     if last_round.growth_stopped:
-        yield Finding("growth", False, f"jobs wait, and no node is bought: {last_round.growth_limit}")
+        yield Finding("growth", False, f"jobs are waiting, but no server is launched: {last_round.growth_limit}")
     else:
-        yield Finding("growth", True, "nothing keeps waiting jobs from new nodes")
+        yield Finding("growth", True, "nothing stops the scaler from adding nodes for waiting jobs")

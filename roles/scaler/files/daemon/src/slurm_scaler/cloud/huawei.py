@@ -47,7 +47,7 @@ class _Account(NamedTuple):
     scaling: Service
     ecs: Service
     ces: Service
-    asked_at: deque[float]  # about single servers
+    asked_at: deque[float]  # when single servers were looked up
 
 
 class HuaweiCloud:
@@ -55,8 +55,8 @@ class HuaweiCloud:
         self._scaling, self._ecs, self._ces, self._asked_at = account
         self._group_id = group_id
         self._metric = metric
-        self._forbidden_at: dict[str, float] = {}  # servers that the keys were not allowed to show
-        self._unreadable: set[str] = set()  # servers that the log has named
+        self._forbidden_at: dict[str, float] = {}  # servers whose lookup got HTTP 403
+        self._unreadable: set[str] = set()  # servers that have been logged as unreadable
 
     def group(self) -> Group:
         answer = self._scaling.call("show_scaling_group", scaling.ShowScalingGroupRequest(self._group_id))
@@ -90,7 +90,7 @@ class HuaweiCloud:
         found: dict[str, Server | None] = {}
         for server_id in ids:
             row = rows.get(server_id, {})
-            # An unknown ID comes back as a stub, but so might one that ECS has trouble with. Only a 404 is proof.
+            # ECS returns a stub for an unknown ID, but might also for a server it cannot read. Only a 404 is proof.
             if row.get("status") or row.get("name"):
                 found.update(self._parse_server(server_id, row))
             else:
@@ -123,13 +123,13 @@ class HuaweiCloud:
             if server_id not in self._unreadable:
                 self._unreadable.add(server_id)
                 log.warning(
-                    "cannot understand what ECS says of server %s, so it counts as unknown: %r", server_id, error
+                    "cannot parse the answer of ECS for server %s, so its state is unknown: %r", server_id, error
                 )
             return {}
 
     def flavor(self, configuration_id: str) -> Flavor | None:
         answer = self._scaling.call("show_scaling_config", scaling.ShowScalingConfigRequest(configuration_id))
-        with _parsing("the group's flavour"):
+        with _parsing("the group's flavor"):
             names = (answer["scaling_configuration"]["instance_config"].get("flavorRef") or "").split(",")
             flavors = [
                 row
@@ -226,7 +226,7 @@ def _parsing(subject: str) -> Iterator[None]:
     try:
         yield
     except _PARSE_ERRORS as error:
-        raise CloudError(f"cannot understand the answer about {subject}: {error!r}") from None
+        raise CloudError(f"cannot parse the answer of Huawei Cloud about {subject}: {error!r}") from None
 
 
 def _timestamp(text: str) -> float:
@@ -244,7 +244,7 @@ def _text(value: object) -> str:
 
 
 def _text_in(row: object, key: str) -> str:
-    """Empty for whatever else the row has there."""
+    """Empty if the value is missing or is not a string."""
     value = row.get(key) if isinstance(row, dict) else None
     return value if isinstance(value, str) else ""
 
@@ -269,8 +269,9 @@ def _instance(row: Any) -> Instance:
             added_by_hand=named_manual or (life_cycle == "INSERVICE" and not configuration_id),
         )
     except _PARSE_ERRORS as error:
-        why = f"its row in the group's list cannot be understood: {error!r}"
-        return Instance(_text_in(row, "instance_id") or None, _text_in(row, "instance_name"), "UNKNOWN", unreadable=why)
+        return Instance(
+            _text_in(row, "instance_id") or None, _text_in(row, "instance_name"), "UNKNOWN", unreadable=repr(error)
+        )
 
 
 def _server(row: dict[str, Any]) -> Server | None:

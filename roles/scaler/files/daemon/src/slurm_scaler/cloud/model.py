@@ -48,7 +48,7 @@ class Instance:
     protected: bool = False
     configuration_id: str = ""
     added_by_hand: bool = False
-    unreadable: str = ""  # why its row was not understood. Then only its ID and name are known, if those
+    unreadable: str = ""  # why its row was not understood. Then only its ID and name are known, at most
 
     @property
     def key(self) -> str:
@@ -91,14 +91,14 @@ class Cloud(Protocol):
         """The size of the whole group, and the rows from `start` on."""
 
     def servers(self, ids: Sequence[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
-        """None for a server that is known to be gone. One that nothing is known of is left out.
+        """None for a server that is known to be gone. A server in an unknown state is left out.
 
-        Keys that may not show a single server get no proof. For those in `presumed_gone`, that ECS does not list
-        them is then enough.
+        An access key that may not look up single servers cannot confirm a deletion. A server in `presumed_gone`
+        then counts as gone if ECS does not list it.
         """
 
     def flavor(self, configuration_id: str) -> Flavor | None:
-        """The smallest that the configuration may launch."""
+        """The smallest flavor that the configuration may launch."""
 
     def enabled_policies(self) -> list[str]: ...
 

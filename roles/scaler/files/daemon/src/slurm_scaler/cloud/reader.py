@@ -1,4 +1,4 @@
-"""Puts one whole read of a group together from pages and batches, or fails."""
+"""Reads a whole group, page by page. A partial read raises CloudError."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class FleetReader:
         return Fleet(group, instances, self._flavor(group.configuration_id), failure, policies, has_launched), servers
 
     def servers(self, ids: Iterable[str], presumed_gone: Collection[str] = ()) -> dict[str, Server | None]:
-        """`presumed_gone` is for past members that we removed, or whose nodes have long been silent."""
+        """`presumed_gone` is for past members that we removed, or whose nodes have long stopped responding."""
         wanted = sorted(set(ids))
         found: dict[str, Server | None] = {}
         for start in range(0, len(wanted), _SERVERS_PER_CALL):
@@ -53,7 +53,7 @@ class FleetReader:
             try:
                 self._policies = tuple(self._cloud.enabled_policies())
             except CloudError as error:
-                if error.status != 403:  # keys that may not ask must still scale; `scaler verify` tells
+                if error.status != 403:  # scaling must work without this permission; `scaler verify` reports it
                     raise
             self._policies_read_at = self._clock.monotonic()
         return self._policies
@@ -82,7 +82,7 @@ class FleetReader:
         instances = read_pages(read_page, "the group's instances")
         ids = [instance.id for instance in instances if instance.id]
         if len(instances) != totals[0] or len(set(ids)) != len(ids):
-            raise CloudError("the pages of the group's list do not add up")
+            raise CloudError("Huawei Cloud listed too few, too many or repeated instances for the scaling group")
         return instances
 
     def _flavor(self, configuration_id: str) -> Flavor | None:
@@ -92,6 +92,8 @@ class FleetReader:
             except CloudError as error:
                 if not error.refused:
                     raise
-                log.warning("cannot read the group's flavour, so slurm.cpu and slurm.memory stand in: %s", error)
+                log.warning(
+                    "cannot read the scaling group's flavor, so cpu and memory of the config are used: %s", error
+                )
                 self._flavors[configuration_id] = None
         return self._flavors.get(configuration_id)

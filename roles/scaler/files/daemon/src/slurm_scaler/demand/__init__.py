@@ -1,1 +1,1 @@
-"""How many further nodes the queue could use."""
+"""How many more nodes the queue could use."""

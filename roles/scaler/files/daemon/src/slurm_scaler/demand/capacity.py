@@ -54,14 +54,14 @@ class NodeCapacity:
 class CapacityIndex:
     """Finds nodes for jobs that differ only in how much memory they ask for.
 
-    `most_of` gives the largest amount that a node could serve, or -1. Free capacity only shrinks, so an old
+    `max_amount` gives the largest amount that a node could serve, or -1. Free capacity only shrinks, so an old
     answer stays an upper bound. Those bounds are kept in a tree of maximums.
     """
 
-    def __init__(self, nodes: Sequence[NodeCapacity], least_cpus: int, most_of: Callable[[NodeCapacity], int]) -> None:
+    def __init__(self, nodes: Sequence[NodeCapacity], min_cpus: int, max_amount: Callable[[NodeCapacity], int]) -> None:
         self._nodes = nodes
-        self._least_cpus = least_cpus
-        self._most_of = most_of
+        self._min_cpus = min_cpus
+        self._max_amount = max_amount
         self._unseen = 0  # the first node that is neither in the tree nor known to be useless
         self._indexes: list[int] = []  # of the tree's leaves, among the nodes
         self._levels: list[list[int]] = [[]]
@@ -71,11 +71,11 @@ class CapacityIndex:
         nodes, indexes = self._nodes, self._indexes
         leaf = bisect_left(indexes, start)
         while (leaf := self._next_leaf(leaf, amount)) >= 0:
-            if (most := self._most_of(nodes[indexes[leaf]])) >= amount:
+            if (most := self._max_amount(nodes[indexes[leaf]])) >= amount:
                 return indexes[leaf]
             self._set(leaf, most)
         for index in range(self._unseen, len(nodes)):
-            if nodes[index].cpus >= self._least_cpus and (most := self._most_of(nodes[index])) >= 0:
+            if nodes[index].cpus >= self._min_cpus and (most := self._max_amount(nodes[index])) >= 0:
                 if most >= amount and index >= start:
                     self._unseen = index
                     return index

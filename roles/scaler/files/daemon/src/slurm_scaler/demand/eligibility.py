@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..slurm.model import Partition, WaitingJob
 
-# Slurm has some 200 reasons and adds more, so the ones that nodes can cure are listed, not the others.
+# Slurm has some 200 reasons and adds more, so only those that more nodes can resolve are listed.
 # The two partition reasons also show when a partition is merely short of nodes; its real limits are checked below.
 _LACKS_NODES = (
     "None",
@@ -35,10 +35,10 @@ _REQUEUE_DELAY_SECONDS = 150
 
 def obstacle(job: WaitingJob, version: tuple[int, int], now: float) -> str | None:
     if job.unreadable:
-        return f"its record cannot be read ({job.unreadable})"
+        return f"squeue's output for it cannot be parsed ({job.unreadable})"
     # The job's own fields come first, since its reason is wrong until Slurm's next pass.
     if job.priority == 0:
-        return f"it is held ({job.reason})"
+        return f"it is held ({job.reason}); see `scontrol release`"
     if job.dependency:
         return f"it waits on a dependency ({job.dependency})"
     # A new array has no such time until Slurm's next pass.
@@ -49,9 +49,9 @@ def obstacle(job: WaitingJob, version: tuple[int, int], now: float) -> str | Non
     if (job.eligible_at or 0) > now + (_REQUEUE_DELAY_SECONDS if job.requeued else 1):
         return "it is deferred to a later start time"
     if job.reservation:
-        return f"it is tied to the nodes of reservation {job.reservation}"
+        return f"it can run only on the nodes of reservation {job.reservation}"
     if job.conflicting_options and version == _REJECTS_OPTION_MIXES:
-        return f"this Slurm never starts a job that has {job.conflicting_options}; submit it without one of them"
+        return f"this Slurm version never starts a job with {job.conflicting_options}; submit it without one of them"
     if job.reason in _OF_ONE_PARTITION and (len(job.partitions) > 1 or job.min_time):
         return None
     if len(job.partitions) > 1 and job.reason.startswith(_LIMITS):
@@ -65,7 +65,7 @@ def is_allowed_by_slurm(job: WaitingJob) -> bool:
     return len(job.partitions) == 1 and job.reason.startswith(_LOOKED_FOR_NODES)
 
 
-def as_it_applies(job: WaitingJob, partition: Partition) -> Partition:
+def effective_partition(job: WaitingJob, partition: Partition) -> Partition:
     """Without the limits that Slurm has let the job pass."""
     if is_allowed_by_slurm(job):
         if partition.max_time is not None and (job.least_time or 0) > partition.max_time:
@@ -81,14 +81,14 @@ def partition_obstacle(job: WaitingJob, partition: Partition) -> str | None:
     if partition.unreadable:
         return f"partition {partition.name} cannot be read ({partition.unreadable})"
     if not partition.schedules:
-        return f"partition {partition.name} is closed"
+        return f"partition {partition.name} is DOWN or INACTIVE"
     # The top of a range counts too, but only Slurm knows whether the user gave one.
     nodes = job.request.max_nodes if job.reason == "PartitionNodeLimit" and job.request.min_nodes > 1 else None
     if partition.max_nodes is not None and (nodes or job.request.min_nodes) > partition.max_nodes:
-        return f"partition {partition.name} allows a job {partition.max_nodes} nodes at most"
+        return f"partition {partition.name} allows at most {partition.max_nodes} nodes per job (MaxNodes)"
     most = job.request.min_nodes if job.reason == "PartitionNodeLimit" else job.request.max_nodes
     if most is not None and most < partition.min_nodes:
-        return f"partition {partition.name} takes jobs of {partition.min_nodes} nodes or more"
+        return f"partition {partition.name} requires at least {partition.min_nodes} nodes per job (MinNodes)"
     if partition.max_time is not None and (job.least_time or 0) > partition.max_time:
-        return f"its time limit is over that of partition {partition.name}"
+        return f"its time limit is above the MaxTime of partition {partition.name}"
     return None

@@ -21,13 +21,13 @@ from .routes import Route, Routes
 from .supply import Supply
 
 _LARGEST_GROUP = 300
-# Past what the groups can hold an array only adds to the metric, so its rate is measured from here and carried on.
+# Beyond the size of the groups an array only adds to the metric, so its rate is measured from here and extrapolated.
 _RATE_MEASURED_FROM_NODES = 100
-# Up to this many jobs, the order in which nodes arrive is followed. It costs the square, and matters little to more.
+# Up to this many jobs, the order in which nodes arrive is followed. That is quadratic, and matters little for more.
 _SHORT_QUEUE = 32
 # A job that still waits after this cannot use the free nodes of its other partitions, for whatever cause.
 _SCHEDULING_SECONDS = 60
-# A QOS's flags or an administrator can lift a limit unseen. So a job that a limit would stop for ever gets a trial.
+# A QOS's flags or an administrator can lift a limit unseen. So a job that a limit would block for ever is tried.
 _TRIAL_AFTER_SECONDS = 600
 
 
@@ -42,14 +42,14 @@ class Verdict(NamedTuple):
 class PoolDemand:
     """What the queue asks of one pool."""
 
-    nodes: int = 0  # further ones, before the pool's maximum
+    nodes: int = 0  # more nodes, ignoring the pool's maximum
     jobs: list[str] = field(default_factory=list)  # keys of the jobs that those are for
     booting: int = 0  # of the nodes that are on their way
 
 
 @dataclass(frozen=True)
 class Demand:
-    by_pool: Mapping[str, PoolDemand]  # by pool
+    by_pool: Mapping[str, PoolDemand]
     awaited_by: Mapping[str, str]  # registered nodes that waiting jobs are going to use, with the first one's key
     ready: frozenset[str]  # keys of the jobs that could start now, on elastic nodes
     verdicts: tuple[Verdict, ...]
@@ -71,7 +71,7 @@ def estimate(
     in_backoff: Mapping[str, str] = MappingProxyType({}),
     extra_node: Container[str] = (),
 ) -> Demand:
-    """`supplies` are listed cheapest first. `in_backoff` says, by job's key, why a job counts for nothing.
+    """`supplies` are listed cheapest first. `in_backoff` says, by job's key, why a job gets no node.
 
     The jobs in `extra_node` did not start where they seemed to fit, and get a whole node more if one can be had.
     """
@@ -96,7 +96,7 @@ class _Progress:
     job: WaitingJob
     route: Route
     copies: int
-    pools: dict[str, int]  # the nodes opened in each
+    pools: dict[str, int]  # the new nodes in each
     placed: int = 0
     opened: int = 0
     stopped_by: str | None = None
@@ -130,10 +130,10 @@ class _Queue:
         self._packer = Packer(cluster.config, [*_free_capacities(cluster, usable), *booting])
         self._routes = Routes(cluster, list(self._candidates.values()), self._stable, self.now)
         self._budget = Budget(cluster)
-        self._most_nodes = max(sum(supply.maximum or 0 for supply in supplies), _LARGEST_GROUP)
+        self._max_nodes = max(sum(supply.maximum or 0 for supply in supplies), _LARGEST_GROUP)
         self._started = Counter(job.array_id for job in cluster.placed if job.array_id)
         self._throttles = {job.array_id: job.throttle for job in cluster.waiting if job.throttle}
-        self._held_up: dict[str, str] = {}  # by heterogeneous job
+        self._blocked_jobs: dict[str, str] = {}  # by heterogeneous job
         self._blocked_partitions: set[str] = set()
         self._components: dict[str, set[NodeCapacity]] = {}
         self.by_pool = {supply.pool: PoolDemand() for supply in supplies}
@@ -142,13 +142,13 @@ class _Queue:
 
     def admit(self, job: WaitingJob) -> _Progress | Verdict:
         if obstacle := eligibility.obstacle(job, self.cluster.config.version, self.now) or self.in_backoff.get(job.key):
-            self._hold_up_components(job, obstacle)
+            self._block_components(job, obstacle)
             return Verdict(job.id, False, 0, obstacle)
         copies = job.copies
         if throttle := self._throttles.get(job.array_id):
             copies = min(copies, throttle - self._started[job.key])
             if copies <= 0:
-                return Verdict(job.id, False, 0, f"its array already runs the {throttle} tasks that it may")
+                return Verdict(job.id, False, 0, f"its array already runs its limit of {throttle} tasks")
             self._started[job.key] += copies
         route = self._routes.of(job)
         if self.job_wait_time and route.elastic_partitions and self._waited(job) < self.job_wait_time:
@@ -156,7 +156,7 @@ class _Queue:
         if len(route.partitions) > 1 and route.elastic_partitions and self._was_passed_over(job):
             route = route.without(set(job.partitions) - {each.partition.name for each in route.elastic_partitions})
         if job.heterogeneous_id and not self._find(route, ()):
-            self._hold_up_components(job, route.refusal)
+            self._block_components(job, route.refusal)
         return _Progress(job, route, copies, {})
 
     def place(self, progresses: Sequence[_Progress]) -> None:
@@ -177,10 +177,10 @@ class _Queue:
             return Verdict(job.id, True, progress.opened, _why_it_counts(job, progress))
         return Verdict(job.id, False, 0, progress.stopped_by or progress.route.refusal)
 
-    def _hold_up_components(self, job: WaitingJob, why: str) -> None:
-        """They start together or not at all."""
+    def _block_components(self, job: WaitingJob, why: str) -> None:
+        """The components of a heterogeneous job start together or not at all."""
         if job.heterogeneous_id:
-            self._held_up.setdefault(job.heterogeneous_id, f"of its component {job.id}, {why}")
+            self._blocked_jobs.setdefault(job.heterogeneous_id, f"its component {job.id} cannot start: {why}")
 
     def _was_passed_over(self, job: WaitingJob) -> bool:
         return job.reason != "None" and self._waited(job) >= _SCHEDULING_SECONDS
@@ -231,7 +231,7 @@ class _Queue:
                 continue
             if placement.opened and progress.opened >= _RATE_MEASURED_FROM_NODES:
                 first_mark = first_mark or replace(progress)
-                if progress.opened - first_mark.opened >= self._most_nodes:
+                if progress.opened - first_mark.opened >= self._max_nodes:
                     self._extrapolate(placement, progress, first_mark)
                     return
             self._take(progress, placement)
@@ -239,8 +239,8 @@ class _Queue:
     def _next_placement(self, progress: _Progress) -> Placement | None:
         if progress.done or progress.placed == progress.copies:
             return None
-        if progress.job.heterogeneous_id in self._held_up:
-            progress.stopped_by = self._held_up[progress.job.heterogeneous_id]
+        if progress.job.heterogeneous_id in self._blocked_jobs:
+            progress.stopped_by = self._blocked_jobs[progress.job.heterogeneous_id]
             return None
         # Slurm gives each component of a heterogeneous job nodes of its own.
         placement = self._find(progress.route, self._components.get(progress.job.heterogeneous_id, ()))
@@ -286,8 +286,8 @@ class _Queue:
         if job.heterogeneous_id:
             self._components.setdefault(job.heterogeneous_id, set()).update(placement.tasks)
         nodes = self._occupy(job, placement, progress)
-        if not progress.placed and job.key in self.extra_node and (further := self._further_node(placement)):
-            nodes += self._occupy(job, further, progress)
+        if not progress.placed and job.key in self.extra_node and (extra := self._one_more_node(placement)):
+            nodes += self._occupy(job, extra, progress)
         if not progress.placed:
             self._note_if_ready(job, nodes)
         progress.placed += 1
@@ -303,11 +303,11 @@ class _Queue:
         for node in placement.tasks:
             self.used.setdefault(node, job.key)
         if placement.opened:
-            self._buy(placement.opened, progress)
+            self._count_new(placement.opened, progress)
         return list(placement.tasks)
 
-    def _further_node(self, placement: Placement) -> Placement | None:
-        """A whole one, of the pool that the job's other nodes are from."""
+    def _one_more_node(self, placement: Placement) -> Placement | None:
+        """A whole node, of the pool that the job's other nodes are from."""
         for candidate in self._candidates.values():
             supply = candidate.supply
             if any(node.name in supply.elastic if node.name else node.pool == supply.pool for node in placement.tasks):
@@ -317,10 +317,10 @@ class _Queue:
                 return found if found and len(found.opened) <= candidate.left else None
         return None
 
-    def _buy(self, nodes: Sequence[NodeCapacity], progress: _Progress) -> None:
+    def _count_new(self, nodes: Sequence[NodeCapacity], progress: _Progress) -> None:
         for node in nodes:
             self._candidates[node.pool].left -= 1
-        # The rest of a job that spans pools would be billed in vain if the pool that sold out does not deliver.
+        # The rest of a job that spans pools would be billed for nothing if the pool that sold out does not deliver.
         sold_out = [node for node in nodes if node.pool in self._recently_sold_out] if self._recently_sold_out else ()
         for node in sold_out or nodes:
             progress.pools[node.pool] = progress.pools.get(node.pool, 0) + 1
@@ -328,7 +328,7 @@ class _Queue:
 
     def _extrapolate(self, next_one: Placement, progress: _Progress, first_mark: _Progress) -> None:
         if self._budget.runs_out_for(progress.job, next_one.partition):
-            progress.stopped_by = "it is not followed, since no group holds that many"
+            progress.stopped_by = "no more are counted, because no scaling group can be that large"
             return
         nodes, copies = progress.opened - first_mark.opened, progress.placed - first_mark.placed
         more, pool = math.ceil((progress.copies - progress.placed) * nodes / copies), next_one.opened[-1].pool
@@ -336,7 +336,7 @@ class _Queue:
         progress.opened, progress.placed = progress.opened + more, progress.copies
 
     def _hold_nodes_for(self, job: WaitingJob, route: Route) -> None:
-        """Slurm saves idle stable nodes for the job at the head of their line, so later jobs cannot count on them."""
+        """Slurm saves idle stable nodes for the job with the highest priority, so later jobs cannot count on them."""
         names = {partition.name for partition, _request in route.partitions} - self._blocked_partitions
         if job.reason == "Resources" and job.request.min_nodes > 1 and names:
             self._blocked_partitions |= names
@@ -378,8 +378,8 @@ def _free_capacities(cluster: Cluster, nodes: Sequence[Node]) -> Iterator[NodeCa
 def _why_it_counts(job: WaitingJob, progress: _Progress) -> str:
     rest = f" for {wording.count(progress.placed, 'array task')}" if job.copies > 1 else ""
     if progress.stopped_by:
-        rest += f"; beyond them {progress.stopped_by}"
+        rest += f"; for the other tasks, {progress.stopped_by}"
     if not progress.opened:
-        return f"it fits on nodes that are free or already counted{rest}"
+        return f"it fits on nodes that are free, booting or counted for earlier jobs{rest}"
     of = f" of pool {' and '.join(progress.pools)}" if any(progress.pools) else ""
     return f"it needs {wording.count(progress.opened, 'more node')}{of}{rest}"

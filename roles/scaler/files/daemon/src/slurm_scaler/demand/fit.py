@@ -19,7 +19,7 @@ _FIRST_TO_COUNT_TASKS = (23, 11)
 
 
 class Cost(NamedTuple):
-    """What is closed to other jobs."""
+    """What other jobs cannot use."""
 
     cpus: int
     memory: int
@@ -168,7 +168,7 @@ class Fit:
         return min(most, min(cores * threads, allowed) // request.cpus_per_task)
 
     def _usable_cores(self, request: Request, node: NodeCapacity) -> tuple[int, ...]:
-        """Of each socket."""
+        """The cores that the job may use, by socket."""
         free, shape, limit = _free_cores(request, node), node.shape, self._partition.max_cpus_per_socket
         if limit:
             size, allowed = _cores_per_socket(shape), limit // shape.cpus_per_core
@@ -239,7 +239,7 @@ def _free_cpus(request: Request, node: NodeCapacity) -> int:
 
 
 def _free_cores(request: Request, node: NodeCapacity) -> tuple[int, ...]:
-    """Of each socket. Slurm does not say which ones running jobs have, so those are taken to fill the first."""
+    """By socket. Slurm does not show which cores are in use, so running jobs are assumed to fill the first."""
     if node.sockets and request.rows == 1:
         return node.sockets
     shape = node.shape
@@ -276,7 +276,7 @@ def _take_from_a_row(request: Request, node: NodeCapacity, cpus: int) -> None:
 
 
 def _threads_used(request: Request, shape: Shape) -> int:
-    """Of each core. A job that leaves a thread out still keeps it from everyone else."""
+    """Per core. A thread that the job leaves unused is still not free for other jobs."""
     threads = shape.cpus_per_core
     if request.tasks_per_core:
         threads = min(threads, request.tasks_per_core * request.cpus_per_task)

@@ -1,4 +1,4 @@
-"""Places jobs on nodes as Slurm would, and opens a new node only where the others have no room."""
+"""Places jobs on nodes as Slurm would, and adds a new node only if the others are too full."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Placement(NamedTuple):
     request: Request
     partition: Partition
     tasks: dict[NodeCapacity, int]
-    opened: list[NodeCapacity]  # those of its nodes that would have to be bought
+    opened: list[NodeCapacity]  # those of its nodes that would have to be launched
     shares: Mapping[NodeCapacity, int] = MappingProxyType({})  # of the GRES that the job asks for as a whole
 
 
@@ -72,7 +72,7 @@ class Packer:
         avoid: Container[NodeCapacity] = (),
         cheaper: Iterable[NodeCapacity] = (),
     ) -> Placement | None:
-        """Room for the whole job: what there is, then the `cheaper` new nodes, then copies of `new_node`.
+        """Nodes for the whole job: the existing ones, then the `cheaper` new nodes, then copies of `new_node`.
 
         Nothing is taken yet.
         """
@@ -136,7 +136,7 @@ class Packer:
     def fill(
         self, request: Request, partition: Partition, new_node: NodeCapacity, copies: int
     ) -> tuple[list[NodeCapacity], int]:
-        """Finds and takes room for the copies of a plain job at once, since most of a long queue is such jobs.
+        """Finds and takes nodes for the copies of a plain job at once, since most of a long queue is such jobs.
 
         Returns the nodes that it used and that were there before, and the number of new nodes.
         """
@@ -204,7 +204,7 @@ class Packer:
 
     def _find_one(self, request: Request, partition: Partition, new_node: NodeCapacity | None) -> Placement | None:
         """For a job of one task, the first node that fits will do."""
-        unchecked = request.tmp_disk or request.excluded_nodes or request.wants_gres  # by the finder
+        unchecked = request.tmp_disk or request.excluded_nodes or request.wants_gres  # by the index
         for search in self._searches_for(request, partition, 1):
             while (index := search.capacity_index.next_with(search.start, search.amount)) < len(search.nodes):
                 search.start, node = index, search.nodes[index]
@@ -264,9 +264,9 @@ class Packer:
     def _search(self, nodes: list[NodeCapacity], kind: Request, partition: Partition, amount: int) -> _Search:
         key = (kind, partition.name, kind.tasks)
         if not (capacity_index := self._indexes.get(key)):
-            most_of = _Units(self._fit(partition), kind).most_of
-            least_cpus = max(kind.tasks * kind.cpus_per_task, kind.min_cpus_per_node)
-            capacity_index = self._indexes[key] = CapacityIndex(nodes, least_cpus, most_of)
+            max_amount = _Units(self._fit(partition), kind).max_amount
+            min_cpus = max(kind.tasks * kind.cpus_per_task, kind.min_cpus_per_node)
+            capacity_index = self._indexes[key] = CapacityIndex(nodes, min_cpus, max_amount)
         return _Search(nodes, capacity_index, amount)
 
 
@@ -279,7 +279,7 @@ class _Units:
         self._particular = bool(kind.wants_gres or kind.exclusive or kind.excluded_nodes or kind.owner)
         self._by_capacity: dict[tuple[object, ...], int] = {}
 
-    def most_of(self, node: NodeCapacity) -> int:
+    def max_amount(self, node: NodeCapacity) -> int:
         if self._particular or node.owner or node.rows:
             unit = self._unit(node)
         elif (unit := self._by_capacity.get(key := (id(node.shape), node.partitions, node.cpus, node.sockets), 0)) == 0:
@@ -317,7 +317,7 @@ class _Need:
         self._nodes -= 1
 
     def nodes_like(self, tasks: int, share: int) -> int | None:
-        """How many of that capacity would meet it."""
+        """How many nodes of that capacity would meet the need."""
         if self.met:
             return 0
         if not tasks:

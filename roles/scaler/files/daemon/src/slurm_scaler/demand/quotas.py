@@ -1,4 +1,4 @@
-"""Spends accounting limits and licences on waiting jobs, so that none buys a node that it could not start on."""
+"""Counts waiting jobs against accounting limits and licences, so that no node is launched for a blocked job."""
 
 from __future__ import annotations
 
@@ -40,12 +40,12 @@ class Budget:
     def spend(
         self, job: WaitingJob, partition: Partition, nodes: Collection[NodeCapacity], held: Counter[str], on_trial: bool
     ) -> str | None:
-        """Spends nothing, and says why, if the job would pass a limit. On trial it may pass one by itself."""
+        """Spends nothing, and says why, if the job would exceed a limit. A job on trial may be larger than a limit."""
         for name, count in job.licences:
             if count > self._licences.get(name, 0):
                 return f"it waits for licence {name}"
             held[f"license/{name}"] = count
-        # Weights are not followed, and a job is billed one at least.
+        # TRESBillingWeights are not read, and a job is billed at least 1.
         held.update(job=1, wall=1, node=len(nodes), billing=1 if partition.weighs_billing else held["cpu"])
         seconds = job.least_time or partition.max_time
         minutes = seconds // 60 if seconds else _UNLIMITED_MINUTES
@@ -61,7 +61,7 @@ class Budget:
             if on_trial and self._may_be_waived(quota, asked[quota]):
                 continue
             if quota.used + quota.promised + self._spent[quota] + asked[quota] > quota.limit:
-                return f"it would pass {quota}"
+                return f"it would exceed {quota}"
         for name, count in job.licences:
             self._licences[name] -= count
         for quota, amount in asked.items():

@@ -1,4 +1,4 @@
-"""Where a job could run, and where it could buy. A long queue has few kinds of job, so each is worked out once."""
+"""The partitions and pools in which a job could run. Even a long queue has few kinds of job, so these are cached."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .pool_choice import CandidatePool, ElasticPartition
 class Route(NamedTuple):
     partitions: Sequence[tuple[Partition, Request]]  # the open ones, with the job as it would run in each
     elastic_partitions: Sequence[ElasticPartition]
-    refusal: str  # why it buys nothing, if it comes to that
+    refusal: str  # the reason to show if it gets no node
     plain: bool = False  # a plain job, with one partition and one pool to choose from
 
     def without(self, names: Container[str]) -> Route:
@@ -25,7 +25,7 @@ class Route(NamedTuple):
         return Route(partitions, elastic, self.refusal)
 
     def on_at_most(self, nodes: int, name: str) -> Route:
-        """In that partition."""
+        """The same route, with the job limited to that many nodes in the partition `name`."""
 
         def narrowed(partition: Partition, request: Request) -> Request:
             return request._replace(max_nodes=nodes) if partition.name == name else request
@@ -60,7 +60,7 @@ class Routes:
     def _build(self, job: WaitingJob) -> Route:
         partitions, elastic_partitions, refusals = [], [], []
         for listed in filter(None, map(self._cluster.partitions.get, job.partitions)):
-            partition = eligibility.as_it_applies(job, listed)
+            partition = eligibility.effective_partition(job, listed)
             grows = partition.name in self._growing
             if obstacle := eligibility.partition_obstacle(job, partition):
                 if grows:
@@ -68,15 +68,15 @@ class Routes:
                 continue
             request = self._as_run_in(job, partition)
             partitions.append((partition, request))
-            if grows and (obstacle := self._reservation_in_the_way(job, partition)):
+            if grows and (obstacle := self._reservation_obstacle(job, partition)):
                 refusals.append(obstacle)
             elif grows:
                 elastic_partition, refusal = self._elastic_partition(partition, request)
                 if elastic_partition.alone or len(elastic_partition.in_part) > 1:
                     elastic_partitions.append(elastic_partition)
                 refusals.append(refusal)
-        growing = f"{', '.join(self._growing)} {'grows' if len(self._growing) == 1 else 'grow'}"
-        refusal = next(iter(refusals), f"it waits in {','.join(job.partitions)}, and only {growing}")
+        growing = f"the scaler adds nodes only to {', '.join(self._growing)}"
+        refusal = next(iter(refusals), f"it waits in partition {','.join(job.partitions)}, but {growing}")
         one_way = len(partitions) == len(elastic_partitions) == 1 and elastic_partitions[0].has_one_pool
         return Route(partitions, elastic_partitions, refusal, one_way and elastic_partitions[0].request.plain)
 
@@ -95,11 +95,11 @@ class Routes:
         for candidate in candidates:
             pool, maximum = candidate.supply.pool, candidate.supply.maximum
             if maximum is not None and (least := self._new_nodes_at_best(candidate, partition, request)) > maximum:
-                source = f"pool {pool}" if pool else "the group"
-                yield candidate, f"it needs {wording.count(least, 'elastic node')}, and {source} can give {maximum}"
+                source = f"pool {pool}" if pool else "the scaling group"
+                yield candidate, f"it needs {wording.count(least, 'cloud node')}, but {source} allows only {maximum}"
 
     def _new_nodes_at_best(self, candidate: CandidatePool, partition: Partition, request: Request) -> int:
-        """With every stable node idle. Zero for a job that fits nowhere, which is told so elsewhere."""
+        """With every stable node idle. Zero for a job that fits nowhere, which gets another reason."""
         count = self._no_nodes.new_nodes_alone(request, partition, candidate.node)
         if count is not None and count <= (candidate.supply.maximum or 0):
             return count
@@ -109,10 +109,10 @@ class Routes:
         found = self._idle_cluster.find(request._replace(required_nodes=frozenset()), partition, candidate.node)
         return len(found.opened) if found else 0
 
-    def _reservation_in_the_way(self, job: WaitingJob, partition: Partition) -> str | None:
+    def _reservation_obstacle(self, job: WaitingJob, partition: Partition) -> str | None:
         for reservation in self._cluster.reservations:
             if reservation.covers(partition.name) and reservation.stands_in_the_way(job, self._now):
-                return f"it would run into reservation {reservation.name}, which takes new nodes too"
+                return f"it would overlap with reservation {reservation.name}, which also covers new nodes"
         return None
 
     def _as_run_in(self, job: WaitingJob, partition: Partition) -> Request:
@@ -127,7 +127,7 @@ class Routes:
 
 
 def _owners(cluster: Cluster) -> set[str]:
-    """The users who keep nodes from others, or are about to."""
+    """The users who have exclusive nodes, or whose waiting jobs ask for them."""
     if any(partition.exclusive_user for partition in cluster.partitions.values()):
         found = {job.holder.uid for job in cluster.waiting}
     else:
@@ -137,7 +137,7 @@ def _owners(cluster: Cluster) -> set[str]:
 
 def _why_it_does_not_fit(request: Request, shapes: Sequence[Shape]) -> str:
     if request.required_nodes:
-        return f"it is tied to {hostlist.fold(request.required_nodes)}"
+        return f"it requires the nodes {hostlist.fold(request.required_nodes)}"
 
     def described(shape: Shape) -> str:
         features = f", features {','.join(sorted(shape.features)) or 'none'}" if request.constraint else ""
@@ -146,4 +146,4 @@ def _why_it_does_not_fit(request: Request, shapes: Sequence[Shape]) -> str:
         disk = f", {shape.tmp_disk} MiB of TmpDisk" if request.tmp_disk else ""
         return f"{shape}{', no GRES' if lacks_gres else ''}{sockets}{disk}{features}"
 
-    return f"it does not fit elastic nodes ({'; '.join(dict.fromkeys(map(described, shapes)))})"
+    return f"it does not fit on the cloud nodes ({'; '.join(dict.fromkeys(map(described, shapes)))})"

@@ -1,4 +1,4 @@
-"""What the pools can give, as far as demand needs to know it."""
+"""What each pool has and can launch."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ class Supply:
     pool: str = ""
     price: float = 0
     elastic: frozenset[str] = frozenset()  # registered nodes that count toward the maximum
-    resumable: frozenset[str] = frozenset()  # drained by us, and ours to take back
+    resumable: frozenset[str] = frozenset()  # drained by the scaler, which may resume them
     booting: int = 0
     maximum: Optional[int] = None
-    launchable: Annotated[Optional[int], Field(alias="for_sale")] = None  # how many more may be bought now
+    launchable: Annotated[Optional[int], Field(alias="for_sale")] = None  # how many more may be launched now
     growth_stopped: Annotated[bool, Field(alias="braked")] = False
     recently_sold_out: Annotated[bool, Field(alias="doubtful")] = False  # it sold out, and has delivered nothing since

@@ -45,7 +45,7 @@ class GroupAction(Action):
 
     @property
     def group(self) -> str:
-        return f"pool {self.pool}" if self.pool else "the group"
+        return f"pool {self.pool}" if self.pool else "the scaling group"
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class RenewLease(Action):
     text: str
 
     def __str__(self) -> str:
-        return f"touch {self.placeholder}"
+        return f"update the comment of placeholder {self.placeholder}"
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Protect(GroupAction):
     periods = frozenset([Period.DISCOVER_INSTANCE])
 
     def __str__(self) -> str:
-        return f"protect {', '.join(self.instance_ids)}"
+        return f"protect instances {', '.join(self.instance_ids)}"
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ class SetDesired(GroupAction):
     number: int
 
     def __str__(self) -> str:
-        return f"{'raise' if self.number > self.before else 'lower'} {self.group} from {self.before} to {self.number}"
+        return f"resize {self.group} from {self.before} to {self.number} servers"
 
 
 @dataclass(frozen=True)
@@ -219,5 +219,5 @@ class ReportWorkload(GroupAction):
         return f"report workload {self.value}" + (f" of {self.group}" if self.pool else "")
 
 
-# These recur whatever happens, so they are neither news nor a sign that something is under way.
+# These recur whatever happens, so they are not logged and do not show that work is in progress.
 ROUTINE = (RenewLease, ReportWorkload)

@@ -15,43 +15,43 @@ from .snapshot import Snapshot
 
 def unreadable(snapshot: Snapshot) -> Iterator[str]:
     for pool, error in snapshot.unread.items():
-        yield f"pool {pool} neither grows nor shrinks until its group can be read: {error}"
+        yield f"pool {pool} neither grows nor shrinks until its scaling group can be read: {error}"
     for record in snapshot.cluster.unreadable:
-        yield f"Slurm's record of {record.what} was not understood: {record.why}"
+        yield f"cannot parse Slurm's output for {record.what}: {record.why}"
     for node in snapshot.cluster.nodes.values():
         if node.unreadable:
-            yield f"Slurm's record of node {node.name} was not understood, so it is left alone: {node.unreadable}"
+            yield f"cannot parse Slurm's output for node {node.name}, so the node is not changed: {node.unreadable}"
 
 
 def warnings(views: Sequence[PoolView], saved: SavedState, other_nodes: int, unknown: Sequence[Node]) -> Iterator[str]:
     snapshot, rules = views[0].snapshot, views[0].rules
     controls = snapshot.controls
     if controls.paused:
-        yield f"{controls.paused} is paused until `scaler resume`" + (f": {controls.reason}" if controls.reason else "")
+        yield controls.pause_text + (f": {controls.reason}" if controls.reason else "")
     for view in views:
         if view.growth_stop and not controls.everything_paused:
-            yield view.pool.prefixed(f"no node is bought: {view.growth_stop.text}")
+            yield view.pool.prefixed(f"no server is launched: {view.growth_stop.text}")
     limit_in_slurm, maximum = sum(each.maximum for each in views), sum(each.group.maximum for each in views)
     if limit_in_slurm < maximum:
-        owner = "pools'" if len(views) > 1 else "group's"
+        needed = placeholders.max_node_count_needed(other_nodes, maximum)
         yield (
-            f"Slurm has room for {limit_in_slurm} of the {owner} {maximum} nodes; set "
-            f"MaxNodeCount={placeholders.max_node_count_needed(other_nodes, maximum)} in slurm.conf"
+            f"MaxNodeCount allows only {limit_in_slurm} of the {maximum} cloud nodes; set "
+            f"MaxNodeCount={needed} in slurm.conf and restart slurmctld"
         )
     if why := plausibility.why_implausible(snapshot.cluster, rules):
-        yield f"{why}, so its answer is not trusted and nothing is removed"
+        yield f"{why}, so the scaler cannot tell which nodes are idle and removes none"
     elif absent := rules.stable_nodes.difference(snapshot.cluster.nodes):
-        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}"
+        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}; check slurm.stable-nodes"
     if in_backoff := job_backoff.did_not_start(saved.tracked_jobs, snapshot.steady):
         jobs = growing.name_jobs(in_backoff, snapshot.cluster)
-        yield f"these jobs did not start on their nodes, and buy none for now: {jobs}; see `scaler demand`"
+        yield f"these jobs did not start on nodes added for them, and get no more for now: {jobs}; see `scaler demand`"
     for view in views:
         yield from map(view.pool.prefixed, _pool_warnings(view))
     yield from unknown_nodes.warnings(unknown, snapshot, rules)
 
 
 def missing_on_nodes(declared: Sequence[str]) -> str:
-    return f"its nodes register without {', '.join(declared)}, so jobs that need that get none; fix the image"
+    return f"new nodes register without {', '.join(declared)}, so jobs that need it get no nodes; fix the node image"
 
 
 def _pool_warnings(view: PoolView) -> Iterator[str]:
@@ -61,14 +61,14 @@ def _pool_warnings(view: PoolView) -> Iterator[str]:
         yield missing_on_nodes(view.lacking)
     if shape.is_far_below(view.shape, view.fleet.flavor) and view.cluster.waiting and not view.remaining:
         yield (
-            f"its last nodes registered with {view.shape}, far below their flavour, so larger jobs get "
-            "none. If that was a faulty server, `scaler resume` forgets it"
+            f"the last nodes registered with only {view.shape}, far below their flavor, so larger jobs get "
+            "no nodes. If a faulty server caused this, run `scaler resume` to reset the node size"
         )
     group = view.group
     to_replace = [*view.to_remove, *filter(view.is_outdated, view.in_state(MemberState.IDLE))]
     if to_replace and group.minimum == group.maximum:
-        yield f"{to_replace[0].name} cannot be replaced, because the group's minimum equals its maximum"
+        yield f"{to_replace[0].name} cannot be replaced until you raise the scaling group's maximum above its minimum"
     elif to_replace and view.grows_by_policy and len(view.remaining) <= group.minimum:
-        yield f"{to_replace[0].name} cannot be replaced until the group's policy grows it past its minimum"
+        yield f"{to_replace[0].name} cannot be replaced until the scaling policy grows the group above its minimum"
     for member in view.in_state(MemberState.UNMANAGED, MemberState.UNHEALTHY):
         yield f"{member.name} is {member.state.label}: {member.detail}"

@@ -1,7 +1,7 @@
 """The group's desired number.
 
 It is lowered only while the group is paused. An enabled group may start a launch just as the number
-falls, and would then delete the newcomer, whatever had begun to run on it.
+falls, and would then delete the new server, even if a job had started on it.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ def resize(view: PoolView, need: Need) -> list[Action]:
         return _finish_cancelling(view)
     group, pool, remaining = view.group, view.pool.name, len(view.remaining)
     needed = 0 if view.growth_stop else need.nodes
-    # Those on their way out do not count toward the minimum, or at the minimum they could never be replaced.
+    # Servers that are to be removed do not count toward the minimum, or at the minimum they could never be replaced.
     outgoing = len(view.to_remove) + len(need.outdated)
     wanted = remaining if view.growth_stop else max(remaining - outgoing + needed, group.minimum) + outgoing
     wanted = max(min(wanted, view.maximum), min(remaining, group.maximum), group.minimum)
@@ -50,26 +50,26 @@ def report(view: PoolView, need: Need, awaited: frozenset[str]) -> ReportWorkloa
     by_metric = view.rules.grows_by_metric
     shortfall = 0 if by_metric and view.growth_stop else need.nodes
     more = need.booting + shortfall
-    reason = f"{count(in_use, 'elastic node')} in use, {more} more wanted"
+    reason = f"{count(in_use, 'cloud node')} in use, {more} more wanted"
     # What the policy has asked for is not listed at once, and must not be asked for again.
     unlisted = max(view.group.desired - len(view.members), 0)
     return ReportWorkload(reason, view.pool.name, in_use + more, max(shortfall - unlisted, 0) if by_metric else None)
 
 
 def limit(view: PoolView, need: Need) -> str | None:
-    """What stands between the queue and more nodes, if anything does."""
+    """What keeps the queue from getting more nodes, if anything does."""
     group, wanted = view.group, len(view.remaining) + need.nodes
     if view.growth_stop:
         return view.growth_stop.text
     if not need.nodes:
         return None
     if wanted > view.maximum:
-        bound = "the group's maximum" if view.maximum == group.maximum else "the room in Slurm's MaxNodeCount"
-        return f"{bound} of {view.maximum}, while the queue could use {wanted}"
+        bound = "the scaling group's maximum" if view.maximum == group.maximum else "the MaxNodeCount limit"
+        return f"{bound} of {view.maximum} cloud nodes, while the queue could use {wanted}"
     if wanted > group.desired and view.grows_by_policy:
-        return "the group's policy, which has yet to act on the metric"
+        return "the scaling group's policy, which has not reacted to the metric yet"
     if wanted > group.desired and group.scaling:
-        return "the group's present activity, which has to end first"
+        return "the group's current scaling activity, which must end first"
     return None
 
 
@@ -82,9 +82,10 @@ def stopped(view: PoolView, pool_demand: PoolDemand) -> GrowthStop | None:
     if len(view.remaining) + pool_demand.nodes <= view.maximum:
         return None
     if view.maximum < view.group.maximum:
-        return GrowthStop(StopCause.MAX_NODE_COUNT, f"Slurm has room for only {view.maximum} nodes; raise MaxNodeCount")
+        text = f"Slurm allows only {view.maximum} cloud nodes; raise MaxNodeCount in slurm.conf"
+        return GrowthStop(StopCause.MAX_NODE_COUNT, text)
     if unusable := view.unusable:
-        text = f"{unusable} of the group's {view.maximum} servers take no jobs; see `scaler status`"
+        text = f"{unusable} of the scaling group's {view.maximum} servers cannot run jobs; see `scaler status`"
         return GrowthStop(StopCause.UNUSABLE_SERVERS, text)
     return None
 
@@ -103,8 +104,8 @@ def _why_more(need: Need, cluster: Cluster) -> str:
         jobs = f"{count(len(need.jobs), 'waiting job')}: {name_jobs(need.jobs, cluster)}"
         reasons.append(f"{count(need.for_jobs, 'more node')} needed for {jobs}")
     if need.for_spares:
-        reasons.append(f"{count(need.for_spares, 'spare node')} lacking")
-    return ", and ".join(reasons) or f"to replace {'an outdated' if need.outdated else 'a faulty'} member"
+        reasons.append(f"{count(need.for_spares, 'spare node')} missing")
+    return ", and ".join(reasons) or f"to replace {'an outdated' if need.outdated else 'a failed'} server"
 
 
 def _finish_cancelling(view: PoolView) -> list[Action]:
@@ -113,5 +114,5 @@ def _finish_cancelling(view: PoolView) -> list[Action]:
     if group.scaling:
         return []  # an instance may yet come, and the number must not end up below the members
     if group.desired != present:
-        return [SetDesired("to cancel launches", pool, group.desired, present)]
-    return [SetEnabled("the launches are cancelled", pool, True)]
+        return [SetDesired("to cancel the launches that have not finished", pool, group.desired, present)]
+    return [SetEnabled("the unfinished launches have been cancelled", pool, True)]

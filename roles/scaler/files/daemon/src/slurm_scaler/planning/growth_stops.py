@@ -42,31 +42,33 @@ def find(
     fleet = snapshot.fleets[pool.name]
     group = fleet.group
     if snapshot.controls.everything_paused:
-        return GrowthStop(StopCause.PAUSED, "the scaler is paused")
+        return GrowthStop(StopCause.PAUSED, snapshot.controls.pause_text)
     if foreign := foreign_member(saved, members):
         text = (
-            f"no server of the group has joined this cluster, so {foreign.name} may be another cluster's. "
-            "Check the group's ID. If it is right, fix the image, and delete that server in the console"
+            f"no server of the scaling group has joined this cluster, so {foreign.name} may belong to another cluster. "
+            "Check the group ID in the config. If it is right, fix the node image and delete that server in the console"
         )
         return GrowthStop(StopCause.FOREIGN_GROUP, text)
     if stop := after_failed_launches(saved.launches, snapshot.steady):
         return stop
     if last := launches.failing_new_node(saved.launches, members, rules.boot_failure_limit):
-        return GrowthStop(
-            StopCause.FAILING_NODES, f"new nodes fail before they finish a job; of {last.name}, {last.detail}"
-        )
+        text = f"new nodes fail before they finish a job. The last one was {last.name}: {last.detail}"
+        return GrowthStop(StopCause.FAILING_NODES, text)
     if not group.enabled and saved.launches.group_paused_at is None:
-        text = f"the group is {group.status}, so it neither grows nor shrinks; enable it in the console"
-        return GrowthStop(StopCause.GROUP_DISABLED, f"{text}. It says: {group.detail}" if group.detail else text)
+        text = f"the scaling group is {group.status}, so it neither grows nor shrinks; enable it in the console"
+        return GrowthStop(
+            StopCause.GROUP_DISABLED, f"{text}. Huawei Cloud says: {group.detail}" if group.detail else text
+        )
     if snapshot.partition_features[pool.partition] is None:
-        text = f"partition {pool.partition} takes in no new node; `scaler preflight` says what to change"
+        text = f"new nodes cannot join partition {pool.partition}; run `scaler preflight` to see what to change"
         return GrowthStop(StopCause.PARTITION, text)
     if fleet.policies and not rules.grows_by_metric:
         names = ", ".join(fleet.policies)
-        text = f"the group has a policy of its own ({names}); disable it, or set as.scale-out to metric"
+        text = f"the scaling group has an enabled policy ({names}); disable it, or set as.scale-out to metric"
         return GrowthStop(StopCause.POLICY, text)
     if fleet.policies == () and rules.grows_by_metric:
-        return GrowthStop(StopCause.POLICY, "as.scale-out is metric, and the group has no enabled policy to grow it")
+        text = "as.scale-out is metric, but the scaling group has no enabled policy to grow it; add one"
+        return GrowthStop(StopCause.POLICY, text)
     return None
 
 
@@ -80,15 +82,14 @@ def foreign_member(saved: GroupState, members: Sequence[Member]) -> Member | Non
 def for_stuck_activity(history: LaunchHistory, now: float) -> GrowthStop | None:
     if history.scaling_since is None or now - history.scaling_since < launches.STUCK_SECONDS:
         return None
-    return GrowthStop(StopCause.GROUP_BUSY, "the group's present activity does not end; look at it in the console")
+    return GrowthStop(StopCause.GROUP_BUSY, "the group's scaling activity is stuck; check it in the cloud console")
 
 
 def after_failed_launches(history: LaunchHistory, now: float) -> GrowthStop | None:
     if history.protected_because:
-        because = history.protected_because
-        return GrowthStop(StopCause.PROTECTED, f"protected mode, because {because}. Fix that, then run `scaler resume`")
+        text = f"the scaler is in protected mode, because {history.protected_because}. Fix that and run `scaler resume`"
+        return GrowthStop(StopCause.PROTECTED, text)
     if launches.backoff_left(history, now):
-        return GrowthStop(
-            StopCause.SHORTAGE, f"backing off, because the cloud could not launch: {history.shortage_cause}"
-        )
+        text = f"the cloud could not launch servers, and the scaler will retry later: {history.shortage_cause}"
+        return GrowthStop(StopCause.SHORTAGE, text)
     return None

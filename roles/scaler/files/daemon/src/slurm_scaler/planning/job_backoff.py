@@ -1,6 +1,6 @@
-"""Checks the outcome of buying, resuming or keeping nodes for a job. One that starts no job counts against that job.
+"""Checks that a job starts after nodes were launched, resumed or kept for it.
 
-The job is then in backoff, for a time that doubles. This bounds the price of all that the estimate gets wrong.
+If not, the job is in backoff, for a time that doubles. This limits the cost of every mistake in the estimate.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def reasons(tracked_jobs: Mapping[str, TrackedJob], now: float) -> dict[str, str
 
 
 def did_not_start(tracked_jobs: Mapping[str, TrackedJob], now: float) -> list[str]:
-    """The keys of those that were in backoff although all their nodes were there."""
+    """The keys of the jobs that are in backoff although all their nodes were there."""
     return [key for key, tracked in tracked_jobs.items() if tracked.free_nodes is None and _seconds_left(tracked, now)]
 
 
@@ -50,7 +50,7 @@ def updated(
     counting_keys = {job.key for job in followed if job.id in counting}
     result = {}
     for key, job in {job.key: job for job in followed}.items():
-        old = tracked_jobs.get(key)  # an array with fewer waiting tasks has moved on, and starts afresh
+        old = tracked_jobs.get(key)  # an array with fewer waiting tasks has made progress, and is tracked anew
         tracked = old.model_copy() if old and old.copies == copies[key] else TrackedJob(copies=copies[key])
         tracked = tracker.follow(job, tracked, key in counting_keys)
         if tracked.backoffs or tracked.asked_at is not None:
@@ -87,7 +87,7 @@ class _Tracker:
             tracked.asked_at = self._now
         if tracked.asked_at is None:
             return tracked
-        # With no node in sight Slurm's reason is that nodes are lacking, so our own drain can hide the real one.
+        # With no usable node, Slurm's reason is that nodes are lacking, so our own drain can hide the real one.
         if tracked.blocked and job.key in self._resuming:
             return self._start_backoff(tracked)
         if job.key in self._ready:
@@ -106,7 +106,7 @@ class _Tracker:
         return tracked
 
     def _while_in_backoff(self, job: WaitingJob, tracked: TrackedJob) -> TrackedJob:
-        """One that lacked nodes tries again at once if more are free, and sooner if other jobs have come or gone."""
+        """A job that lacked nodes is retried at once if more are free, and sooner if other jobs have changed."""
         if tracked.free_nodes is not None:
             free_nodes, other_jobs = self._occupancy(job.partitions)
             if free_nodes > tracked.free_nodes:
@@ -198,9 +198,9 @@ def _kind_of(job: WaitingJob) -> tuple[object, ...]:
 
 
 def _explain(tracked: TrackedJob, seconds_left: float) -> str:
-    wait = f"so it buys none for {max(seconds_left / 60, 1):.0f} more minutes"
+    wait = f"so no node is launched for it for {max(seconds_left / 60, 1):.0f} more minutes"
     if tracked.free_nodes is not None:
-        return f"it could not get all its nodes, {wait}, or until more become free"
+        return f"it could not get all its nodes, {wait}, or until more nodes become free"
     return f"it did not start on nodes that fit it, {wait}; see `scontrol show job`"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from ..cloud.model import Fleet, is_shortage
+from ..wording import count
 from .members import HEALTHY, Member, MemberState, UnusedCause
 from .saved_state import BootFailure, LaunchHistory, Usage
 from .snapshot import Snapshot
@@ -13,7 +14,7 @@ _FIRST_BACKOFF_SECONDS = 300
 _MAX_BACKOFF_SECONDS = 1800
 _FORGET_SHORTAGES_SECONDS = 3 * 3600
 STUCK_SECONDS = 600
-_PAUSE_MAY_LAND_SECONDS = 120  # after its request has timed out
+_PAUSE_MAY_LAND_SECONDS = 120  # a pause may still take effect this long after its request timed out
 _SAME_LAUNCH_SECONDS = 60
 
 
@@ -88,7 +89,7 @@ def _watch_launches(
         history.group_paused_at = None
     if group.status == "ERROR" and (below_desired or is_shortage(group.detail)):
         cause = fleet.launch_failure or group.detail or "the group is in state ERROR"
-        # Enabling a group that cannot reach its minimum only makes it fail again, so that waits for the back-off.
+        # Enabling a group that cannot reach its minimum only makes it fail again, so that waits for the backoff.
         if len(members) >= group.minimum or not backoff_left(history, now):
             note_shortage(history, cause, now)
             history.group_paused_at = now
@@ -100,7 +101,7 @@ def _watch_launches(
         cause = fleet.launch_failure or (group.detail if is_new else "")
         if cause or now - history.below_desired_since >= STUCK_SECONDS:
             history.old_detail = group.detail
-            note_shortage(history, cause or f"no instance came in {STUCK_SECONDS // 60} minutes", now)
+            note_shortage(history, cause or f"no new server appeared in {STUCK_SECONDS // 60} minutes", now)
 
 
 def _note_boot_failures(
@@ -111,7 +112,7 @@ def _note_boot_failures(
         joined_elsewhere = member.unused_cause is UnusedCause.FOREIGN and member.id and usage[member.id].requested
         if joined_elsewhere or (member.state is MemberState.FAILED and member.never_worked):
             failures[member.id] = BootFailure(joined_at=_launched_at(member), reason=member.detail)
-        # A node that has proved itself, or stayed healthy until scale-in, clears what came with it or before.
+        # A node that has worked, or stayed healthy until scale-in, clears the failures of its launch and earlier ones.
         elif member.id and (usage[member.id].proven or member.state is MemberState.DRAINED):
             history.worked_at = max(history.worked_at, _launched_at(member))
     since = _count_from(history, ())
@@ -123,7 +124,7 @@ def _too_many_failures(history: LaunchHistory, members: Sequence[Member], limit:
     failures = _failures_since(history, _count_from(history, members)) if len(history.boot_failures) >= limit else []
     if len(failures) < limit:
         return ""
-    return f"{len(failures)} instances in a row never became usable; of the last, {failures[-1].reason}"
+    return f"{count(len(failures), 'server')} in a row never became usable; for the last one, {failures[-1].reason}"
 
 
 def _too_many_operator_drains(
@@ -141,13 +142,13 @@ def _too_many_operator_drains(
     if len(drained) < max(limit, 2):
         return ""
     return (
-        f"{len(drained)} nodes in a row were drained and are kept; of the last, {drained[-1].detail}. "
-        "If a health check does that, add the start of its reason to slurm.health-check-reasons"
+        f"{len(drained)} nodes in a row were drained by someone else; for the last one, {drained[-1].detail}. "
+        "If a health check drains them, add the start of its reason to slurm.health-check-reasons"
     )
 
 
 def _count_from(history: LaunchHistory, members: Sequence[Member]) -> float:
-    """Failures count if they were launched after this. A node on its first job speaks for the image while it lasts."""
+    """Failures count if they were launched after this. While a node is healthy, it shows that the image works."""
     healthy = (_launched_at(member) for member in members if member.state in HEALTHY)
     return max(max([history.worked_at, *healthy]) + _SAME_LAUNCH_SECONDS, history.counted_after)
 

@@ -1,4 +1,4 @@
-"""The first placeholder's comment says which host's scaler is at work."""
+"""The first placeholder's comment says which host's scaler is running."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ def other_scaler(placeholder_nodes: Sequence[Node], host: str, now: float) -> st
     return next((f"the scaler on {holder}" for holder in others), None)
 
 
-def renew(snapshot: Snapshot, prompt: bool) -> Iterator[Action]:
+def renew(snapshot: Snapshot, wake_slurm: bool) -> Iterator[Action]:
     for placeholder in snapshot.placeholder_nodes[:1]:
         host, at = marks.lease_on(placeholder) or ("", 0)
         text = marks.lease(snapshot.host, snapshot.now)
-        if prompt:
+        if wake_slurm:
             yield RenewLease("so that Slurm starts jobs on the new nodes now", placeholder.name, text)
         elif host != snapshot.host or abs(snapshot.now - at) >= _RENEWAL_SECONDS:
-            yield RenewLease("to show that this scaler is at work", placeholder.name, text)
+            yield RenewLease("to show other hosts that this scaler is running", placeholder.name, text)

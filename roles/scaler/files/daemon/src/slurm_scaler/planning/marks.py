@@ -16,7 +16,7 @@ class NodeReason(Enum):
     """Why we have taken a node out of service."""
 
     IDLE = "idle"  # may still be resumed
-    REMOVING = "removing"  # never resumed, since the request to delete its server may have landed
+    REMOVING = "removing"  # never resumed, since the request to delete its server may have been accepted
     LOST = "lost"
 
 

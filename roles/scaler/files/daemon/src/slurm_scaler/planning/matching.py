@@ -1,4 +1,4 @@
-"""Which Slurm node each instance is. Names and addresses get reused, so each match is made afresh."""
+"""Which Slurm node each instance is. Names and addresses get reused, so each match is made again in every round."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def started_since(node: Node, instance: Instance, slack: float = _CLOCK_SKEW_SEC
 
 
 def may_be(node: Node, instance: Instance) -> bool:
-    """A node from slurm.conf may have a DNS name for an address. Its slurmd restarts often, so its boot tells."""
+    """A static node's address may be a DNS name. Its slurmd restarts often, so its boot time is compared."""
     if node.unreadable:
         return True
     if node.dynamic:
@@ -115,7 +115,7 @@ def _newest(node: Node) -> tuple[float, str]:
 def _is_stale(node: Node, instance: Instance) -> bool:
     """The record of an earlier server that had this instance's name or address.
 
-    A clock that is behind makes the new server's node look old, so one that may be running a job is never that.
+    A clock that is behind makes the new server's node look old, so a node that may be running a job is never stale.
     """
     if marks.instance_of(node) in (None, instance.id) or started_since(node, instance, slack=0):
         return False

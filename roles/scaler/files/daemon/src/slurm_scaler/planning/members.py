@@ -17,10 +17,10 @@ from .snapshot import Snapshot
 
 # The list may go on showing an instance as in service just after its removal was accepted.
 _LIST_LAG_SECONDS = 30
-_MAX_DRAINS = 3  # a health check that drains and resumes a node by turns would never let its time run out
-SERVER_GONE = "its server is gone"
-_CLAIMED = "it has no node here, and another scaler or a person has protected it"
-_ASKED_FOR = "`scaler remove` asked for it"
+_MAX_DRAINS = 3  # a health check that drains and resumes a node again and again would never reach the timeout
+SERVER_GONE = "its server no longer exists"
+_CLAIMED = "it is not a node of this cluster, and another scaler or a person has turned on its instance protection"
+_ASKED_FOR = "it was named in `scaler remove`"
 
 
 class MemberState(Enum):
@@ -57,7 +57,7 @@ class UnusedCause(Enum):
     COMPLETING = "completing"  # its job has ended, and Slurm does not finish with it
     ORPHANED = "orphaned"  # it is in no group that the scaler serves
     SLOW_POLICY = "slow-policy"  # a job keeps it while the group's policy adds the rest
-    NOT_REMOVED = "not-removed"  # it should have gone
+    NOT_REMOVED = "not-removed"  # it should have been removed
 
 
 class Member(NamedTuple):
@@ -66,10 +66,10 @@ class Member(NamedTuple):
     state: MemberState
     detail: str = ""
     not_ready: bool = False
-    never_worked: bool = False  # it is in trouble, and has finished no job
-    unresponsive: bool = False  # it gives no sign of life, and its server is still there
+    never_worked: bool = False  # it is unhealthy, and has finished no job
+    unresponsive: bool = False  # its node does not respond, and its server still exists
     server_gone: bool = False
-    unused_cause: UnusedCause | None = None  # of one that is left alone, unless it is not meant to come and go at all
+    unused_cause: UnusedCause | None = None  # of an unmanaged member, unless it is never scaled in
 
     @property
     def id(self) -> str:
@@ -117,9 +117,9 @@ class _Classifier:
 
     def classify(self, instance: Instance, node: Node | None) -> Member:
         if instance.unreadable:
-            detail = f"its row in the group's list was not understood: {instance.unreadable}"
+            detail = f"the scaling group's data about it cannot be parsed: {instance.unreadable}"
             return Member(instance, node, MemberState.UNMANAGED, detail, unused_cause=UnusedCause.UNKNOWN)
-        if self._is_leaving(instance):
+        if self._is_being_removed(instance):
             return Member(instance, node, MemberState.BEING_REMOVED)
         if node and node.dynamic and not ownership.has_joined(self._snapshot, instance, self._saved):
             return Member(instance, None, MemberState.UNMANAGED, _CLAIMED, unused_cause=UnusedCause.FOREIGN)
@@ -127,11 +127,11 @@ class _Classifier:
             return self._unregistered(instance)
         if why := self._why_not_elastic(instance, node):
             return Member(instance, node, MemberState.UNMANAGED, why)
-        if our_reason := self._why_kept(instance, node):
-            return Member(instance, node, MemberState.UNMANAGED, our_reason[1], unused_cause=our_reason[0])
+        if kept := self._why_kept(instance, node):
+            return Member(instance, node, MemberState.UNMANAGED, kept[1], unused_cause=kept[0])
         return self._registered(instance, node) if node else self._unregistered(instance)
 
-    def _is_leaving(self, instance: Instance) -> bool:
+    def _is_being_removed(self, instance: Instance) -> bool:
         removed_at = self._saved.removed_at.get(instance.id or "")
         just_removed = removed_at is not None and 0 <= self._snapshot.steady - removed_at < _LIST_LAG_SECONDS
         return just_removed or instance.life_cycle.startswith("REMOVING")
@@ -139,22 +139,22 @@ class _Classifier:
     def _why_not_elastic(self, instance: Instance, node: Node | None) -> str | None:
         server = self._snapshot.servers.get(instance.id or "")
         if instance.added_by_hand:
-            return "it was added to the group by hand"
+            return "it was added to the scaling group by hand, so it is never removed"
         if self._stable_names and self._is_stable(instance, server, node):
-            return "it is a stable node"
+            return "it is a stable node (slurm.stable-nodes), so it is never removed"
         if server and server.prepaid:
-            return "it is prepaid"
+            return "it is prepaid, so it is never removed"
         if node and not node.dynamic and not node.unreadable:
-            return "its node is defined in slurm.conf"
+            return "its node is defined in slurm.conf, so it is never removed"
         return None
 
     def _why_kept(self, instance: Instance, node: Node | None) -> tuple[UnusedCause, str] | None:
         if "STANDBY" in instance.life_cycle:
-            return UnusedCause.STANDBY, "it was put on standby"
+            return UnusedCause.STANDBY, "it was put on standby in the scaling group"
         if not node:
             return None
         if node.unreadable:
-            return UnusedCause.UNKNOWN, "Slurm's record of its node was not understood"
+            return UnusedCause.UNKNOWN, "Slurm's output for its node cannot be parsed"
         if node.name in self._cluster.reserved:
             return UnusedCause.RESERVATION, "it is in a reservation"
         if drained_by_operator(node, self._rules) and instance.id not in self._snapshot.controls.remove:
@@ -178,18 +178,19 @@ class _Classifier:
         if not asked_for and not self._overdue(instance):
             return Member(instance, None, MemberState.BOOTING, not_ready=True)
         if not is_ours:
-            return unmanaged(UnusedCause.FOREIGN, "it has no node here, and may have joined another cluster")
+            return unmanaged(UnusedCause.FOREIGN, "it has not joined this cluster, and may have joined another one")
         if instance.id not in self._snapshot.servers:
-            return unmanaged(UnusedCause.UNKNOWN, "it has no node, and ECS says nothing of it")
+            return unmanaged(UnusedCause.UNKNOWN, "it has not joined Slurm, and ECS does not list its server")
         if suspect := next((node for node in self._unexplained if matching.may_be(node, instance)), None):
-            return unmanaged(UnusedCause.UNKNOWN, f"it has no node of its name or address, but may be {suspect.name}")
+            return unmanaged(UnusedCause.UNKNOWN, f"no node has its name or address, but it may be node {suspect.name}")
         if asked_for:
             return Member(instance, None, MemberState.TO_REMOVE, _ASKED_FOR, not_ready=True)
         if instance.id in self._saved.registered:
             unresponsive = not self._is_unused_too_long(instance)
-            detail = "its node has vanished from Slurm"
+            detail = "Slurm no longer lists its node"
             return Member(instance, None, MemberState.FAILED, detail, not_ready=True, unresponsive=unresponsive)
-        detail = f"it did not register in {self._rules.register_timeout / 60:g} minutes (does its image run slurmd -Z?)"
+        minutes = self._rules.register_timeout / 60
+        detail = f"it did not register with Slurm in {minutes:g} minutes; check that its image runs `slurmd -Z`"
         return Member(instance, None, MemberState.FAILED, detail, not_ready=True, never_worked=True)
 
     def _registered(self, instance: Instance, node: Node) -> Member:
@@ -199,12 +200,13 @@ class _Classifier:
         if instance.id in self._snapshot.controls.remove:
             return Member(instance, node, MemberState.TO_REMOVE, _ASKED_FOR)
         if our_reason is NodeReason.REMOVING and marked_instance == instance.id:
-            return Member(instance, node, MemberState.TO_REMOVE, "its removal had been decided")
+            return Member(instance, node, MemberState.TO_REMOVE, "the scaler had already started to remove it")
         if "INVALID_REG" in node.state or self._pool.partition not in node.partitions:
-            # Counted as booting, or a wrong image would be bought again and again up to the maximum.
+            # Counted as booting, or a wrong image would be launched again and again up to the maximum.
             fault = node.reason if "INVALID_REG" in node.state else f"not in partition {self._pool.partition}"
             state = MemberState.FAILED if self._overdue(instance) else MemberState.BOOTING
-            return Member(instance, node, state, f"it registered wrongly ({fault})", not_ready=True, never_worked=True)
+            detail = f"its Slurm registration is wrong ({fault}); fix the node image"
+            return Member(instance, node, state, detail, not_ready=True, never_worked=True)
         if our_reason is not None and (node.up or marked_instance != instance.id or our_reason is NodeReason.LOST):
             return Member(instance, node, MemberState.DRAINED)
         usage = self._saved.usage.get(instance.key)
@@ -221,9 +223,9 @@ class _Classifier:
         overdue = too_long or self._not_ready_for(instance) >= self._rules.down_timeout
         never_worked = not (usage.proven if usage else instance.id in self._saved.registered)
         if node.up and self._snapshot.is_working(node.name):
-            never_worked = False  # its job may yet go well
+            never_worked = False  # its job may still succeed
         condition = "down" if node.down else "drained" if node.drained else "unusable"
-        detail = f"its node {'stays' if overdue else 'is'} {condition} ({node.reason or 'not responding'})"
+        detail = f"its node {'is still' if overdue else 'is'} {condition} ({node.reason or 'not responding'})"
         if never_worked and "NOT_RESPONDING" in node.state:
             detail += "; check that slurmctld can reach slurmd's port, 6818 by default"
         state = MemberState.FAILED if overdue else MemberState.UNHEALTHY

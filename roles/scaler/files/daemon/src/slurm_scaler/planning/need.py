@@ -1,4 +1,4 @@
-"""What is wanted of each pool: by the queue, and by its own wish for spare and up-to-date nodes."""
+"""The nodes that each pool needs: for the queue, as spares, and to replace outdated ones."""
 
 from __future__ import annotations
 
@@ -39,12 +39,12 @@ class Need:
 
     @property
     def nodes(self) -> int:
-        """Further ones, before the pool's maximum."""
+        """More nodes, ignoring the pool's maximum."""
         return self.for_jobs + self.for_spares
 
 
 def of_the_queue(views: Sequence[PoolView], known: Mapping[str, TrackedJob]) -> tuple[Demand, Demand]:
-    """What the queue could use, and what it can get while some pool may buy nothing."""
+    """What the queue could use, and what it can get while some pool may launch nothing."""
     cluster, rules, now = views[0].cluster, views[0].rules, views[0].snapshot.now
     in_backoff, extra_node = job_backoff.reasons(known, views[0].now), job_backoff.with_extra_node(known)
     supplies = [view.supply for view in views]
@@ -63,7 +63,7 @@ def of_the_queue(views: Sequence[PoolView], known: Mapping[str, TrackedJob]) -> 
 
 
 def without_limits(views: Sequence[PoolView], known: Mapping[str, TrackedJob]) -> Demand:
-    """What the queue would ask for if every server took jobs, and Slurm had room for all of them."""
+    """What the queue would ask for if every server took jobs, and MaxNodeCount allowed all of them."""
     first = views[0]
     supplies = [replace(each.supply, maximum=each.group.maximum) for each in views]
     in_backoff = job_backoff.reasons(known, first.now)

@@ -1,4 +1,4 @@
-"""When the next round is needed. The loop and the replay both go by this."""
+"""When the next round is needed. The loop and the replay both use this."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ def is_claimed_elsewhere(instance: Instance, saved: GroupState) -> bool:
 
 
 def is_ours(instance: Instance, saved: GroupState, group_serves_us: bool) -> bool:
-    """Of an instance without a node here. If others have used the group, even what we ordered may have joined them."""
+    """For an instance without a node here. In a group that others have used, any server may have joined them."""
     usage = saved.usage.get(instance.key)
     requested = usage is not None and usage.requested and saved.used_by_others is False
     ours = group_serves_us or requested or instance.id in saved.protected

@@ -33,7 +33,7 @@ def in_cluster(cluster: Cluster) -> list[Node]:
 
 
 def names(pool: str, shape: Shape, count: int) -> list[str]:
-    # The shape is part of the name, so that a new set can stand before the old one goes.
+    # The shape is part of the name, so that a new set can be created before the old one is deleted.
     identity = f"{shape.cpus} {shape.memory} {shape.cpus_per_core} {sorted(shape.features)}{gres.to_text(shape.gres)}"
     if (shape.sockets, shape.tmp_disk) != (1, 0):
         identity += f" {shape.sockets} {shape.tmp_disk}"
@@ -70,16 +70,18 @@ def reconcile(
         while target_set and missing and (free_entries > 0 or stale):
             if free_entries <= 0:
                 free_entries = max(len(stale) // 2, 1)
-                yield DeletePlaceholders("to make room for their successors", tuple(stale[:free_entries]))
+                yield DeletePlaceholders(
+                    "MaxNodeCount leaves no space for the new placeholders", tuple(stale[:free_entries])
+                )
                 stale = stale[free_entries:]
             (shape, count), made, missing = target_set, missing[:free_entries], missing[free_entries:]
             free_entries -= len(made)
             yield CreatePlaceholders(
-                f"so that Slurm accepts jobs for up to {count} nodes of {shape}", tuple(made), shape
+                f"so that Slurm accepts jobs for up to {count} future nodes with {shape}", tuple(made), shape
             )
     if stale:
-        yield DeletePlaceholders("the group's maximum or its nodes' shape has changed", tuple(stale))
+        yield DeletePlaceholders("the scaling group's maximum or node size has changed", tuple(stale))
 
     not_future = tuple(name for name, node in present.items() if name not in unwanted and "FUTURE" not in node.state)
     if not_future:
-        yield ResetPlaceholders("someone changed their state", not_future)
+        yield ResetPlaceholders("someone changed their state in Slurm", not_future)

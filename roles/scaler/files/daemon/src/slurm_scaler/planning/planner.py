@@ -42,7 +42,7 @@ class PoolPlan:
     idle: IdlePlan
     report: ReportWorkload
     growth_limit: str | None
-    stopped: GrowthStop | None  # jobs wait, and the pool does not grow
+    stopped: GrowthStop | None  # why the pool does not grow although jobs wait
     unused: tuple[Unused, ...]
 
 
@@ -73,7 +73,7 @@ def plan(snapshot: Snapshot, rules: Rules, saved: SavedState, schedule: Schedule
     limited = snapshot.cluster.waiting and any(s.unavailable or s.maximum < s.group.maximum for s in views)
     unlimited = need.without_limits(views, tracked_jobs) if limited else demand
     other_scaler = snapshot.other_scaler or lease.other_scaler(snapshot.placeholder_nodes, snapshot.host, snapshot.now)
-    why = f"standing by, because {other_scaler} is at work on this cluster"
+    why = f"this scaler is standing by, because {other_scaler} manages this cluster; stop one of them"
     standing_by = GrowthStop(StopCause.STANDING_BY, why) if other_scaler else None
     pools = [_plan_pool(view, demand, reachable, unlimited, standing_by) for view in views]
 
@@ -87,7 +87,7 @@ def plan(snapshot: Snapshot, rules: Rules, saved: SavedState, schedule: Schedule
     actions: list[Action] = []
     if not other_scaler:
         paused = snapshot.controls.everything_paused
-        actions += lease.renew(snapshot, prompt=False) if paused else _actions(snapshot, rules, pools, unknown)
+        actions += lease.renew(snapshot, wake_slurm=False) if paused else _actions(snapshot, rules, pools, unknown)
         actions += (pool.report for pool in pools if not pool.view.is_foreign)
     warnings = [standing_by.text] if standing_by else [*diagnostics.warnings(views, saved, other_nodes, unknown)]
     warnings += (f"{each.name} is billed without a job: {each.detail}" for pool in pools for each in pool.unused)
@@ -96,7 +96,7 @@ def plan(snapshot: Snapshot, rules: Rules, saved: SavedState, schedule: Schedule
 
 
 def _views(snapshot: Snapshot, rules: Rules, saved: SavedState, other_nodes: int) -> list[PoolView]:
-    """Where Slurm's node table is too small for all pools, the cheaper ones get its room first."""
+    """Where Slurm's node table is too small for all pools, the cheaper pools get its free entries first."""
     limit_in_slurm, views = (snapshot.cluster.config.max_node_count - other_nodes) // 2, []
     for pool in rules.pools:
         if pool.name in snapshot.unread:
@@ -114,7 +114,7 @@ def _estimate_demand(views: Sequence[PoolView], saved: SavedState) -> tuple[dict
     before = {} if resumed or controls.everything_paused else saved.tracked_jobs
     demands = need.of_the_queue(views, before)
     after = before if controls.everything_paused else job_backoff.updated(before, views, *demands)
-    # A job that has just entered backoff must not buy or resume once more.
+    # A job that has just entered backoff must not launch or resume another node.
     if job_backoff.reasons(after, now).keys() - job_backoff.reasons(before, now).keys():
         demands = need.of_the_queue(views, after)
     return (after, *demands)
@@ -146,7 +146,7 @@ def _actions(snapshot: Snapshot, rules: Rules, pools: Sequence[PoolPlan], unknow
         yield from (action for view in views for action in weights.adjust(view, stable_weight))
     yield from resumes
     early = any(not m.id for each in views for m in each.in_state(MemberState.IDLE))  # it joined before it got an ID
-    yield from lease.renew(snapshot, prompt=bool(snapshot.cluster.waiting and (labels or resumes or early)))
+    yield from lease.renew(snapshot, wake_slurm=bool(snapshot.cluster.waiting and (labels or resumes or early)))
     for pool in pools:
         # Protection before any resize, since the group may refuse it during an activity.
         yield from _protect(pool.view)
@@ -162,7 +162,7 @@ def _actions(snapshot: Snapshot, rules: Rules, pools: Sequence[PoolPlan], unknow
             yield from pool.idle.drains
             yield from shrinking.remove(pool.view, pool.idle.removable)
         for node in unknown:
-            yield from unknown_nodes.settle(node, snapshot, rules)
+            yield from unknown_nodes.clean_up(node, snapshot, rules)
 
 
 def _labels(view: PoolView) -> Iterator[Action]:
@@ -177,7 +177,7 @@ def _labels(view: PoolView) -> Iterator[Action]:
 def _protect(view: PoolView) -> Iterator[Action]:
     """Only what has joined, so that protection tells another cluster's scaler that a server is taken."""
     joined = (member for member in view.remaining if member.node and member.in_service)
-    exposed = (member for member in joined if not member.instance.protected and not member.instance.added_by_hand)
+    unprotected = (member for member in joined if not member.instance.protected and not member.instance.added_by_hand)
     occupied, to_remove = view.cluster.occupied, (MemberState.FAILED, MemberState.TO_REMOVE)
-    if ids := tuple(member.id for member in exposed if member.state not in to_remove or member.name in occupied):
-        yield Protect("so that the group never picks a victim itself", view.pool.name, ids)
+    if ids := tuple(member.id for member in unprotected if member.state not in to_remove or member.name in occupied):
+        yield Protect("so that the scaling group never removes them by itself", view.pool.name, ids)

@@ -8,9 +8,8 @@ from .rules import Rules
 
 
 def why_implausible(cluster: Cluster, rules: Rules) -> str | None:
-    """Why Slurm's answer cannot show that a node is free."""
     if rules.stable_nodes and cluster.nodes.keys().isdisjoint(rules.stable_nodes):
-        return "Slurm lists none of slurm.stable-nodes"
+        return "Slurm lists none of the nodes in slurm.stable-nodes"
     return why_jobs_may_be_hidden(cluster)
 
 
@@ -18,4 +17,5 @@ def why_jobs_may_be_hidden(cluster: Cluster) -> str | None:
     if not cluster.occupied <= cluster.nodes.keys():
         job = next(job for job in cluster.placed if not job.nodes <= cluster.nodes.keys())
         return f"job {job.id} is on {hostlist.fold(job.nodes - cluster.nodes.keys())}, which Slurm does not list"
-    return next((f"{each.what} may hold any node" for each in cluster.unreadable if each.may_hold_nodes), None)
+    unclear = (each.what for each in cluster.unreadable if each.may_hold_nodes)
+    return next((f"{what} cannot be parsed and may be using any node" for what in unclear), None)

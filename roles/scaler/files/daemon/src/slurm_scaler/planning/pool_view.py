@@ -45,14 +45,14 @@ class PoolView:
         return max(self.now - record.idle_since, 0) if record and record.idle_since is not None else 0
 
     def is_unused_too_long(self, member: Member) -> bool:
-        """No waiting job keeps it any longer."""
+        """Then it is no longer kept for waiting jobs."""
         longest = self.rules.max_unused_time(self.pool)
         too_long = members.is_unused_too_long(self.saved.usage.get(member.id), self.now, longest)
         return too_long and not self.policy_is_adding_nodes
 
     @cached_property
     def policy_is_adding_nodes(self) -> bool:
-        """One that adds a node at a time can take hours to gather a wide job's. The group's maximum ends that."""
+        """A policy that adds one node at a time can take hours for a wide job. It ends at the group's maximum."""
         if not self.grows_by_policy or (len(self.remaining) >= self.maximum and not self.in_state(MemberState.BOOTING)):
             return False
         newest = max((each.seen_at for each in self.saved.usage.values()), default=0)
@@ -74,7 +74,7 @@ class PoolView:
 
     @property
     def grows_by_policy(self) -> bool:
-        """Only one side may grow a group, so any enabled policy takes that from us."""
+        """Only one side may grow a group, so the scaler does not while a policy is enabled."""
         return self.rules.grows_by_metric or bool(self.fleet.policies)
 
     @property
@@ -112,6 +112,6 @@ class PoolView:
         return sum(not (m.node and m.node.up and self.snapshot.is_working(m.name)) for m in out_of_service)
 
     def _is_unavailable(self, member: Member) -> bool:
-        """It takes a place in the group, and no job, for as long as someone else decides."""
+        """It takes a place in the group, and no job, until someone else changes that."""
         node = member.node
         return node is None or not node.up or node.drained or node.name in self.cluster.reserved_now

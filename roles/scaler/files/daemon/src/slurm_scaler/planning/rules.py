@@ -1,4 +1,4 @@
-"""The settings that planning goes by. Times are in seconds."""
+"""The settings that planning uses. Times are in seconds."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .actions import Period
 class PoolRules:
     """A scaling group, its partition, and what is declared of its nodes."""
 
-    name: str  # empty for the one pool of a classic file
+    name: str  # empty if the config has no `pools`
     partition: str
     cpus: int
     memory: int | None = None
@@ -40,7 +40,7 @@ class Rules:
     down_timeout: float = 600
     start_timeout: float = 180
     boot_failure_limit: int = 5
-    health_check_reasons: tuple[str, ...] = ("NHC:",)  # how they begin
+    health_check_reasons: tuple[str, ...] = ("NHC:",)  # prefixes
     removal_batch: int = 50
     round_period: float = 5
     periods: Mapping[Period, float] = field(default_factory=lambda: dict.fromkeys(Period, 0))

@@ -24,19 +24,19 @@ class LaunchHistory(Stored):
     shortages: int = 0  # in a row
     old_detail: str = ""  # what the group said before the present launch, which tells nothing about that launch
     below_desired_since: Optional[float] = stored_as("unfilled_since", None)  # and no new instance has come since
-    group_paused_at: Optional[float] = None  # by us, or by a shortage, so it is ours to enable
+    group_paused_at: Optional[float] = None  # by us, or by a shortage, so the scaler may enable it
     boot_failures: dict[str, BootFailure] = {}
-    worked_at: float = 0  # when the newest instance that has proved itself was launched, by the cloud's clock
+    worked_at: float = 0  # when the newest instance that has worked was launched, by the cloud's clock
     counted_after: float = 0  # likewise, the newest instance at the last `scaler resume`
     protected_because: str = ""
-    protected_by_drains: bool = stored_as("protected_by_holds", False)  # then it ends with them
+    protected_by_drains: bool = stored_as("protected_by_holds", False)  # then it ends when those drains end
     scaling_since: Optional[float] = None  # the group has been in an activity, with no new instance
     resumed_at: float = stored_as("lifted_at", 0)  # `resumed_at` of the controls, when they were last applied
     unresponsive_removed_at: float = stored_as("dead_removed_at", 0)
 
 
 class TrackedJob(Stored):
-    """A waiting job for which nodes were bought, resumed or kept."""
+    """A waiting job for which nodes were launched, resumed or kept."""
 
     copies: int
     asked_at: Optional[float] = None
@@ -72,7 +72,7 @@ class GroupState(Stored):
 
     shape: Optional[Shape] = None  # as nodes last registered, which is less than their flavour promises
     shape_origin: str = ""
-    protected: set[str] = set()  # by us, as against by an operator
+    protected: set[str] = set()  # by the scaler, not by an operator
     registered: set[str] = set()  # were seen as nodes
     serves_this_cluster: bool = False  # one of the group's servers has joined it
     used_by_others: Optional[bool] = None  # it has launched servers that we did not ask for
@@ -120,3 +120,7 @@ class Controls(Stored):
     @property
     def everything_paused(self) -> bool:
         return self.paused == "everything"
+
+    @property
+    def pause_text(self) -> str:
+        return f"{'the scaler' if self.everything_paused else 'scale-in'} is paused until you run `scaler resume`"

@@ -9,11 +9,11 @@ from ..slurm import gres
 from ..slurm.model import Node, Shape
 from .rules import PoolRules
 
-# The classic file lets `memory` be any positive number, so one too small for a server says nothing.
+# The Java scaler accepts any positive `memory`, so a value that is too small for a server is ignored.
 _MIN_CREDIBLE_MEMORY = 512
-# Generous, so that no job is ruled out before the first node has told the truth.
+# Generous, so that no job is ruled out before the first node has registered.
 _ASSUMED_MEMORY_PER_CPU = 16384
-# A node registers with less than its flavour has. A job that asks for all of that would buy a node and never start.
+# A node registers with less than its flavour has. A job that asks for all of that would get a node and never start.
 _KERNEL_MEMORY_SHARE = 0.05
 _MIN_KERNEL_MEMORY = 256
 _FAR_BELOW = 0.75

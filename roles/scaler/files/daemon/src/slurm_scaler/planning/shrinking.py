@@ -11,12 +11,12 @@ from .members import Member, MemberState
 from .need import Need
 from .pool_view import PoolView
 
-# So many dead nodes at once point to the network or to Slurm, and they may all come back.
+# So many unresponsive nodes at once suggest a problem in the network or in Slurm, and they may all recover.
 _MANY_UNRESPONSIVE = 3
 _MANY_UNRESPONSIVE_SHARE = 1 / 3
 _SLOW_REMOVAL_SHARE = 0.1
 _SLOW_REMOVAL_PERIOD_SECONDS = 300
-_OUTDATED = "idle, and of an earlier configuration"
+_OUTDATED = "idle, and launched from an older scaling configuration"
 
 
 @dataclass
@@ -28,10 +28,10 @@ class IdlePlan:
 
 
 def plan_idle(view: PoolView, need: Need) -> IdlePlan:
-    """Lets go of as many idle members as the minimum allows: those already drained first, then outdated ones."""
+    """Scales in as many idle members as the minimum allows: those already drained first, then outdated ones."""
     plan, idle_time = IdlePlan(), view.pool.idle_time
     surplus = len(view.remaining) - len(view.to_remove) - view.group.minimum
-    if need.outdated:  # at the minimum, a node that works goes only once its successor does
+    if need.outdated:  # at the minimum, a working node is removed only once its replacement works
         surplus -= len(view.in_state(MemberState.BOOTING))
     scale_in_stopped = _why_scale_in_is_stopped(view)
     outdated = {member.name for member in need.outdated}
@@ -76,7 +76,7 @@ def _removal_of(member: Member) -> Removal:
 
 
 def fence(view: PoolView) -> Iterator[Action]:
-    """Keeps jobs off nodes whose server is gone or going."""
+    """Keeps jobs off nodes whose server is deleted or being deleted."""
     for member in view.in_state(MemberState.FAILED, MemberState.BEING_REMOVED):
         node = member.node
         if node and view.snapshot.is_gone(member.id) and (member.state is MemberState.FAILED or not node.drained):
@@ -104,7 +104,7 @@ def _why_scale_in_is_stopped(view: PoolView) -> str | None:
     if view.snapshot.controls.paused:
         return "scale-in is paused"
     if not view.group.enabled and not view.cancelling:
-        return f"the group is {view.group.status}"
+        return f"the scaling group is {view.group.status}"
     return None
 
 
@@ -112,9 +112,9 @@ def _why_resume(view: PoolView, need: Need, member: Member, surplus: int) -> str
     if member.node and marks.reason_on(member.node) != (marks.NodeReason.IDLE, member.id):
         return "its host name now belongs to a new server"
     if member.name in view.cluster.occupied:
-        return "a job reached it before the drain"
+        return "a job started on it just before the drain"
     if member.name in need.awaited:
         return f"job {growing.name_jobs([need.awaited[member.name]], view.cluster)} needs it"
     if member.name in need.spares:
-        return "it is wanted as a spare"
-    return None if surplus > 0 else _why_scale_in_is_stopped(view) or "the group is at its minimum"
+        return "it is needed as a spare node"
+    return None if surplus > 0 else _why_scale_in_is_stopped(view) or "the scaling group is at its minimum"

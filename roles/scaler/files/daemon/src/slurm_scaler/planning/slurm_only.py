@@ -1,4 +1,4 @@
-"""What the pools can give, where no daemon says so. Booting nodes are unknown; placeholders tell each maximum."""
+"""Each pool's supply when no daemon runs. Booting nodes are unknown, and the placeholders show each maximum."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def supplies(
     saved_by_pool: Mapping[str, GroupState],
     now: float,
 ) -> list[Supply]:
-    """`saved_by_pool` are by pool, and blank where the daemon's cannot be read. `now` is on the steady clock."""
+    """`saved_by_pool` has empty states if the state file cannot be read. `now` is on the steady clock."""
     all_placeholders = placeholders.in_cluster(cluster)
     nodes: dict[str, list[Node]] = defaultdict(list)
     for node in cluster.nodes.values():
@@ -48,7 +48,7 @@ def supplies(
 
 
 def _pool_of(node: Node, rules: Rules, saved_by_pool: Mapping[str, GroupState]) -> PoolRules | None:
-    """The one that remembers the node's instance, else the one whose nodes it is most like."""
+    """The pool that has recorded the node's instance, else the pool whose nodes it is most like."""
 
     def unlikeness(pool: PoolRules) -> tuple[bool, bool, bool, int]:
         return (

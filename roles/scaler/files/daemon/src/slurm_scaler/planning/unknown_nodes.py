@@ -1,4 +1,4 @@
-"""Nodes that are neither stable nor in a group: ours that are gone, and other people's."""
+"""Nodes that are neither stable nor in a group: those of deleted servers, and those of other people."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..slurm.model import Node
 from . import marks, matching
 from .actions import Action, DeleteNode, Resume, SetDown
 from .marks import NodeReason
-from .members import drained_by_operator
+from .members import SERVER_GONE, drained_by_operator
 from .rules import Rules
 from .snapshot import Snapshot
 
@@ -25,28 +25,28 @@ def find(snapshot: Snapshot, rules: Rules) -> list[Node]:
     ]
 
 
-def settle(node: Node, snapshot: Snapshot, rules: Rules) -> Iterator[Action]:
+def clean_up(node: Node, snapshot: Snapshot, rules: Rules) -> Iterator[Action]:
     instance_id = marks.instance_of(node)
     if is_gone(node, snapshot, rules):
         held = "DOWN" in node.state or node.drained
         if node.name in snapshot.cluster.occupied or not held:
             yield from set_down(node, instance_id or "unknown")
         elif node.name not in snapshot.cluster.reserved:  # deleting its node would delete a reservation
-            yield DeleteNode("its server is gone", node.name)
+            yield DeleteNode(SERVER_GONE, node.name)
     elif snapshot.unread:
         return  # its server may be in a group that could not be read
     elif instance_id and marks.reason_on(node) == (NodeReason.IDLE, instance_id) and snapshot.servers.get(instance_id):
-        yield Resume("someone took its server out of the group, so it is no longer ours to drain", node.name)
+        yield Resume("its server was taken out of the scaling group, so the scaler no longer manages it", node.name)
 
 
 def set_down(node: Node, instance_id: str) -> Iterator[Action]:
     """Slurm would take minutes to notice. Setting the node down requeues its jobs now."""
     if "DOWN" not in node.state:
-        yield SetDown("its server is gone", node.name, instance_id)
+        yield SetDown(SERVER_GONE, node.name, instance_id)
 
 
 def warnings(nodes: Sequence[Node], snapshot: Snapshot, rules: Rules) -> Iterator[str]:
-    advice = "it is neither in the scaling group nor in slurm.stable-nodes, and is left alone"
+    advice = "it is neither in the scaling group nor in slurm.stable-nodes, so the scaler ignores it"
     nameless = [instance for instance in snapshot.instances if not instance.key]
     for node in nodes:
         being_removed = marks.has_reason(node, NodeReason.REMOVING)
@@ -59,7 +59,7 @@ def warnings(nodes: Sequence[Node], snapshot: Snapshot, rules: Rules) -> Iterato
         if "DOWN" in node.state:
             yield f"node:[{node.name}] is DOWN; {advice}"
         else:
-            yield f"node:[{node.name}] status isn't DOWN; {advice}. If it is a stable node, add it there"
+            yield f"node:[{node.name}] status isn't DOWN; {advice}. If it is permanent, add it to slurm.stable-nodes"
 
 
 def is_gone(node: Node, snapshot: Snapshot, rules: Rules) -> bool:
@@ -67,7 +67,7 @@ def is_gone(node: Node, snapshot: Snapshot, rules: Rules) -> bool:
         return False
     if instance_id := marks.instance_of(node):
         return snapshot.is_gone(instance_id)
-    # A server that came and went while no scaler ran: it has the group's kind of name, and Slurm has given up on it.
+    # A server launched and deleted while no scaler ran: it has the group's kind of name, and Slurm has set it down.
     if not {"DOWN", "NOT_RESPONDING"} <= node.state or drained_by_operator(node, rules):
         return False
     prefixes = filter(None, (matching.normalised(fleet.group.configuration_name) for fleet in snapshot.fleets.values()))

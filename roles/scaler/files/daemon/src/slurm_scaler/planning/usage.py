@@ -1,6 +1,6 @@
-"""Each server's idle clock.
+"""How long each server has been idle.
 
-Slurm's LastBusyTime cannot be one: a resume restarts it, and so does a restart of slurmctld 22.05.
+Slurm's LastBusyTime cannot be used: a resume resets it, and so does a restart of slurmctld 22.05.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Slurm fills the lightest nodes first, so a node's weight follows its price: stable nodes, then pool after pool."""
+"""Slurm fills nodes with a low weight first, so the weight follows the price: stable nodes, then each pool."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ _TIME = re.compile(_DATE + r"[T _-]+(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? ?([AP]M
 _TIME_IN_DIGITS = re.compile(r"(20\d\d)(\d\d)(\d\d)T?(\d\d)(\d\d)(\d\d)?()()")
 _WITHOUT_MINUTES = re.compile(_DATE + r"(?:[T ]\d?\d?:?\d?)?|20\d\d[01]\d[0-3]\d")
 _YEAR_LAST = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d{2,4}\b.*")
-_ADVICE = "Unset SLURM_TIME_FORMAT, run sacct with -P, and give its output as it is"
+_ADVICE = "Unset SLURM_TIME_FORMAT, run sacct with -P, and use its output unchanged"
 
 
 def time(text: str) -> float:

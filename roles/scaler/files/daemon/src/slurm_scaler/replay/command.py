@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> Iterator[str]:
         raise ScalerError('--chart needs matplotlib. In a clone: pip install "./roles/scaler/files/daemon[plot]"')
     settings = _priced(config_file.load(arguments.config, trusted_only=False, offline=True), arguments.price)
     if settings.as_.scale_out == "metric":
-        _note("the group's policy is not known, so this is a replay of `as.scale-out: desired`")
+        _note("a scaling group's policy cannot be simulated, so this replay uses `as.scale-out: desired`")
         settings = settings.model_copy(update={"as_": settings.as_.model_copy(update={"scale_out": "desired"})})
     maximums = _by_pool(arguments.max_nodes, settings)
     conditions = Conditions(arguments.boot_seconds, arguments.removal_seconds, arguments.stable_nodes, maximums)
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> Iterator[str]:
             player.progress = progress.update
             outcomes.append(player.play(history))
     for cause, jobs in player.left_out.most_common():  # the same at each idle time
-        _note(f"left out, since {cause}: {jobs:,} of the jobs")
+        _note(f"skipped {jobs:,} of the jobs, because {cause}")
 
     yield from [json.dumps(list(map(report.data, outcomes)), indent=2)] if arguments.json else report.lines(outcomes)
     if arguments.chart:
@@ -56,7 +56,7 @@ def _priced(settings: Settings, price: float | None) -> Settings:
     if price is None:
         return settings
     if len(settings.pools) > 1:
-        raise ScalerError("--price is for one pool; give several their prices in the config")
+        raise ScalerError("--price works only with one pool; set `price` for each pool in the config")
     pools = {name: pool.model_copy(update={"price": price}) for name, pool in settings.pools.items()}
     return settings.model_copy(update={"slurm": settings.slurm.model_copy(update={"price": price}), "pools": pools})
 

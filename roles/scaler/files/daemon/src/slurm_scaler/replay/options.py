@@ -11,23 +11,23 @@ _MAX_NODES = 100_000
 
 def add_to(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("trace", type=Path, metavar="TRACE", help="sacct's output, or the Standard Workload Format; may end in .gz")
+    add("trace", type=Path, metavar="TRACE", help="past jobs: sacct's output or Standard Workload Format (or .gz)")
     add("--scale-in-time", type=_times, metavar="S,S,...", help="idle times to compare; default: the config's")
-    add("--boot-seconds", type=_seconds, default=90, metavar="S", help="from request to node; default: %(default)s")
+    add("--boot-seconds", type=_seconds, default=90, metavar="S", help="to start a node; default: %(default)s")
     add("--removal-seconds", type=_seconds, default=20, metavar="S", help="to delete a server; default: %(default)s")
-    add("--max-nodes", type=_maximums, default={}, metavar="N", help="of each pool, or POOL=N,POOL=N; default: none")
-    add("--stable-nodes", type=_nodes, default=0, metavar="N", help="free nodes like the cheapest pool's; default: 0")
-    add("--price", type=_price, help="of a node-hour, for a config without prices")
-    add("--chart", type=_chart_path, metavar="FILE", help="draw cost against wait, as .png, .svg or .pdf")
+    add("--max-nodes", type=_maximums, default={}, metavar="N", help="limit per pool, or POOL=N,...; default: none")
+    add("--stable-nodes", type=_nodes, default=0, metavar="N", help="permanent nodes that cost nothing; default: 0")
+    add("--price", type=_price, help="the price of one node for one hour, if the config has no prices")
+    add("--chart", type=_chart_path, metavar="FILE", help="plot cost against waiting time, as .png, .svg or .pdf")
 
 
-def _within(text: str, most: float, what: str) -> float:
+def _within(text: str, maximum: float, what: str) -> float:
     try:
-        if 0 <= (number := float(text)) <= most:
+        if 0 <= (number := float(text)) <= maximum:
             return number
     except ValueError:
         pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not {what} from 0 to {most:,}")
+    raise argparse.ArgumentTypeError(f"{text!r} is not {what} from 0 to {maximum:,}")
 
 
 def _seconds(text: str) -> float:

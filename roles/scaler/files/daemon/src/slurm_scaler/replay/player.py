@@ -1,4 +1,4 @@
-"""Plays jobs to the real daemon, and spares it the rounds in which nothing can have changed."""
+"""Submits past jobs to the real daemon, and skips the rounds in which nothing can have changed."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Player:
             if self._arrivals_left or not jobs or self._slurm.placed:
                 active_at = self._clock.monotonic()
             elif self._clock.monotonic() - active_at > _MAX_STALL_SECONDS + self.daemon.rules.job_wait_time:
-                raise ScalerError(f"the planner buys nothing that would start {len(jobs):,} of the jobs")
+                raise ScalerError(f"the replay is stuck: the scaler launches no nodes for {len(jobs):,} of the jobs")
         return Outcome.of(self.daemon.rules, self.simulation, played, self._submitted, len(history) - len(played))
 
     def schedule_arrivals(self, history: Sequence[PastJob]) -> list[PastJob]:
@@ -73,7 +73,8 @@ class Player:
                 self.left_out[why_no_place(job.request, job.partition)] += 1
                 self.progress(1)
         if not played:
-            raise ScalerError(f"no job fits: {'; '.join(cause for cause, _jobs in self.left_out.most_common())}")
+            causes = "; ".join(cause for cause, _jobs in self.left_out.most_common())
+            raise ScalerError(f"no job fits on the nodes of the config: {causes}")
         return played
 
     def _schedule_arrival(self, request: Request, partition: str, seconds: float, delay: float) -> None:
@@ -93,7 +94,7 @@ class Player:
         self._clock.call_later(delay, arrive)
 
     def turn(self) -> bool:
-        """One round, and the wait for the next. False once the jobs are done and nothing more will go."""
+        """One round, and the wait for the next. False once the jobs are done and nothing more will be removed."""
         started, self._noticed_at = self._clock.monotonic(), math.inf
         self._last_round_at = self._clock.now()
         plan, done = self.daemon.round(self.daemon.take_snapshot())
@@ -116,7 +117,7 @@ class Player:
                 return
 
     def _sleep_until_change(self, any_change_matters: bool) -> bool:
-        """Jobs come and go unseen while none could buy a node, take a spare or free one, and no idle time is up."""
+        """No round is needed while no job could launch a node, take a spare or free one, and no idle time is up."""
         before, latest = self._state(), self._clock.monotonic() + self.daemon.rules.start_timeout
         while self._noticed_at == math.inf:
             waiting = not all(map(self._is_full, self._slurm.queue.partitions))
@@ -140,7 +141,7 @@ class Player:
         return seconds <= until_event
 
     def _is_full(self, partition: str) -> bool:
-        """Its pools have their maximum and each node has a job, so its queue can neither buy nor keep anything."""
+        """Its pools have their maximum and each node has a job, so its queue can neither launch nor keep a node."""
         pools = (pool for pool in self.daemon.rules.pools if pool.partition == partition)
         groups = [self.simulation.clouds[pool.name].state for pool in pools]
         if any(group.desired < group.maximum for group in groups):

@@ -20,7 +20,7 @@ def data(outcome: Outcome) -> dict[str, Any]:
 
 
 def setting(outcome: Outcome) -> str:
-    return "as in the file" if outcome.scale_in_time is None else f"{outcome.scale_in_time:g} s"
+    return "as in the config" if outcome.scale_in_time is None else f"{outcome.scale_in_time:g} s"
 
 
 def lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
@@ -33,7 +33,7 @@ def lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
         header_of_bars = ("IDLE TIME", "MEAN WAIT", "COST" if outcomes[0].cost else "NODE-HOURS")
         yield from table(header_of_bars, list(zip(map(setting, outcomes), waits, spent)))
     if outcomes[0].cost is None:
-        yield "\nFor the cost, give --price, or prices in the config."
+        yield "\nTo see the cost, pass --price, or set `price` in the config."
 
 
 def _row(outcome: Outcome) -> list[str]:

@@ -19,7 +19,7 @@ COMMAND = "sacct -a -X -P --duplicates -S DATE -o JobID,Partition,Submit,Eligibl
 
 # Where several columns tell the same thing, the first that has a value is taken.
 _ID = ("JobID", "JobIDRaw")
-_ARRIVAL = ("Eligible", "Submit", "Start")  # a held or dependent job buys nothing
+_ARRIVAL = ("Eligible", "Submit", "Start")  # a held or dependent job gets no node
 _LENGTH = ("ElapsedRaw", "Elapsed", "End")
 _CPUS = ("AllocCPUS", "NCPUS", "ReqCPUS")
 _NODES = ("AllocNodes", "NNodes", "ReqNodes")
@@ -35,7 +35,7 @@ def rows(lines: Iterator[str]) -> Iterator[Row]:
         elif not names or _is_a_header(row):  # it comes again where files were joined
             names = _header(row)
         elif len(row) != len(names):
-            yield Unreadable(f"it has {len(row)} fields and the header {len(names)}. Use -P alone, and no job names")
+            yield Unreadable(f"it has {len(row)} fields and the header {len(names)}. Run sacct with -P and no JobName")
         elif not (record := _Record(dict(zip(names, row)))).is_a_step(last_id):
             last_id = record.id
             try:
@@ -52,9 +52,7 @@ def _header(row: Sequence[str]) -> list[str]:
     names = [name.lower() for name in row]
     for choices in (_ARRIVAL[:2], _LENGTH if "start" in names else _LENGTH[:2], _CPUS + _TRES, _ID):
         if not any(choice.lower() in names for choice in choices):
-            raise FormatError(
-                f"the header has no {' or '.join(choices)}. Give an SWF file, or the output of: {COMMAND}"
-            )
+            raise FormatError(f"the header has no {' or '.join(choices)}. Use an SWF file, or the output of: {COMMAND}")
     return names
 
 
@@ -96,7 +94,7 @@ class _Record:
             return True
         is_cut = self.id.endswith("+") and "[" not in self.id  # an array's waiting tasks have no steps
         if is_cut and "partition" not in self._cells:
-            raise FormatError("sacct has cut JobID short, so jobs cannot be told from their steps; run it with -P")
+            raise FormatError("sacct has truncated JobID, so jobs and their steps look the same; run it with -P")
         # A spreadsheet saves step 7.0 as the number 7.
         return (is_cut or self.id == last_id) and self._cells.get("partition") == ""
 
@@ -149,7 +147,7 @@ class _Record:
         for column in columns:
             if value := values.text(self._cells.get(column.lower(), "")):
                 if value.endswith("+"):
-                    raise FormatError(f"sacct has cut {column} short; run it with -P")
+                    raise FormatError(f"sacct has truncated {column}; run it with -P")
                 return value
         return ""
 

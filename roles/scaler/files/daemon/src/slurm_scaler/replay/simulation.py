@@ -1,4 +1,4 @@
-"""The cluster and the cloud that a history is replayed on, and the meter that runs while a server does."""
+"""The cluster and the cloud that a history is replayed on, and the hours billed for each server."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class BilledMachines:
 
 
 class Simulation:
-    """Each partition takes in nodes by a feature of its own name. Stable nodes are like the first pool's."""
+    """Nodes join each partition by a feature of its own name. Stable nodes are like the first pool's."""
 
     def __init__(self, rules: Rules, conditions: Conditions) -> None:
         self.clock = SimulatedClock()
@@ -108,7 +108,7 @@ class Simulation:
     def _served_as(self, own: str) -> list[str]:
         meant = [name for name in self._partitions if name == own or (own.endswith("+") and name.startswith(own[:-1]))]
         if len(meant) > 1:
-            raise ScalerError(f"sacct has cut Partition to {own}, which may be {' or '.join(meant)}; run it with -P")
+            raise ScalerError(f"sacct has truncated Partition to {own}, which is {' or '.join(meant)}; run it with -P")
         return meant
 
     def _shapes_in(self, partitions: Sequence[str]) -> list[Shape]:

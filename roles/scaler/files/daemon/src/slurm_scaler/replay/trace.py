@@ -28,7 +28,7 @@ def read(path: Path, note: Callable[[str], None] = lambda _text: None) -> tuple[
     except FormatError as error:
         raise ScalerError(f"{path}, line {history.line}: {error}") from None
     except csv.Error as error:
-        raise ScalerError(f"{path}, line {history.line}: {error}; look for a stray quote up to there") from None
+        raise ScalerError(f"{path}, line {history.line}: {error}; look for an unclosed quote up to it") from None
     except (OSError, EOFError, zlib.error) as error:
         raise ScalerError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     if history.unreadable and not history.jobs:
@@ -38,12 +38,12 @@ def read(path: Path, note: Callable[[str], None] = lambda _text: None) -> tuple[
     if not history.jobs:
         raise ScalerError(f"{path} has no job that ran")
     if history.never_ran:
-        note(f"left out, since they never ran or have no times: {history.never_ran:,} of the jobs")
+        note(f"skipped {history.never_ran:,} of the jobs, because they never ran or have no times")
     if history.repeated:
-        note(f"left out, since they repeat a job: {history.repeated:,} of the rows")
+        note(f"skipped {history.repeated:,} of the rows, because they repeat a job")
     if history.unreadable:
         first = f"The first is in {history.first_fault}"
-        note(f"left out, since they cannot be read: {history.unreadable:,} of the rows. {first}")
+        note(f"skipped {history.unreadable:,} of the rows, because they cannot be read. {first}")
     jobs = sorted(history.jobs.values(), key=lambda job: job.arrives_at)
     return jobs, history.never_ran + history.repeated + history.unreadable
 
@@ -96,11 +96,11 @@ def _lines(path: Path) -> Iterator[str]:
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(iter(partial(file.readline, _MAX_LINE_LENGTH), ""), 1):
             if "\0" in line:
-                fault = "it is not UTF-8 text. Convert UTF-16, and end a gzip file's name in .gz"
+                fault = "it is not UTF-8 text. Convert it to UTF-8 or, if it is compressed, end its name in .gz"
             elif len(line) == _MAX_LINE_LENGTH:
                 fault = f"it is longer than {_MAX_LINE_LENGTH:,} characters"
             elif number > MAX_LINES:
-                fault = f"the limit is {MAX_LINES:,} lines; replay a shorter time"
+                fault = f"the limit is {MAX_LINES:,} lines; export a shorter period"
             else:
                 yield line.rstrip("\n")
                 continue

@@ -1,6 +1,6 @@
 """Where the simulated Slurm puts a job.
 
-It shares no code with the demand estimate, so that each can show up the other's mistakes.
+It shares no code with the demand estimate, so that each can reveal the other's mistakes.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def allocate(request: Request, nodes: Sequence[Node]) -> dict[str, Allocation] |
 
 
 def _allocate_largest_first(request: Request, nodes: Sequence[Node]) -> dict[str, Allocation] | None:
-    """Takes the nodes that the job names, and then those with the most room, as few as will do."""
+    """Takes the nodes that the job names, and then those with the most free capacity, as few as will do."""
     required = request.required_nodes
     capacities = [(tasks, node) for node in nodes if (tasks := _tasks_on(node, request))]
     capacities.sort(key=lambda entry: (entry[1].name not in required, -entry[0]))

@@ -43,7 +43,7 @@ class Queue:
             del self._lines[spec.partition]
 
     def candidates(self, free_cpus: int, fits: Callable[[JobSpec], object]) -> Iterator[int]:
-        """In order of arrival, every job that fits at its turn, and a few that no longer do. Room may only shrink."""
+        """In order of arrival, every job that fits at its turn, and a few that no longer do. Nodes may only fill."""
         lines = [line for lines in self._lines.values() for line in lines.values() if line.cpus <= free_cpus]
         return heapq.merge(*(line.candidates(fits) for line in lines))
 
@@ -62,7 +62,7 @@ class _Line:
         return not self._least
 
     def set(self, number: int, memory: float) -> None:
-        """A job of endless memory is none."""
+        """Infinite memory marks an empty leaf."""
         node, least = _FIRST_LEAF + number, self._least
         while node and least.get(node, math.inf) != memory:
             if memory == math.inf:

@@ -1,4 +1,4 @@
-"""A Slurm that runs jobs in order of arrival on whichever nodes have room."""
+"""A Slurm that runs jobs in order of arrival on whichever nodes are free."""
 
 from __future__ import annotations
 

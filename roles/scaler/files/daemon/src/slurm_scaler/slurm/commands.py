@@ -36,7 +36,7 @@ _SHOW_NODES = ("scontrol", "--all", "--future", "--details", "--oneliner", "show
 class SlurmCommands:
     def __init__(self, bin_dir: str | None = None, conf: str | None = None, lookup_seconds: float = 0.25) -> None:
         self._lookup_seconds = lookup_seconds
-        # Built from nothing, because SQUEUE_* and its kin would filter or reshape the output.
+        # Built from nothing, because SQUEUE_* and similar variables would filter or reshape the output.
         self._environment = {
             "PATH": bin_dir or os.environ.get("PATH", os.defpath),
             "LC_ALL": "C",
@@ -99,7 +99,7 @@ class SlurmCommands:
 
     def poll(self, with_nodes: bool) -> PollResult:
         lines = self.run("squeue", "--all", "--noheader", "--states=PENDING", "--format", "%F %Q %E").splitlines()
-        # Held and dependent jobs are left out, so that they arrive when they are let go.
+        # Held and dependent jobs are left out, so that they arrive when they are released.
         fields = (line.split() for line in lines)
         jobs = frozenset(job[0] for job in fields if job[1:2] != ["0"] and job[2:] in ([], ["(null)"]))
         return PollResult(jobs, self.run(*_SHOW_PARTITIONS) if with_nodes else "")
@@ -174,7 +174,7 @@ class SlurmCommands:
         return waiting, by_kind[PlacedJob], by_kind[EndedJob], by_kind[Unreadable] + skipped
 
     def _look_up(self, pending: Sequence[parse_jobs.Pending]) -> dict[str, parse_jobs.Details]:
-        """Asks once about each unclear job, the first in line first. The others wait for a later read."""
+        """Asks once about each unclear job, in order of priority. The others wait for a later read."""
         by_priority = sorted(pending, key=attrgetter("priority"), reverse=True)
         unclear = [job.row for job in by_priority[:_FIRST_JOBS_LOOKED_UP] if parse_jobs.packing_is_unclear(job.row)]
         unclear += (job.row for job in by_priority if job.node_limit_is_unclear)
@@ -186,7 +186,7 @@ class SlurmCommands:
         for key in [key for key in keys if key not in self._details]:
             if time.monotonic() > deadline:
                 break
-            # Without an answer squeue's figures stand, and the next read asks again.
+            # Without an answer squeue's figures are used, and the next read asks again.
             with suppress(SlurmError, ValueError):
                 output = self.run("scontrol", "--oneliner", "show", "job", key[0], time_format=f"%s-{self._marker}")
                 self._details[key] = parse_jobs.details(output, self._marker)
@@ -197,7 +197,7 @@ class SlurmCommands:
         try:
             return parser(output)
         except (ValueError, KeyError) as error:
-            raise SlurmError(f"cannot understand {_title(command)}: {error!r}") from None
+            raise SlurmError(f"cannot parse the output of {_title(command)}: {error!r}") from None
 
     def run(self, *command: str, time_format: str = "%s", answered: threading.Event | None = None) -> str:
         """Sets `answered` if the command soon begins to print."""
@@ -221,7 +221,7 @@ class SlurmCommands:
                     answered.set()
                 output, errors = process.communicate(timeout=_TIMEOUT_SECONDS)
             except subprocess.TimeoutExpired:
-                raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s") from None
+                raise SlurmError(f"{_title(command)} gave no answer in {_TIMEOUT_SECONDS} s; check slurmctld") from None
             finally:
                 process.kill()
         if process.returncode:

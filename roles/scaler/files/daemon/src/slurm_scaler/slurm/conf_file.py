@@ -1,4 +1,4 @@
-"""Reads from Slurm's files what its commands do not show: which new nodes a partition takes in, and its topology."""
+"""Reads from Slurm's files what its commands do not show: which new nodes join a partition, and its topology."""
 
 from __future__ import annotations
 

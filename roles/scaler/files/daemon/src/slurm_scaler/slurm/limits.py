@@ -25,7 +25,7 @@ class Measure(Enum):
     SPENT = "spent"  # times the minutes that jobs have run
 
 
-# The limits that we follow. A QOS's limit displaces an association's of the same kind.
+# The limits that we follow. A QOS's limit overrides an association's of the same kind.
 _KINDS = {
     "GrpJobs": (Scope.GROUP, Measure.HELD),
     "GrpTRES": (Scope.GROUP, Measure.HELD),
@@ -80,7 +80,7 @@ class Quota:
         if self.measure is not Measure.HELD:
             words.append("minutes")
         if self.per_job:
-            words.append(f"a {self.scope.value}")
+            words.append(f"per {self.scope.value}")
         return f"the {_WORDS.get(self.resource, self.resource)} limit of {self.subject} ({' '.join(words)})"
 
 
@@ -109,7 +109,7 @@ class Limits:
             for level in (
                 self._of_qos(partition_qos, holder),
                 self._of_qos(holder.qos, holder),
-                self._up(holder, partition),
+                self._of_associations(holder, partition),
             ):
                 settled = {quota.key for quota in quotas}
                 quotas += [quota for quota in level if quota.key not in settled]
@@ -122,7 +122,7 @@ class Limits:
             yield from qos.by_holder.get(("user", holder.uid), ())
             yield from qos.by_holder.get(("account", holder.account), ())
 
-    def _up(self, holder: Holder, partition: str) -> Iterator[Quota]:
+    def _of_associations(self, holder: Holder, partition: str) -> Iterator[Quota]:
         """The user's own limits, in which inherited maximums are included, then each account's totals."""
         own = self.associations.get((holder.account, holder.uid, partition))
         if own := own or self.associations.get((holder.account, holder.uid, "")):
@@ -147,7 +147,7 @@ def parse(output: str) -> Limits:
         elif match := re.match(r"QOS=(.*?)\(\d+\) ", line):
             all_qos[match[1]] = _qos(match[1], line, unreadable)
         elif line.startswith(("ClusterName=", "QOS=")):
-            unreadable[f"the limits of {line[:60]}"] = "it is not clear whose they are"
+            unreadable[f"the limits of {line[:60]}"] = "the line names no account or QOS"
     if not associations:
         raise ValueError(f"{output[:80]!r} has no association")
     return Limits(associations, all_qos, unreadable)

@@ -106,7 +106,7 @@ class Request(NamedTuple):
     # The estimate sets these.
     rows: int = 1  # how many jobs may hold each of its CPUs
     row: int = 0  # which of them it would be, on all its nodes
-    user: str = ""  # if that user keeps nodes from others
+    user: str = ""  # if that user has exclusive nodes
 
     @property
     def plain(self) -> bool:
@@ -292,7 +292,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class PollResult:
-    """Enough to tell that a job has arrived or been let go, or that a node has joined."""
+    """Enough to tell that a job has arrived or been released, or that a node has joined."""
 
     jobs: frozenset[str] = frozenset()
     nodes: str = ""
@@ -310,7 +310,7 @@ class Slurm(Protocol):
     def nodes(self) -> Mapping[str, Node]: ...
 
     def partition_features(self, config: Config, partition: str) -> tuple[str, ...] | None:
-        """The features, any of which lands a new node in the partition. Empty if all land there, None if none."""
+        """The features, any of which puts a new node in the partition. Empty if all join it, None if none does."""
 
     def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None: ...
 

@@ -116,7 +116,7 @@ def row_format(columns: Sequence[str]) -> str:
 def records(output: str) -> list[str]:
     *whole, rest = output.split(SEPARATOR + "\n")
     if rest:
-        raise ValueError(f"it ends in the middle of a job: {rest[:80]!r}")
+        raise ValueError(f"the output ends in the middle of a job: {rest[:80]!r}")
     return whole
 
 
@@ -294,7 +294,7 @@ def _request(row: Row, known: Details | None, excluded: str) -> Request:
         tasks_per_gpu=known.tasks_per_gpu if known else 0,
         oversubscribe=row.OverSubscribe == "YES",
     )
-    return _with_least_cpus(_with_gres(request, row), row, known)
+    return _with_min_cpus(_with_gres(request, row), row, known)
 
 
 def _asked(row: Row, resource: str) -> int:
@@ -328,7 +328,7 @@ def _tasks(row: Row, known: Details | None) -> int:
     return tasks
 
 
-def _with_least_cpus(request: Request, row: Row, known: Details | None) -> Request:
+def _with_min_cpus(request: Request, row: Row, known: Details | None) -> Request:
     """A node must have the CPUs for the tasks of a full node, socket or core, though the job may put fewer there."""
     given, each = request.min_cpus_per_node, request.cpus_per_task
     one_on_each = request.tasks <= request.min_nodes

@@ -51,7 +51,7 @@ def free_licences(output: str) -> tuple[dict[str, int], list[Unreadable]]:
 def _records(output: str, first_key: str, if_none: str) -> list[str]:
     found = re.findall(rf"^{first_key}=.*", output, re.MULTILINE)
     if not (found or output.startswith(if_none)) or not output.endswith("\n"):
-        raise ValueError(f"{output[:80]!r} is not a whole list")
+        raise ValueError(f"{output[:80]!r} is not a complete list")
     return found
 
 
