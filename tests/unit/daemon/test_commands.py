@@ -95,7 +95,7 @@ def test_pause_and_resume_are_kept_on_disk(scaler, world):
     assert scaler("pause", "--reason", "incident")[0] == 0
     assert scaler("plan", "--json")[1]["growth_limit"] == "the scaler is paused until you run `scaler resume`"
     assert scaler("resume")[0] == 0
-    assert "Would raise" in scaler("plan")[1]
+    assert "Would resize" in scaler("plan")[1]
 
 
 def test_nodes_that_did_not_register_themselves_are_explained_at_a_takeover(world, monkeypatch):
@@ -136,7 +136,7 @@ def test_run_logs_each_action_with_its_reason_and_leaves_a_status(scaler, world,
         for command in ("run", "release"):
             assert scaler(command) == (
                 1,
-                f"scaler: another scaler is running as process {os.getpid()}; stop it first\n",
+                f"scaler: another scaler is running as process {os.getpid()}; stop it first with `systemctl stop slurm-scaler`\n",
             )
 
 
