@@ -39,7 +39,8 @@ def hosts_with_a_list(run, heading):
 @pytest.fixture(scope="module")
 def checked(run, newest):
     done = run(newest, "site", "--check", "--diff")
-    play(*(f"molecule/{role}/side_effect.yml" for role in ROLES))  # these fail if anything was written
+    # These fail if anything was written.
+    play("molecule/shared/master_untouched.yml", *(f"molecule/{role}/side_effect.yml" for role in ROLES[1:]))
     return done
 
 
