@@ -16,7 +16,7 @@ def test_the_stand_ins_activities_end_though_podman_fails(monkeypatch, capsys):
     monkeypatch.setattr(Containers, "destroy", fail)
     workspace = SimpleNamespace(name="unit", facts={"node_images": {account.NODE_IMAGE: "image"}})
     clock = SimulatedClock()
-    group = Resources(clock.cloud_time, ContainerMachines(workspace)).make_by_hand(account.GROUP)
+    group = Resources(clock, ContainerMachines(workspace)).make_by_hand(account.GROUP)
 
     group.set_desired(2)
     clock.sleep(100)
