@@ -133,11 +133,9 @@ def test_run_logs_each_action_with_its_reason_and_leaves_a_status(scaler, world,
         code, status = scaler("status", "--json")
         assert (code, [member["standing"] for member in status["picture"]["members"]]) == (0, ["busy"])
         assert scaler("verify")[0] == 0
+        fix = "stop it first with `systemctl stop slurm-scaler`"
         for command in ("run", "release"):
-            assert scaler(command) == (
-                1,
-                f"scaler: another scaler is running as process {os.getpid()}; stop it first with `systemctl stop slurm-scaler`\n",
-            )
+            assert scaler(command) == (1, f"scaler: another scaler is running as process {os.getpid()}; {fix}\n")
 
 
 def test_preflight_gives_the_lines_that_slurm_conf_lacks(world):
