@@ -5,9 +5,9 @@ unexport PYTHONDONTWRITEBYTECODE
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
 # The longest first.
-SUITES := test-scaler-role test-scaler-26.05 test-scaler-24.11 test-scaler-22.05 test-scaler-faults \
-	test-gitops test-tfs_logging test-site test-scaler_pools \
-	test-estimate test-gpu_monitoring test-aml_endpoint integration unit test-demo lint sanity types unit-py39 packaging
+SUITES := test-scaler-role test-scaler_pools test-site test-scaler-26.05 test-gitops test-scaler-24.11 test-tfs_logging \
+	test-scaler-22.05 test-scaler-faults test-gpu_monitoring integration unit test-estimate test-demo test-aml_endpoint \
+	sanity unit-py39 packaging types lint
 
 .PHONY: help setup system check test test-scaler bench demo lab-up lab-down pins $(SUITES)
 

@@ -20,7 +20,22 @@ releases:
           scaler - scaler_cloud records which cluster made a group, and refuses another cluster's. slurmctld must
           therefore answer before a group is made or changed. Existing groups get the mark by themselves; a rebuilt
           cluster needs take_over_from, as docs/scaler-cloud.md describes.
+        - >-
+          The roles' internal filters scaler_config_text, scaler_config_with, tfs_site and tfs_binary_files are gone, and
+          the internal modules gitops_service and tfs_* read the role's variables. If a playbook of yours called them,
+          use the role instead.
       minor_changes:
+        - >-
+          Every role prints a line for each thing that it changes, with or without --diff, and also when it then fails.
+          To read failures as text only, add `callback_result_format = yaml` to [defaults] in your ansible.cfg.
+        - >-
+          Messages, task names, alert descriptions and panel titles are reworded. The first run therefore updates the
+          alert rules and dashboards. JSON keys, metric labels and stored files are unchanged. If you use
+          --start-at-task or match messages, look the new ones up.
+        - Every program that a role starts has a time limit.
+        - aml_endpoint - prints capacity and load reports as text, and returns them as `summary`.
+        - gitops - masks the values of gitops_environment in messages and records, and logs results as YAML.
+        - scaler - `scaler plan` lists exactly what the next round does.
         - scaler - supports Slurm 26.05, and preflight names a topology that dynamic nodes cannot join.
         - scaler - adds `scaler remove NODE` and slurm.health-check-reasons.
         - scaler - gives elastic nodes a weight, so that stable nodes and then cheap pools fill first.
@@ -30,6 +45,15 @@ releases:
           scaler - new nodes ask every controller. With a backup controller, run playbooks/scaler_node_image.yml again
           and take a new image.
       bugfixes:
+        - >-
+          A variable that may be somebody else's, such as scale_state or scaler_config_base, gets a warning and no
+          longer stops site.yml.
+        - A damaged record gives a message and no traceback, and no longer blocks `scaler_state=absent`.
+        - gpu_monitoring - a login in ~/.netrc no longer replaces the token for Prometheus or Grafana.
+        - >-
+          scaler - reads `<<:` in scalerConfig.yaml, `metrics-listen: off` in an inventory, and ports from 60000.
+          A fault in an inventory's scaler_config names the key and no line.
+        - scaler - a Java scaler in a container is no longer taken for the master's.
         - >-
           scaler - no longer deletes a server whose node's record it cannot read, or one that it cannot show to be
           this cluster's. A first install on another cluster's group is refused.

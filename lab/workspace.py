@@ -12,8 +12,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("LAB_CACHE") or Path.home() / ".cache" / "mlfleet-lab")
+_PORTS = range(20000, 30000)
 _MAX_COMMAND_SECONDS = 1800  # enough to build an image on a busy machine
 
 
@@ -58,8 +60,27 @@ def tool(name: str) -> Path:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _n in range(count)]
+    """For programs that bind them later, so nobody else may take them meanwhile.
+
+    They lie below the range from which the kernel gives out ports, and all labs take turns through one counter.
+    """
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "next-port").open("a+") as counter:
+        fcntl.flock(counter, fcntl.LOCK_EX)
+        counter.seek(0)
+        first = int(counter.read() or 0) % len(_PORTS)
+        ports = list(islice(filter(_is_free, chain(_PORTS[first:], _PORTS[:first])), count))
+        counter.truncate(0)
+        counter.write(str(_PORTS.index(ports[-1]) + 1))
+    return ports
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
 
 
 def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 240, interval: float = 0.3) -> T:

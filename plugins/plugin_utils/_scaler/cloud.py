@@ -132,7 +132,7 @@ def _given(section: PoolOptions | Controller | None) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def _connection(settings: daemon.Settings, controller: Controller) -> dict[str, Any]:
+def _connection(settings: daemon.DaemonSettings, controller: Controller) -> dict[str, Any]:
     connection: dict[str, Any] = {
         "endpoint": settings.as_.endpoint,
         "project": settings.user.project,

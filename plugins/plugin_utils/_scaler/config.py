@@ -18,7 +18,7 @@ _PROJECT_ID_DIGITS = 32
 _IN_CURLY_QUOTES = re.compile(r"[\u201c\u2018][^#]*[\u201d\u2019] *(#|$)")
 
 
-def read_settings(config: object, group_ids: Mapping[str, str]) -> daemon.Settings:
+def read_settings(config: object, group_ids: Mapping[str, str]) -> daemon.DaemonSettings:
     """Validates what the user wrote, so that a line number in a message is one of the user's own file."""
     sections = _with_values(_sections(config), group_ids)
     return daemon.validate(sections, [] if isinstance(config, str) else list(_quoting_faults(sections)))

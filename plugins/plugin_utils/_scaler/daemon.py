@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ....roles.scaler.files.daemon.src.slurm_scaler.config import Settings as Settings
+    from ....roles.scaler.files.daemon.src.slurm_scaler.config import Settings
+
+    DaemonSettings = Settings
 
 from ...module_utils._common.errors import RefusalError
 
