@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import random
 import shutil
-import socket
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any
 import requests
 
 from lab.podman import podman
-from lab.workspace import CACHE, Workspace, run, say, wait_for
+from lab.workspace import CACHE, Workspace, free_ports, run, say, wait_for
 
 from . import images
 
@@ -78,8 +77,7 @@ class Host:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    return free_ports(1)[0]
 
 
 def up(workspace: Workspace) -> None:
