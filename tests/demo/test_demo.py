@@ -36,7 +36,7 @@ def orphans():
     ("part", "moment"),
     [
         ("scaler", "Preparing the elastic nodes' image"),
-        ("tfs_logging", "Check the inventory and the host"),
+        ("tfs_logging", "Check the host, and start any server"),
     ],
 )
 def test_ctrl_c_twice_leaves_nothing(orphans, part, moment):

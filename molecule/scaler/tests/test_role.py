@@ -89,7 +89,7 @@ def test_obstacles_are_refused_before_any_write(site):
     finally:
         site.shell("kill $(cat jar.pid)")
         site.cloud(policies={}, limits=[0, 4])
-    assert run.says("the Java scaler runs as process")
+    assert run.says("Java scaler runs as process")
     assert run.says("disable cpu-alarm in the console")
     assert run.says("MaxNodeCount=41 NodeSet=elastic Feature=burst PartitionName=dyn1 Nodes=elastic")
     assert footprint(site) == before

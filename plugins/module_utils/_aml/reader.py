@@ -51,7 +51,7 @@ def _read_deployment(
 ) -> ResolvedDeployment:
     if (deployment.type or kind).lower() != kind:
         raise RefusalError(
-            f"{endpoint}/{deployment.name} has type {deployment.type}, but its endpoint is {kind}. "
+            f"{endpoint}/{deployment.name} has type {deployment.type}, but its endpoint has type {kind}. "
             "Correct the type. An endpoint is a Kubernetes endpoint only if its `compute` is set."
         )
     if deployment.gate:

@@ -145,7 +145,10 @@ class Verifier:
             raise RefusalError(f"The custom metrics API fails, so read the log of its provider. {error}") from None
         if values or f"pods/{metric}" in served:
             found = f"values only for other pods, such as {min(values)}" if values else "no values for these pods"
-            raise RefusalError(f"The custom metrics API has {found}. Check the pod label of the metric's series.")
+            raise RefusalError(
+                f"The custom metrics API has {found}. In Prometheus, the label `pod` of the series behind {metric} "
+                "must name the workload's pods. If it names the exporter, set `honor_labels: true` in the scrape job."
+            )
         advice = "Check the metric's name, and that the API's provider is configured to serve it."
         if metric in DCGM.hpa_metrics.values():
             advice = desired.how_to_load(desired.ADAPTER_RULES, self._kube.kubectl, self._settings.namespace)

@@ -234,7 +234,12 @@ class Launcher:
     def _check_logged_request(self, log_folder: Path) -> None:
         lines = [line for path in logs.log_files(log_folder) for line in path.read_bytes().splitlines()]
         if not lines:
-            raise RefusalError("The server answered the test_request, but did not log it. Check its binary and patch.")
+            raise RefusalError(
+                "The server answered the test_request, but did not log it. "
+                "Its binary may lack the logger; build one with tfs_logging_build."
+            )
         logged = json.loads(lines[0])["time"]
         if self.settings.zone and logged[-6:].replace(":", "") != image.offset_now(self.settings.zone):
-            raise RefusalError(f"The server logged {logged}, not {self.settings.zone.name} time. Check its TZ.")
+            raise RefusalError(
+                f"The server logged {logged}, not {self.settings.zone.name} time. Does its entry point change TZ?"
+            )

@@ -30,7 +30,11 @@ def plan(result: Plan) -> Iterator[str]:
 
 
 def status(result: Status) -> Iterator[str]:
-    yield f"Running as process {result.pid}" if result.running else "NOT RUNNING; the last known status follows"
+    yield (
+        f"Running as process {result.pid}"
+        if result.running
+        else "NOT RUNNING; see `systemctl status slurm-scaler`. The last known status follows"
+    )
     if result.observing:
         yield "Observe mode: the scaler changes nothing"
     yield from (f"Error: {error}" for error in result.errors)

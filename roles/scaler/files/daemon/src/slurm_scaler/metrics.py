@@ -23,15 +23,17 @@ class StatusCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         status, last_round = self._status, self._status.last_round
-        actions = CounterMetricFamily("scaler_actions", "Actions carried out.", labels=["action"])
+        actions = CounterMetricFamily(
+            "scaler_actions", "Changes that the scaler made in Slurm or the cloud.", labels=["action"]
+        )
         for kind, count in sorted(dict(status.actions_done).items()):
             actions.add_metric([kind], count)
         yield actions
         yield CounterMetricFamily("scaler_failed_rounds", "Failed reads of Slurm or the cloud.", status.failed_rounds)
         yield CounterMetricFamily("scaler_failed_servers", "Failed servers that were removed.", status.failed_servers)
-        yield GaugeMetricFamily("scaler_errors", "Errors in the last round.", len(status.errors))
-        seen_at = last_round.at if last_round else 0
-        yield GaugeMetricFamily("scaler_last_round_timestamp_seconds", "Time of the last full read.", seen_at)
+        yield GaugeMetricFamily("scaler_errors", "Errors in the last pass of the scaler's loop.", len(status.errors))
+        text = "Unix time at which the scaler last read both Slurm and the cloud. Over two minutes ago is a fault."
+        yield GaugeMetricFamily("scaler_last_round_timestamp_seconds", text, last_round.at if last_round else 0)
         if last_round:
             yield from _of_round(last_round)
 
@@ -47,14 +49,20 @@ def _of_round(last_round: RoundStatus) -> Iterator[Metric]:
         return family
 
     in_backoff = last_round.jobs_in_backoff
-    yield GaugeMetricFamily("scaler_jobs_shelved", "Jobs in backoff, which did not start on their nodes.", in_backoff)
-    yield by_pool("scaler_nodes_needed", "More nodes that the queue could use.", lambda pool: {"": pool.nodes_needed})
+    yield GaugeMetricFamily("scaler_jobs_shelved", "Jobs that did not start on nodes added for them.", in_backoff)
+    yield by_pool(
+        "scaler_nodes_needed", "More nodes that waiting jobs could use.", lambda pool: {"": pool.nodes_needed}
+    )
     yield by_pool("scaler_workload", "Cloud nodes wanted, including busy ones.", lambda pool: {"": pool.workload})
     yield by_pool("scaler_instances", "The scaling group's instances by state.", _states, "standing")
     yield by_pool("scaler_group_size", "The scaling group's minimum, desired and maximum size.", _sizes, "bound")
-    yield by_pool("scaler_brake", "1 in shortage backoff, protected mode or pause.", lambda pool: pool.brakes, "brake")
+    yield by_pool("scaler_brake", "1 while this pause or backoff limits scaling.", lambda pool: pool.brakes, "brake")
     yield by_pool("scaler_unused_servers", "Servers that are billed without a job for too long.", _unused, "cause")
-    stopped = GaugeMetricFamily("scaler_growth_stopped", "1 while jobs wait for this cause.", labels=["pool", "cause"])
+    stopped = GaugeMetricFamily(
+        "scaler_growth_stopped",
+        "1 while this cause keeps waiting jobs from getting new nodes.",
+        labels=["pool", "cause"],
+    )
     causes = {name: pool.growth_stopped for name, pool in last_round.pools.items()}
     if_unread = StopCause.UNREADABLE_GROUP.value if last_round.jobs_waiting else None
     causes.update(dict.fromkeys(last_round.unread_pools, if_unread))

@@ -34,7 +34,7 @@ def check(
 ) -> Iterator[Finding]:
     if jar := java_scaler.running_jar():
         fix = "set scaler_take_over: true to replace it, or scaler_observe: true to only log what this scaler would do"
-        yield Finding("jar", False, f"the Java scaler runs as process {jar}; {fix}", pid=jar)
+        yield Finding("jar", False, f"the older Java scaler runs as process {jar}; {fix}", pid=jar)
 
     rules, fleets = Rules.from_settings(settings), {}
     servers: dict[str, Server | None] = {}
@@ -99,8 +99,8 @@ def _ownership(rules: Rules, snapshot: Snapshot, saved: SavedState) -> Iterator[
                 "ownership",
                 False,
                 f"this Slurm knows none of the servers in scaling group {group.id} ({len(names)}, such as {names[0]}), "
-                f"so the group may belong to another cluster. Check {key}. If it is right, wait until a server has "
-                "joined Slurm, or remove the servers in the Huawei Cloud console",
+                f"so the group may belong to another cluster. Check the key `{key}` in the scaler's config. If it is "
+                "right, run again once `sinfo -N` lists one of them, or delete them in the Huawei Cloud console",
             )
 
 
@@ -109,13 +109,11 @@ def _group(pool: PoolRules, fleet: Fleet, policies: list[str], grows_by_metric: 
     size = f"the scaling group has {len(fleet.instances)} instances (minimum {group.minimum}, maximum {group.maximum})"
     yield Finding("cloud", True, pool.prefixed(size))
     if policies and not grows_by_metric:
-        fix = f"disable {', '.join(policies)} in the console, or set as.scale-out to metric"
+        fix = f"disable {', '.join(policies)} in the console, or set `as.scale-out: metric` in the config"
         yield Finding("policies", False, pool.prefixed(f"the scaling group's policies conflict with the scaler; {fix}"))
     if grows_by_metric and not policies:
         # The metric has to be reported before an alarm can be made for it, so this must not stop an installation.
-        detail = (
-            "as.scale-out is metric, but the scaling group has no enabled policy to grow it; add one in the console"
-        )
+        detail = "the config has `as.scale-out: metric`, but the group has no enabled policy; add one in the console"
         yield Finding("policies", True, pool.prefixed(detail), advisory=True)
 
 
@@ -123,9 +121,9 @@ def _cloud_fix(error: CloudError, pool: PoolRules) -> str:
     if error.no_such_group:
         return f". Check {f'pools.{pool.name}' if pool.name else 'as'}.group, and that as.endpoint is in its region"
     if error.status == 401:
-        return ". Check user.ak, user.sk, user.project and this host's clock"
+        return ". Check user.ak, user.sk and user.project in the scaler's config, and this host's clock"
     if error.status == 403 or error.code == "AS.0008":
-        return ". Check user.project and the permissions of the access key"
+        return ". Check user.project in the scaler's config, and the permissions of the access key"
     return ""
 
 

@@ -12,9 +12,20 @@ _MAX_NODES = 100_000
 def add_to(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("trace", type=Path, metavar="TRACE", help="past jobs: sacct's output or Standard Workload Format (or .gz)")
-    add("--scale-in-time", type=_times, metavar="S,S,...", help="idle times to compare; default: the config's")
-    add("--boot-seconds", type=_seconds, default=90, metavar="S", help="to start a node; default: %(default)s")
-    add("--removal-seconds", type=_seconds, default=20, metavar="S", help="to delete a server; default: %(default)s")
+    add(
+        "--scale-in-time",
+        type=_times,
+        metavar="S,S,...",
+        help="idle times to compare, in seconds; default: the config's",
+    )
+    add("--boot-seconds", type=_seconds, default=90, metavar="S", help="seconds to start a node; default: %(default)s")
+    add(
+        "--removal-seconds",
+        type=_seconds,
+        default=20,
+        metavar="S",
+        help="seconds to delete a server; default: %(default)s",
+    )
     add("--max-nodes", type=_maximums, default={}, metavar="N", help="limit per pool, or POOL=N,...; default: none")
     add("--stable-nodes", type=_nodes, default=0, metavar="N", help="permanent nodes that cost nothing; default: 0")
     add("--price", type=_price, help="the price of one node for one hour, if the config has no prices")

@@ -33,7 +33,7 @@ def lines(outcomes: Sequence[Outcome]) -> Iterator[str]:
         header_of_bars = ("IDLE TIME", "MEAN WAIT", "COST" if outcomes[0].cost else "NODE-HOURS")
         yield from table(header_of_bars, list(zip(map(setting, outcomes), waits, spent)))
     if outcomes[0].cost is None:
-        yield "\nTo see the cost, pass --price, or set `price` in the config."
+        yield "\nTo see the cost, give the price of one node for one hour, in any currency: --price 3.1"
 
 
 def _row(outcome: Outcome) -> list[str]:

@@ -101,7 +101,9 @@ class SimulatedGroup:
 
     def _require_no_activity(self) -> None:
         if self.state.scaling:
-            raise CloudError("the group is locked by a scaling activity", 400, "AS.0003")
+            raise CloudError(
+                "the simulated scaling group is busy, as real ones often are; no action is needed", 400, "AS.0003"
+            )
 
     def _lower_desired(self, count: int) -> None:
         self.state = replace(self.state, desired=max(self.state.desired - count, self.state.minimum))

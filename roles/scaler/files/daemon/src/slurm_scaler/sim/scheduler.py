@@ -73,8 +73,10 @@ class SimulatedSlurm:
         return (self._features[partition],) if partition in self._features else None
 
     def create_future_nodes(self, names: Sequence[str], shape: Shape) -> None:
-        if len(self.records) + len(names) > self._config.max_node_count or self.records.keys() & set(names):
-            raise SlurmError("the node table is full, or a name is taken")
+        if taken := self.records.keys() & set(names):
+            raise SlurmError(f"the simulated Slurm already has a node named {min(taken)}")
+        if len(self.records) + len(names) > self._config.max_node_count:
+            raise SlurmError("the simulated Slurm refused to create nodes, because it has reached its MaxNodeCount")
         for name in names:
             self.records[name] = Node(name, shape, frozenset(["FUTURE", "DYNAMIC_NORM"]), self._partitions_for(shape))
 
