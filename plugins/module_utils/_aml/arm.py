@@ -44,7 +44,7 @@ class Arm:
         try:
             self.credential = credentials.sign_in(workspace.hosts)
         except ValueError as error:
-            raise RefusalError(f"The Azure credentials are not valid: {error}") from None
+            raise RefusalError(f"The Azure credentials are not valid: {error} (see aml_endpoint_credentials)") from None
         chain: list[Any] = [
             policies.UserAgentPolicy(user_agent="mlfleet.ops"),
             policies.RetryPolicy(retry_total=3),
@@ -99,7 +99,7 @@ class Arm:
         return resource
 
     def describe_failure(self, name: str, resource: Json | None) -> str:
-        reason = "Azure no longer has the reason."
+        reason = "Azure gave no cause (it deletes old operations). Read the logs in Azure ML studio."
         with suppress(RefusalError):  # Azure deletes old operations
             if operation := at(resource, "properties", "properties", "AzureAsyncOperationUri"):
                 reason = _error_text(self.call("GET", operation))
@@ -168,7 +168,9 @@ class Arm:
             time.sleep(min(pause, left))
             pause = min(pause * 1.4, 15)
             yield
-        raise RefusalError(f"Timed out after {seconds:g} s waiting for {what}. It continues in Azure. Run again later.")
+        raise RefusalError(
+            f"Timed out after {seconds:g} s waiting for {what}. The operation continues in Azure. Run again later."
+        )
 
 
 def display_name(path: str) -> str:

@@ -214,7 +214,7 @@ def _is_upload_of(uri: str | None, digest: str) -> bool:
 def _check_script(script: Path) -> None:
     """Azure would report the same error only after ten minutes."""
     if not script.is_file():
-        raise RefusalError(f"The scoring script {script} does not exist. Correct code_configuration.")
+        raise RefusalError(f"The scoring script {script} does not exist. Correct code_configuration.scoring_script.")
     if script.suffix == ".py":
         try:
             ast.parse(script.read_bytes())

@@ -93,7 +93,7 @@ def _declared(deployment: Deployment, platform: Platform) -> Capacity:
     timeout, wait = declared.request_timeout_ms, declared.max_queue_wait_ms
     max_ms = MAX_TIMEOUT_MS[platform.timeout_kind]
     if timeout is not None and not 1 <= timeout <= max_ms:
-        raise RefusalError(f"request_timeout_ms is {timeout}. This deployment needs a value from 1 to {max_ms}.")
+        raise RefusalError(f"request_settings.request_timeout_ms is {timeout}. Give a value from 1 to {max_ms}.")
     warnings = []
     if wait is not None and platform.kind == "managed":
         warnings.append("max_queue_wait_ms is deprecated for managed deployments, so it is ignored. Remove it.")
@@ -194,7 +194,10 @@ def _warnings(deployment: Deployment, result: Json, platform: Platform) -> list[
         )
     timeout = milliseconds(at(result, *_SETTINGS, "requestTimeout")) or DEFAULT_TIMEOUT_MS
     if platform.kind == "kubernetes" and timeout > _KUBERNETES_SAFE_TIMEOUT_MS:
-        warnings.append(f"Some clusters refuse a request_timeout_ms over {_KUBERNETES_SAFE_TIMEOUT_MS}. Lower it.")
+        warnings.append(
+            f"Some clusters refuse a request_timeout_ms over {_KUBERNETES_SAFE_TIMEOUT_MS}, and this deployment has "
+            f"{timeout}. Lower it in request_settings."
+        )
     if platform.kind == "managed" and (at(result, "sku", "capacity") or 1) > _DEFAULT_INSTANCE_LIMIT:
         warnings.append(f"Azure allows {_DEFAULT_INSTANCE_LIMIT} instances by default. Ask Azure support for more.")
     return warnings

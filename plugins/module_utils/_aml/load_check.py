@@ -21,13 +21,13 @@ _MAX_REQUEST_BYTES = 10 * 2**20
 _NO_ANSWER = 0
 _MEANINGS = {
     _NO_ANSWER: "the endpoint cannot be reached from this host, or max_seconds ran out",
-    401: "the key or token was refused",
+    401: "the key or token was refused; check aml_endpoint_credentials and the endpoint's auth_mode",
     403: "these credentials have no permission to score, or the endpoint is closed to this network",
     404: "no deployment has traffic, or the named deployment does not exist",
     408: "timed out: waiting and scoring together took longer than request_timeout_ms",
     424: "the model's container answered with an error; read its log",
     429: "overloaded: raise the deployment's `load`, or ask Azure to raise the endpoint's rate limit",
-    500: "an internal error of Azure ML",
+    500: "an internal error of Azure ML; try again later",
     502: "the scoring script crashed (Kubernetes); read its log",
     503: "overloaded (Kubernetes): no instance was free within max_queue_wait_ms",
     504: "timed out (Kubernetes): scoring took longer than request_timeout_ms",
@@ -128,7 +128,7 @@ class Report:
         lines = [f"{len(self.served)} of {len(self.answers)} requests were served in {self.seconds:.1f} s."]
         if self.served:
             rate, p50, p95 = len(self.served) / self.seconds, self.percentile(0.5), self.percentile(0.95)
-            lines.append(f"That is {rate:.1f} a second. Half were served within {p50:g} s, and 95% within {p95:g} s.")
+            lines.append(f"That is {rate:.1f} requests a second. Half took up to {p50:g} s, and 95% up to {p95:g} s.")
         return "\n".join(dict.fromkeys([*lines, *self._failed_requests(), *self.problems()]))
 
     def summary(self) -> Json:

@@ -205,7 +205,10 @@ def _refuse_impossible(subject: str, resolved: ResolvedDeployment, live: Json | 
             "in the inventory or in its file."
         )
     if kind == "kubernetes" and len(subject) - 1 > 62:
-        raise RefusalError(f"{subject}: On Kubernetes, these two names may have 62 characters in total. Shorten one.")
+        raise RefusalError(
+            f"{subject}: On Kubernetes, the names of the endpoint and the deployment may have 62 characters in total. "
+            "Shorten one."
+        )
     if live and ("properties", "instanceType") in differences(live, resolved.definition.patch):
         raise RefusalError(
             f"Azure cannot change the instance_type of {subject} from {at(live, 'properties', 'instanceType')} to "

@@ -40,7 +40,7 @@ def busy(snapshot: Snapshot) -> list[str]:
     name = snapshot.declared.name
     resources = {name: snapshot.live, **{f"{name}/{key}": value for key, value in snapshot.deployments.items()}}
     return [
-        f"{subject} is still in the state {state_of(live)}. Wait for Azure to finish."
+        f"{subject} is still in the state {state_of(live)}. Wait for Azure to finish, and run again."
         for subject, live in resources.items()
         if live and state_of(live) not in FINAL_STATES
     ]

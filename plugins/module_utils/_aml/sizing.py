@@ -101,8 +101,8 @@ def size(load: Load, machine: Machine | None, kind: str = "managed", min_instanc
     if 1000 * seconds * per_worker > max_ms:
         fix = "Set load.allow_waiting: false" if 1000 * seconds <= max_ms else "Use a batch endpoint instead"
         raise RefusalError(
-            f"With seconds_per_request {seconds:g}, a request can take {seconds * per_worker:g} s including its wait, "
-            f"but Azure's maximum timeout is {max_ms // 1000} s. {fix}."
+            f"With load.seconds_per_request {seconds:g}, a request can take {seconds * per_worker:g} s including its "
+            f"wait, but Azure's maximum timeout is {max_ms // 1000} s. {fix}."
         )
     timeout_ms = min(max(math.ceil(_TIMEOUT_MARGIN * 2000 * seconds), DEFAULT_TIMEOUT_MS), max_ms)
     return Sizing(workers, instances, timeout_ms, *_predict(load, workers, instances, per_worker))
@@ -115,7 +115,7 @@ def _workers_that_fit(load: Load, machine: Machine | None) -> int:
         raise RefusalError("Set load.workers_per_instance to the number of copies of the model that fit on the GPU.")
     if load.model_memory_mib + _WORKER_MIB > machine.memory_gib * 1024:
         raise RefusalError(
-            f"model_memory_mib is {load.model_memory_mib:g}, but an instance has only {machine.memory_gib:g} GiB. "
+            f"load.model_memory_mib is {load.model_memory_mib:g}, but an instance has only {machine.memory_gib:g} GiB. "
             "Choose a larger instance_type."
         )
     by_cpu = round(machine.cores / load.cpu_fraction, 6)  # 0.3 / 0.1 is just under 3

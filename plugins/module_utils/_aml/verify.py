@@ -54,4 +54,4 @@ def _check_serving(arm: Arm, snapshot: Snapshot, warnings: list[str]) -> Iterato
             problems = load_check.run(arm, endpoint, deployment.name, once).problems()
             yield _finding(f"{name} scoring", problems, "scores its sample request")
         else:
-            warnings.append(f"No test request was sent to {name}. To send one, give it a `gate` with a sample request.")
+            warnings.append(f"No test request was sent to {name}. To send one, set gate.request in that deployment.")

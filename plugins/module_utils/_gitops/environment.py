@@ -59,5 +59,5 @@ def install(environment: Environment, python: str, scratch: Path, variables: Map
         environment.install(python, scratch / "wheels", pip, imports="ansible.release, prometheus_client")
     except RefusalError as error:
         shutil.rmtree(environment.path, ignore_errors=True)
-        problem = f"The pinned Python packages could not be installed in {environment.path}."
+        problem = f"The pinned Python packages could not be installed in {environment.path}. Fix this, and run again:"
         raise RefusalError(f"{problem}\n{mask(str(error), variables=variables)}") from None

@@ -105,6 +105,7 @@ def from_options(options: Mapping[str, Any]) -> Settings:
         if count > 1:
             raise RefusalError(
                 f"gpu_monitoring_autoscalers has {count} entries for the HPA {hpa.namespace}/{hpa.name}. "
-                "Put all targets of a workload in one entry. If the workloads differ, set another `name` in one entry."
+                "Put all targets of a workload in one entry. If the workloads differ, set another `name` (the HPA's "
+                "name) in one entry."
             )
     return settings

@@ -135,7 +135,7 @@ class Verifier:
             path = metrics_api.path(self._kube)
             if path is None:
                 raise RefusalError(
-                    "The cluster has no custom metrics API. Unless it is TKE, install prometheus-adapter."
+                    "The cluster has no custom metrics API. Unless it is Tencent's TKE, install prometheus-adapter."
                 )
             values = metrics_api.samples(self._kube, path, workload, metric)
             if own := {name: value for name, value in values.items() if name in pods}:
@@ -164,7 +164,7 @@ def _hpa(autoscaler: Autoscaler, hpa: Manifest | None) -> Finding:
     if hpa is None:
         return Finding("HPA", False, f"{subject} does not exist. Run site.yml to create it.")
     if (scaled := workloads.scaled_by(hpa)) != autoscaler.workload_key:
-        advice = "Set another `name` in that workload's entry of gpu_monitoring_autoscalers."
+        advice = f"Set another `name` (the HPA's name) in the entry for {autoscaler} in gpu_monitoring_autoscalers."
         return Finding("HPA", False, f"{subject} scales {scaled}, not {autoscaler}. {advice}")
     conditions = {item["type"]: item for item in hpa.get("status", {}).get("conditions", ())}
     for condition in (conditions.get("AbleToScale"), conditions.get("ScalingActive")):

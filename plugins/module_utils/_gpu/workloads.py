@@ -35,7 +35,7 @@ def faults(live: Mapping[Key, Manifest], autoscalers: Sequence[Autoscaler]) -> I
             advice = f"Did you mean {nearest[0]}?" if nearest else "Deploy it first."
             yield f"gpu_monitoring_autoscalers names {workload}, which does not exist. {advice}"
         elif hpa in foreign and foreign[hpa] != workload:
-            yield f"The HPA {hpa.name} scales {foreign[hpa]}, not {workload}. Set another `name` {_IN_ENTRY}."
+            yield f"The HPA {hpa.name} scales {foreign[hpa]}, not {workload}. Set another HPA `name` {_IN_ENTRY}."
         elif hpa in foreign and (owner := _controller_of(live[hpa])):
             yield (
                 f"The HPA {hpa.name} belongs to {owner}, which would undo any change. "

@@ -46,7 +46,8 @@ def with_retries(work: Callable[[], T], timeout: float = DEFAULT_TIMEOUT) -> T:
                 raise RefusalError(f"{error}{_advice(error)}") from None
             if time.monotonic() >= deadline:
                 raise RefusalError(
-                    f"{error}. This has lasted {timeout:g} seconds. Run again later, or set a higher `timeout`."
+                    f"{error}. This has lasted {timeout:g} seconds. Run again later, or set a higher `timeout` (with "
+                    "the role scaler: scaler_cloud.timeout)."
                 ) from None
         time.sleep(_RETRY_SECONDS)
 

@@ -21,6 +21,8 @@ from .steps import (
     future_id,
 )
 
+_BY_NEW_NAME = "by giving it a new name (with the role scaler: scaler_cloud.name, or the pool's name)"
+
 
 @dataclass
 class Plan:
@@ -35,7 +37,10 @@ def make_plan(account: Account, wanted: Wanted) -> Plan:
     foreign = other_clusters.foreign_groups(account, wanted)
     if foreign and wanted.cluster:
         if wanted.groups:
-            advice = "If this inventory is a copy, give scaler_cloud a different `name`, and remove `adopt`."
+            advice = (
+                "If this inventory is a copy, give scaler_cloud a different `name` (scaler_cloud.name, from which the "
+                "scaling groups get their names), and remove `adopt` from scaler_cloud."
+            )
             raise RefusalError(other_clusters.explain(foreign[0], wanted.cluster, advice))
         plan.warnings += [other_clusters.explain(group, wanted.cluster, "It was not changed.") for group in foreign]
 
@@ -126,13 +131,14 @@ def _find(groups: Sequence[FoundGroup], wanted: Wanted, declared: Group) -> Foun
         return ours[0]
     if declared.adopt:
         raise RefusalError(
-            f"`adopt` of {declared.name} is {declared.adopt}, but the project has no scaling group with that ID."
+            f"`adopt` of {declared.name} is {declared.adopt}, but the project has no scaling group with that ID. Copy "
+            "the group's ID from the Huawei Cloud console, or remove `adopt` to create a new group."
         )
     for found in candidates:
         if found.name == declared.name:
             raise RefusalError(
                 f"A scaling group named {found.name} exists, and this inventory did not create it. "
-                f"Choose another name, or take it over with `adopt: {found.id}`."
+                f"Choose another name for your group, or take the existing group over with `adopt: {found.id}`."
             )
     return None
 
@@ -196,7 +202,8 @@ def _leave_out_address_policy(plan: Plan, wanted: Wanted, found: FoundGroup, fie
         del fields["delete_publicip"]
         plan.warnings.append(
             f"The scaling group {found.name} keeps the public addresses of deleted servers, and they are billed. "
-            "If its servers have public addresses, change that setting in the console, or use a new `name`."
+            "If its servers have public addresses, change that setting in the console, or create another group "
+            f"{_BY_NEW_NAME}."
         )
 
 
@@ -214,7 +221,7 @@ def _plan_network(plan: Plan, declared: Group, found: FoundGroup) -> None:
     if declared.vpc != found.vpc:
         raise RefusalError(
             f"The scaling group {found.name} is in the VPC {found.vpc}, and a group's VPC cannot be changed. "
-            "Set `vpc` to that ID, or use a new `name` to create another group."
+            f"Set `vpc` to that ID, or create another group {_BY_NEW_NAME}."
         )
     fields: Json = {"networks": [{"id": declared.subnet}]} if declared.subnet != found.subnet else {}
     if declared.zones and set(declared.zones) != set(found.zones):
@@ -223,7 +230,7 @@ def _plan_network(plan: Plan, declared: Group, found: FoundGroup) -> None:
         raise RefusalError(
             f"The subnet ({found.subnet}) and the zones ({', '.join(found.zones)}) of the scaling group {found.name} "
             "can change only while it is empty and paused. Disable the empty group in the console and run again, "
-            "or use a new `name` to create another group."
+            f"or create another group {_BY_NEW_NAME}."
         )
     _plan_update(plan, found, fields)
 

@@ -104,7 +104,8 @@ def _groups_of_another_cluster(findings: list[dict[str, Any]], slurm: Slurm) -> 
     own = Identity.of(slurm).id if marked else ""
     return "\n".join(
         f"{finding['detail'].rstrip('.')}, but this cluster is {own}. Give this cluster its own scaling group. "
-        "Or, if the other cluster no longer uses that group, set `adopt` and `take_over_from` in scaler_cloud."
+        "Or, if the other cluster no longer uses that group, set `adopt` and `take_over_from` in scaler_cloud: the "
+        "first to the group's ID, the second to the other cluster's ID."
         for finding in marked
         if finding["made_for"] != own
     )

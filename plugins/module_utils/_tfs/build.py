@@ -45,13 +45,13 @@ echo $? >/mlfleet/exit
 """
 _CAUSES = {
     r"Killed signal|internal compiler error: Killed|\(Killed\)|[Oo]ut of memory|Server terminated abruptly": (
-        "The build seems to have run out of memory. Lower jobs in tfs_logging_build, or add memory or swap."
+        "The build seems to have run out of memory. Lower tfs_logging_build.jobs, or add memory or swap."
     ),
     r"Checksum was|Error downloading": (
-        "A download failed or had a wrong checksum. Set proxy in tfs_logging_build, or put the file into the "
+        "A download failed or had a wrong checksum. Set tfs_logging_build.proxy, or put the file into the "
         "folder $TFS_CACHE and give that folder to Bazel with --distdir."
     ),
-    r"No space left on device": "The build host's disk is full. Free some space.",
+    r"No space left on device": "The build host's disk is full. Free some space, and run the role again.",
 }
 
 
@@ -71,7 +71,7 @@ class Machine:
         if free_gib < build.min_memory_gib:
             raise RefusalError(
                 f"The build host has {free_gib:.1f} GiB of memory and swap free, and the build needs "
-                f"{build.min_memory_gib:g}. Add swap, or change host or min_memory_gib in tfs_logging_build."
+                f"{build.min_memory_gib:g} GiB. Add swap, or change `host` or `min_memory_gib` in tfs_logging_build."
             )
         # Swap is enough for linking, but compilers that run in swap are very slow.
         return build.jobs or max(1, min(self.cpus, self.available // (GIB_PER_JOB * GIB)))

@@ -28,7 +28,10 @@ _IDENTITY_OPTIONS = ("--network-alias", "--net-alias", "--hostname", "--ip", "--
 _EXIT_CAUSES = {
     127: "A command or library is missing. Add it to the image.",
     132: "The binary has an illegal instruction. Build it for this host's CPU.",
-    137: "It was killed, perhaps for lack of memory. If two containers do not fit, set strategy: stop_first.",
+    137: (
+        "It was killed, perhaps for lack of memory. If two containers do not fit, set strategy: stop_first in the "
+        "server's entry in tfs_logging_servers."
+    ),
 }
 
 
@@ -227,7 +230,8 @@ class Launcher:
             if time.monotonic() > deadline:
                 raise RefusalError(
                     f"The container {name} did not load the models {', '.join(waiting)} in "
-                    f"{self.server.start_timeout} seconds. Check the model files, or raise the server's start_timeout."
+                    f"{self.server.start_timeout} seconds. Check the model files, or raise the server's start_timeout "
+                    "in tfs_logging_servers."
                 )
             time.sleep(0.3)
 
@@ -241,5 +245,6 @@ class Launcher:
         logged = json.loads(lines[0])["time"]
         if self.settings.zone and logged[-6:].replace(":", "") != image.offset_now(self.settings.zone):
             raise RefusalError(
-                f"The server logged {logged}, not {self.settings.zone.name} time. Does its entry point change TZ?"
+                f"The server logged {logged}, not {self.settings.zone.name} time. Check that the image's entry point "
+                "does not change the variable TZ."
             )

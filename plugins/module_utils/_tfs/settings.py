@@ -149,9 +149,14 @@ class Build(Declared):
         if not self.command.strip():
             raise ValueError("command is empty. Give the shell command that builds the server.")
         if not self.source_dir.startswith("/") or (self.checkout and not self.checkout.startswith("/")):
-            raise ValueError("source_dir and checkout must be absolute paths.")
+            raise ValueError(
+                f"source_dir and checkout must be absolute paths, but are {self.source_dir!r} and {self.checkout!r}."
+            )
         if self.ref.startswith("-") or self.jobs < 0:
-            raise ValueError("ref must be a branch, a tag or a commit, and jobs must be 0 or more.")
+            raise ValueError(
+                f"ref must be a branch, a tag or a commit, and jobs must be 0 or more. They are {self.ref!r} and "
+                f"{self.jobs}."
+            )
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def _start_new_container(host: ServingHost, launcher: Launcher, previous: Contai
             engine.remove_ours(server.next_name)
         except (RefusalError, OSError) as refusal:
             leftover = f"\nThe container {server.next_name} could not be removed: {refusal}"
-        state = "No previous container was running, so the server is down."
+        state = "No previous container was running, so the server is down. Fix the error below, and run again."
         if previous and (previous.ours or previous.active or was_interrupted):
             state = launcher.restore(previous)
             host.outcome.changes.append(f"restart the previous container {server.name}")

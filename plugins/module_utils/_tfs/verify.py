@@ -107,7 +107,8 @@ class _Chain:
         if self.engine.attempt("exec", server.name, "sh", "-c", _CAN_APPEND, "sh", LOG_MOUNT).returncode:
             raise _BrokenError("log", f"The server cannot append to today's log in {folder}. Check its owner and mode.")
         files = logs.log_files(folder)
-        return f"The newest log is {files[-1]}." if files else f"No call has been logged in {folder} yet."
+        normal = "That is normal until a call is sampled: at a rate of 1/10000, only one call in 10000 is logged."
+        return f"The newest log is {files[-1]}." if files else f"No call has been logged in {folder} yet. {normal}"
 
 
 class _BrokenError(Exception):
@@ -148,7 +149,11 @@ def verify(host: ServingHost, given: Sequence[LayerFile] = ()) -> Outcome:
     matched = [rule for rule in logging.sampling.rules if rule not in idle]
     outcome.details.update(matched_rules=matched, idle_rules=idle)
     for rule in idle:
-        outcome.warnings.append(f"The sampling rule {rule} matches no model of this host: {', '.join(chain.served)}.")
+        outcome.warnings.append(
+            f"The sampling rule {rule} matches no model of this host: {', '.join(chain.served)}. A rule matches if its "
+            "name is part of the model's name, and the longest such rule wins. Unless the rule is for another host, "
+            "correct it in tfs_logging_sampling."
+        )
     return outcome
 
 
@@ -157,6 +162,6 @@ def check_rules_on_all_hosts(idle_rules: Sequence[str], results: Sequence[Mappin
     findings = []
     if all("matched_rules" in result for result in results):
         for rule in sorted(set(idle_rules).difference(*(result["matched_rules"] for result in results))):
-            fix = "In tfs_logging_sampling, change it to a part of a model's name, or set match_on."
+            fix = "In tfs_logging_sampling, change it to a part of a model's name, or set match_on there."
             findings.append(Finding("rules", False, f"The rule {rule} matches no model on any host. {fix}"))
     return verdict("A sampling rule has no effect", findings)

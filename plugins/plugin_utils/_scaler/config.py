@@ -52,7 +52,7 @@ def _quoting_faults(sections: dict[str, Any]) -> Iterator[str]:
             # Ansible reads `0123` as 83, and the original spelling is lost.
             is_intact = key == "proxy-port" or (key == "project" and len(str(value)) == _PROJECT_ID_DIGITS)
             if section == "user" and isinstance(value, (int, float)) and not is_intact:
-                yield f"user.{key} was read as a number or a boolean. Put its value in quotes."
+                yield f"user.{key} was read as a number or a boolean. Put its value in quotes in the scaler's config."
             elif isinstance(value, str) and _IN_CURLY_QUOTES.match(value):
                 yield f"{section}.{key} has curly quotation marks around its value. Type straight quotes instead."
 

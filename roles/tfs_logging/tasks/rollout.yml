@@ -11,7 +11,7 @@
       when: tfs_logging_before_switch | length > 0 and __tfs_logging_prepared.due | length > 0
       ansible.builtin.include_tasks: "{{ tfs_logging_before_switch }}"
 
-    - name: Write the sampling rates, and replace the outdated containers
+    - name: Write the sampling rates (no restart), and replace containers whose image, files or settings changed
       mlfleet.ops.tfs_servers:
         files: "{{ __tfs_logging_plan.files }}"
         stage: switch

@@ -134,7 +134,7 @@ def test_latest_follows_the_workspace(cloud):
         ({"environment": {"conda_file": "lost.yml"}}, "lost.yml"),
         ({"liveness_probe": {"perod": 1}}, "perod"),
         ({"model": {"path": "lost"}}, "lost"),
-        ({"type": "kubernetes"}, "its endpoint is managed"),
+        ({"type": "kubernetes"}, "its endpoint has type managed"),
     ],
 )
 def test_a_bad_definition_is_refused_before_the_endpoint_is_made(cloud, sample, changes, words):

@@ -66,7 +66,7 @@ def test_the_report_reads_as_text_and_lists_failures_that_are_allowed():
     assert report.passed
     assert report.text().splitlines() == [
         "2 of 3 requests were served in 4.0 s.",
-        "That is 0.5 a second. Half were served within 1 s, and 95% within 2 s.",
+        "That is 0.5 requests a second. Half took up to 1 s, and 95% up to 2 s.",
         "1 of 3 requests got no answer (the endpoint cannot be reached from this host, or max_seconds ran out).",
     ]
 

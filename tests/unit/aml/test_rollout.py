@@ -201,9 +201,9 @@ def test_the_next_run_finishes_a_rollout_that_timed_out(cloud):
     released = threading.Event()
     cloud.azure.endpoints.during_operation = lambda _resource: released.wait(300) and None
     declared = shop(GREEN, traffic={"green": 100})
-    assert "It continues in Azure" in cloud.fails(declared, timeout=0.2)
+    assert "The operation continues in Azure" in cloud.fails(declared, timeout=0.2)
     assert cloud.run(declared, check=True).warnings == [
-        "shop/green is still in the state Creating. Wait for Azure to finish."
+        "shop/green is still in the state Creating. Wait for Azure to finish, and run again."
     ]
     cloud.azure.intercept = lambda request: released.set() if "/deployments/green" in request.target else None
     assert cloud.run(declared).changes == ["update shop: traffic"]

@@ -92,7 +92,7 @@ def test_a_job_that_does_not_start_on_one_more_node_either_is_in_backoff_and_nam
     world.slurm.submit(nodes(2), 10)
     world.run(1000)
     assert (len(boots), world.cloud.all_servers) == (3, {})
-    assert "get no more for now: 1 (Resources)" in last_round(world).warnings[0]
+    assert "get no more nodes for now: 1 (Resources)" in last_round(world).warnings[0]
 
 
 def test_a_job_that_lost_its_node_to_another_is_not_in_backoff():

@@ -147,7 +147,7 @@ def test_jobs_that_had_whole_nodes_share_none_and_spread_over_smaller_ones(repla
         ("cpu=5,node=1", "old", CLASSIC, "more CPUs on a node than the pools' nodes have (`cpu` is 4)"),
         ("cpu=18,gres/gpu=2,node=2", "old", POOLS, "nodes with enough GPUs have (`cpu` is 8)"),
         ("cpu=1,mem=9G,node=1", "old", CLASSIC + "  memory: 8000\n", "more memory on a node than the pools' nodes"),
-        ("cpu=2,mem=18G,node=2", "old", CLASSIC + "  memory: 8000\n", "(`memory` is 8000)"),
+        ("cpu=2,mem=18G,node=2", "old", CLASSIC + "  memory: 8000\n", "(`memory` is 8000 MiB)"),
         ("cpu=12,node=3", "old", CLASSIC, "more nodes than --max-nodes allows"),
         ("cpu=3,gres/gpu=3,node=3", "gpu", POOLS, "more nodes than --max-nodes allows"),
     ],

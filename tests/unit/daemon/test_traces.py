@@ -113,7 +113,10 @@ def test_joined_files_may_differ_in_their_columns_and_list_a_job_twice(read):
     april = "JobID|Submit|ElapsedRaw|NNodes|NCPUS\n2|200|900|1|4\n3|300|60|3|12\n1|400|10|2|8\n"
     jobs, _left_out = read(march + april, note=notes.append)
     assert [(job.seconds, job.cpus) for job in jobs] == [(50, 8), (900, 4), (60, 12), (10, 8)]
-    assert notes == ["skipped 1 of the rows, because they repeat a job"]
+    assert notes == [
+        "skipped 1 of the rows, because they repeat a job with the same ID, submit time and start, "
+        "as when exports overlap. Each such job counts once, so no action is needed"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -243,7 +243,7 @@ def test_a_hand_made_group_is_touched_only_when_adopted(cloud):
     cloud.settings()["description"] = "Ask the night shift"
     servers = cloud.resize(2)
     assert cloud.run("absent").changes == []
-    with pytest.raises(RefusalError, match=f"take it over with `adopt: {group.state.id}`"):
+    with pytest.raises(RefusalError, match=f"take the existing group over with `adopt: {group.state.id}`"):
         cloud.run()
     assert cloud.writes == []
 

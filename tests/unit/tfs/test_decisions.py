@@ -36,7 +36,7 @@ def test_too_little_memory_is_refused_unless_overruled():
     ("line", "cause"),
     [
         ("gcc: internal compiler error: Killed (program cc1plus)", "run out of memory"),
-        ("ERROR: Error downloading [llvm.tar.gz]: Checksum was 1a but wanted 2b", "Set proxy"),
+        ("ERROR: Error downloading [llvm.tar.gz]: Checksum was 1a but wanted 2b", "Set tfs_logging_build.proxy"),
     ],
 )
 def test_a_failed_build_is_explained_with_the_line_that_matters(line, cause):

@@ -219,7 +219,8 @@ def status(engine, declare, monkeypatch):
 def test_a_rule_for_another_hosts_model_is_a_warning(status, declare):
     outcome = verify.verify(ServingHost(declare(sampling=RATES)))
     assert outcome.details["idle_rules"] == ["elsewhere"]
-    assert outcome.warnings == ["The sampling rule elsewhere matches no model of this host: default."]
+    (warning,) = outcome.warnings
+    assert warning.startswith("The sampling rule elsewhere matches no model of this host: default. A rule matches if")
 
 
 @pytest.mark.parametrize(

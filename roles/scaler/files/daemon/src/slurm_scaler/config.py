@@ -276,7 +276,7 @@ class Settings(Section):
         if misplaced:
             raise ValueError(f"{', '.join(misplaced)} describes a single pool; remove it when you use pools")
         if len(self.pools) > MAX_POOLS:
-            raise ValueError(f"pools has {len(self.pools)} entries; the limit is {MAX_POOLS}")
+            raise ValueError(f"pools has {len(self.pools)} entries; the limit is {MAX_POOLS}, so remove some")
         names_by_group = {pool.group: name for name, pool in self.pools.items()}
         for name, pool in self.pools.items():
             if names_by_group[pool.group] != name:

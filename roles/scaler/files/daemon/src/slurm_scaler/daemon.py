@@ -121,5 +121,6 @@ class Daemon:
             self._store.save(saved)
         except OSError as error:  # a full disk must not keep idle servers running
             self._save_error = (
-                f"cannot save the state in daemon.state-dir, so a restart would end backoff and protected mode: {error}"
+                "cannot save the state in daemon.state-dir, so a restart would end backoff and protected mode: "
+                f"{error}; check that folder's disk and permissions"
             )

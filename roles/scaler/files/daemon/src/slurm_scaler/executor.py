@@ -147,7 +147,7 @@ class Executor:
         try:
             self._take_out_of_service(removal.node, "drain", NodeReason.REMOVING, removal.instance_id)
         except SlurmError as error:
-            log.warning("node %s was not removed, because it could not be drained: %s", removal.node, error)
+            log.warning("node %s was not removed, because it could not be drained: %s; will retry", removal.node, error)
             return False
         return True
 

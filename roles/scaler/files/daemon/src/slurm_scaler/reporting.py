@@ -92,5 +92,5 @@ class Reporter:
             self.publish(self.status)
             self._publish_error = None
         except OSError as error:
-            self._publish_error = f"cannot write the status in daemon.state-dir: {error}"
+            self._publish_error = f"cannot write the status in daemon.state-dir: {error}; check that folder's disk"
             self.warn([self._publish_error])

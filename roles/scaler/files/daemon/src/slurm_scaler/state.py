@@ -42,7 +42,7 @@ class FileStore(Store):
         try:
             document = json.loads(self._path.read_bytes())
             if document["version"] > FORMAT_VERSION:
-                raise ScalerError(f"{self._path} was written by a newer scaler; upgrade it, or delete the file")
+                raise ScalerError(f"{self._path} was written by a newer scaler; upgrade the scaler, or delete the file")
             if document["version"] == 1:  # it served one group, whose keys were at the top level
                 document = {**document, "version": FORMAT_VERSION, "groups": {self._first_group_id: document}}
             return SavedState.model_validate(document)

@@ -90,7 +90,10 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
     try:
         in_file = conf_file.partition_topology(Path(config.path), config.cluster, partition) if can_join else None
     except (OSError, ValueError) as error:
-        return f"cannot tell from topology.yaml whether new nodes can join partition {partition}: {error}"
+        return (
+            f"cannot tell from topology.yaml whether new nodes can join partition {partition}: {error}. This does not "
+            f"stop the scaler from adding nodes. Check that file, which is in the folder of {config.path}"
+        )
     topology = in_file or config.topology
     members = [node for node in nodes if partition in node.partitions]
     if any(node.dynamic and node.shape.topology for node in members):
@@ -104,8 +107,9 @@ def topology_warning(config: Config, partition: str, nodes: Iterable[Node]) -> s
     fix = "give the new nodes a partition of their own"
     if can_join:
         fix = (
-            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings, build the node image again, "
-            "and run `srun -N1 true` so that the scaler reads the topology from a node; "
+            "set `Topology: NAME:UNIT` (as in default:switch1) in scaler_node_settings, where NAME is the topology "
+            "and UNIT is the leaf switch or block for new nodes; build the node image again, "
+            f"and run `srun -N1 true` with `-p {partition}` so that the scaler reads the topology from a node; "
             "or give the partition a flat topology in topology.yaml"
         )
     return f"partition {partition} uses {topology}, which no dynamic node has joined, so {problem}; {fix}"

@@ -18,7 +18,7 @@ def check(settings: Settings, slurm: Slurm, status: Status, now: float) -> Itera
     if not status.running:
         yield Finding("daemon", False, "it is not running; see `journalctl -u slurm-scaler`")
     elif last_round is None or not last_round.is_fresh(now) or status.errors:
-        stuck = "it has not read Slurm and the cloud for two minutes; see `journalctl -u slurm-scaler`"
+        stuck = "the scaler has not read Slurm and the cloud for two minutes; see `journalctl -u slurm-scaler`"
         yield Finding("daemon", False, "; ".join(status.errors) or stuck)
     else:
         yield Finding("daemon", True, f"process {status.pid} read Slurm and the cloud {now - last_round.at:.0f} s ago")

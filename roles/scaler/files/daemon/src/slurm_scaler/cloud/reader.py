@@ -82,7 +82,10 @@ class FleetReader:
         instances = read_pages(read_page, "the group's instances")
         ids = [instance.id for instance in instances if instance.id]
         if len(instances) != totals[0] or len(set(ids)) != len(ids):
-            raise CloudError("Huawei Cloud listed too few, too many or repeated instances for the scaling group")
+            raise CloudError(
+                "Huawei Cloud listed too few, too many or repeated instances for the scaling group; this can happen "
+                "while the group changes, and the daemon reads the list again in its next round"
+            )
         return instances
 
     def _flavor(self, configuration_id: str) -> Flavor | None:
@@ -93,7 +96,8 @@ class FleetReader:
                 if not error.refused:
                     raise
                 log.warning(
-                    "cannot read the scaling group's flavor, so cpu and memory of the config are used: %s", error
+                    "cannot read the scaling group's flavor, so `cpu` and `memory` in the scaler's config are used: %s",
+                    error,
                 )
                 self._flavors[configuration_id] = None
         return self._flavors.get(configuration_id)

@@ -152,7 +152,9 @@ class _Queue:
             self._started[job.key] += copies
         route = self._routes.of(job)
         if self.job_wait_time and route.elastic_partitions and self._waited(job) < self.job_wait_time:
-            route = Route(route.partitions, (), f"it has waited less than job-wait-time ({self.job_wait_time:g} s)")
+            route = Route(
+                route.partitions, (), f"it has waited less than slurm.job-wait-time ({self.job_wait_time:g} s)"
+            )
         if len(route.partitions) > 1 and route.elastic_partitions and self._was_passed_over(job):
             route = route.without(set(job.partitions) - {each.partition.name for each in route.elastic_partitions})
         if job.heterogeneous_id and not self._find(route, ()):

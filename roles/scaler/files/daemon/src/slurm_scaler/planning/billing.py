@@ -39,7 +39,7 @@ def unused_servers(view: PoolView) -> Iterator[Unused]:
 
 def _cause_of(view: PoolView, member: Member) -> tuple[UnusedCause | None, str]:
     if member.unused_cause is UnusedCause.DRAIN:
-        return member.unused_cause, f"{member.detail}; resume it in Slurm, or run `scaler remove {member.name}`"
+        return member.unused_cause, f"{member.detail}; resume the node in Slurm, or run `scaler remove {member.name}`"
     if member.state is MemberState.UNMANAGED:
         return member.unused_cause, member.detail
     if member.name in view.cluster.occupied:

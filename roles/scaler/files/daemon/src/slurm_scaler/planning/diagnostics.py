@@ -39,19 +39,26 @@ def warnings(views: Sequence[PoolView], saved: SavedState, other_nodes: int, unk
             f"MaxNodeCount={needed} in slurm.conf and restart slurmctld"
         )
     if why := plausibility.why_implausible(snapshot.cluster, rules):
-        yield f"{why}, so the scaler cannot tell which nodes are idle and removes none"
+        yield (
+            f"{why}, so the scaler cannot tell which nodes are idle and removes none. This clears by itself once "
+            "Slurm's output is complete. If it lasts, compare `sinfo -N` with `squeue` and with slurm.stable-nodes in "
+            "the scaler's config"
+        )
     elif absent := rules.stable_nodes.difference(snapshot.cluster.nodes):
-        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}; check slurm.stable-nodes"
+        yield f"Slurm does not list the stable nodes {hostlist.fold(absent)}; check slurm.stable-nodes in the config"
     if in_backoff := job_backoff.did_not_start(saved.tracked_jobs, snapshot.steady):
         jobs = growing.name_jobs(in_backoff, snapshot.cluster)
-        yield f"these jobs did not start on nodes added for them, and get no more for now: {jobs}; see `scaler demand`"
+        yield (
+            f"these jobs did not start on nodes added for them, and get no more nodes for now: {jobs}; "
+            "see `scaler demand`"
+        )
     for view in views:
         yield from map(view.pool.prefixed, _pool_warnings(view))
     yield from unknown_nodes.warnings(unknown, snapshot, rules)
 
 
 def missing_on_nodes(declared: Sequence[str]) -> str:
-    return f"new nodes register without {', '.join(declared)}, so jobs that need it get no nodes; fix the node image"
+    return f"new nodes register without {', '.join(declared)}, so jobs that need this get no nodes; fix the node image"
 
 
 def _pool_warnings(view: PoolView) -> Iterator[str]:

@@ -64,10 +64,13 @@ def find(
         return GrowthStop(StopCause.PARTITION, text)
     if fleet.policies and not rules.grows_by_metric:
         names = ", ".join(fleet.policies)
-        text = f"the scaling group has an enabled policy ({names}); disable it, or set `as.scale-out: metric`"
+        text = f"the scaling group has an enabled policy ({names}); disable the policy, or set `as.scale-out: metric`"
         return GrowthStop(StopCause.POLICY, text)
     if fleet.policies == () and rules.grows_by_metric:
-        text = "the config has `as.scale-out: metric`, but the scaling group has no enabled policy to grow it; add one"
+        text = (
+            "the config has `as.scale-out: metric`, but the scaling group has no enabled policy to grow it; "
+            "add one in the Huawei Cloud console"
+        )
         return GrowthStop(StopCause.POLICY, text)
     return None
 

@@ -37,7 +37,7 @@ def why_not(request: Request, nodes: Sequence[Shape], pools: str) -> str:
     if cpus > (most_cpus := max(node.cpus for node in nodes)):
         return f"they need more CPUs on a node than {pools} have (`cpu` is {most_cpus})"
     if memory > (most_memory := max(node.memory for node in nodes if node.cpus >= cpus)):
-        return f"they need more memory on a node than {pools} have (`memory` is {most_memory})"
+        return f"they need more memory on a node than {pools} have (`memory` is {most_memory} MiB)"
     return "they need more nodes than --max-nodes allows"
 
 

@@ -59,7 +59,10 @@ class Player:
             if self._arrivals_left or not jobs or self._slurm.placed:
                 active_at = self._clock.monotonic()
             elif self._clock.monotonic() - active_at > _MAX_STALL_SECONDS + self.daemon.rules.job_wait_time:
-                raise ScalerError(f"the replay is stuck: the scaler launches no nodes for {len(jobs):,} of the jobs")
+                raise ScalerError(
+                    f"the replay is stuck: the scaler launches no nodes for {len(jobs):,} of the jobs; check their "
+                    "partitions and sizes against the config and --max-nodes"
+                )
         return Outcome.of(self.daemon.rules, self.simulation, played, self._submitted, len(history) - len(played))
 
     def schedule_arrivals(self, history: Sequence[PastJob]) -> list[PastJob]:

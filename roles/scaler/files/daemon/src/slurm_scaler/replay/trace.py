@@ -28,7 +28,7 @@ def read(path: Path, note: Callable[[str], None] = lambda _text: None) -> tuple[
     except FormatError as error:
         raise ScalerError(f"{path}, line {history.line}: {error}") from None
     except csv.Error as error:
-        raise ScalerError(f"{path}, line {history.line}: {error}; look for an unclosed quote up to it") from None
+        raise ScalerError(f"{path}, line {history.line}: {error}; look for an unclosed quote up to that line") from None
     except (OSError, EOFError, zlib.error) as error:
         raise ScalerError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     if history.unreadable and not history.jobs:
@@ -40,7 +40,10 @@ def read(path: Path, note: Callable[[str], None] = lambda _text: None) -> tuple[
     if history.never_ran:
         note(f"skipped {history.never_ran:,} of the jobs, because they never ran or have no times")
     if history.repeated:
-        note(f"skipped {history.repeated:,} of the rows, because they repeat a job")
+        note(
+            f"skipped {history.repeated:,} of the rows, because they repeat a job with the same ID, submit time and "
+            "start, as when exports overlap. Each such job counts once, so no action is needed"
+        )
     if history.unreadable:
         first = f"The first is in {history.first_fault}"
         note(f"skipped {history.unreadable:,} of the rows, because they cannot be read. {first}")
@@ -96,9 +99,9 @@ def _lines(path: Path) -> Iterator[str]:
     with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(iter(partial(file.readline, _MAX_LINE_LENGTH), ""), 1):
             if "\0" in line:
-                fault = "it is not UTF-8 text. Convert it to UTF-8 or, if it is compressed, end its name in .gz"
+                fault = "the file is not UTF-8 text. Convert it to UTF-8 or, if it is compressed, end its name in .gz"
             elif len(line) == _MAX_LINE_LENGTH:
-                fault = f"it is longer than {_MAX_LINE_LENGTH:,} characters"
+                fault = f"the line is longer than {_MAX_LINE_LENGTH:,} characters"
             elif number > MAX_LINES:
                 fault = f"the limit is {MAX_LINES:,} lines; export a shorter period"
             else:

@@ -40,7 +40,7 @@ def partition_topology(path: Path, cluster: str, partition: str) -> str | None:
     except yaml.YAMLError as error:
         raise ValueError(" ".join(str(error).split())) from None
     if not (isinstance(topologies, list) and topologies and all(isinstance(each, dict) for each in topologies)):
-        raise ValueError("it is not a list of topologies")
+        raise ValueError("the file is not a list of topologies")
     name = _partition(_records(path, cluster), partition).get("topology")
     named = [each for each in topologies if name and str(each.get("topology")) == name]
     chosen = [*named, *(each for each in topologies if each.get("cluster_default")), *topologies][0]
