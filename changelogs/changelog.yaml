@@ -29,12 +29,14 @@ releases:
           Every role prints a line for each thing that it changes, with or without --diff, and also when it then fails.
           To read failures as text only, add `callback_result_format = yaml` to [defaults] in your ansible.cfg.
         - >-
-          Messages, task names, alert descriptions and panel titles are reworded. The first run therefore updates the
+          Messages, log lines, task names, alert descriptions and panel titles are reworded. The first run therefore updates the
           alert rules and dashboards. JSON keys, metric labels and stored files are unchanged. If you use
-          --start-at-task or match messages, look the new ones up.
+          --start-at-task or search logs for messages, look the new ones up.
         - Every program that a role starts has a time limit.
         - aml_endpoint - prints capacity and load reports as text, and returns them as `summary`.
         - gitops - masks the values of gitops_environment in messages and records, and logs results as YAML.
+        - >-
+          scaler - the first run may make the placeholder nodes again under new names. They run no job, so nothing is lost.
         - scaler - `scaler plan` lists exactly what the next round does.
         - scaler - supports Slurm 26.05, and preflight names a topology that dynamic nodes cannot join.
         - scaler - adds `scaler remove NODE` and slurm.health-check-reasons.

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..module_utils._common.errors import RefusalError
 from ..module_utils._common.files import make_folder
+from ..module_utils._common.outcome import Outcome
 from ..module_utils._tfs.store import sha256
 from ..plugin_utils._tfs.action import TfsAction
 
@@ -20,7 +21,8 @@ class ActionModule(TfsAction):
                 copy = Path("~/.cache/mlfleet/tfs-logging", file["sha256"]).expanduser()
                 if not copy.is_file() or sha256(copy) != copy.name:
                     if not self._task.check_mode:
-                        self._fetch(file["src"], copy)
+                        with Outcome(result["changes"]).reported_on_failure():
+                            self._fetch(file["src"], copy)
                     result["changed"] = True
                     result["changes"].append(f"fetch {file['src']} to {copy} on the controller")
                 file["src"] = str(copy)

@@ -30,11 +30,18 @@ def load(kind: type[T], path: Path) -> T | None:
         annotations = {field.name: str(field.type) for field in dataclasses.fields(kind)}
         values = {name: value for name, value in json.loads(file.content).items() if name in annotations}
         for name, value in values.items():
-            if not isinstance(value, _JSON_TYPES.get(annotations[name].partition("[")[0], object)):
-                raise TypeError(f"{name} has the wrong type")
+            if not _has_type(value, annotations[name]):
+                raise TypeError(name)
         return kind(**values)
-    except (ValueError, TypeError, AttributeError) as error:
-        raise DamagedRecordError(f"{path} is damaged ({error}). Delete it, and run the role again.") from None
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        raise DamagedRecordError(f"The file {path} is damaged. Delete it, and try again.") from None
+
+
+def _has_type(value: Any, annotation: str) -> bool:
+    kind, _bracket, inner = annotation.partition("[")
+    if not isinstance(value, _JSON_TYPES.get(kind, object)):
+        return False
+    return kind != "list" or all(_has_type(item, inner.removesuffix("]")) for item in value)
 
 
 def load_if_intact(kind: type[T], path: Path) -> T | None:

@@ -108,8 +108,8 @@ def compose(content: bytes) -> yaml.Node | None:
     lines = text.splitlines()
     scalars: list[yaml.ScalarEvent] = []
     try:
-        _check_growth(content, scalars)
-        root: yaml.Node | None = yaml.compose(content, Loader=yaml.SafeLoader)
+        _check_growth(text, scalars)
+        root: yaml.Node | None = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         # A plain scalar may have swallowed the line that is at fault.
         typos = list(_typos(lines, [scalar for scalar in scalars if scalar.style]))
@@ -163,14 +163,14 @@ class _Size:
         self.depth = max(self.depth, part.depth + 1)
 
 
-def _check_growth(content: bytes, scalars: list[yaml.ScalarEvent]) -> None:
+def _check_growth(text: str, scalars: list[yaml.ScalarEvent]) -> None:
     """Measures what the aliases stand for without expanding them, and collects the scalars on the way."""
     import yaml
 
     endless = _Size(_MAX_VALUES)
     opened: list[tuple[str | None, _Size]] = [(None, _Size())]
     anchored: dict[str | None, _Size] = {}
-    for event in yaml.parse(content, Loader=yaml.SafeLoader):
+    for event in yaml.parse(text, Loader=yaml.SafeLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             anchored[event.anchor] = endless  # for an alias inside it
             opened.append((event.anchor, _Size()))

@@ -29,6 +29,13 @@ class Run:
     last_success: float = 0  # of this run or an earlier one
     last_success_commit: str = ""
 
+    def __post_init__(self) -> None:
+        """An error here means that the record is damaged."""
+        for moment in (self.started, self.finished, self.last_success):
+            format_time(moment)
+        if any({"host", "task", "detail"} - task.keys() for task in self.changed_tasks + self.failed_tasks):
+            raise ValueError("a task is not complete")
+
 
 @dataclass(frozen=True)
 class Pause:

@@ -80,7 +80,8 @@ def converge(wanted: Wanted, scratch: Path, check_mode: bool, diff_mode: bool) -
     jar = next((Jar.running_as(finding["pid"]) for finding in findings if finding["link"] == "jar"), None)
 
     plan = _plan(wanted, settings, record, jar)
-    wanted.failures.refuse_a_repeat(SERVICE, plan.fingerprint)
+    if plan.installation.changes:
+        wanted.failures.refuse_a_repeat(SERVICE, plan.fingerprint)
     slurm = Slurm(settings["slurm"]["bin-dir"], settings["slurm"]["conf"])
     if foreign := _groups_of_another_cluster(findings, slurm):
         # In check mode, scaler_cloud has not marked the groups that it takes over.
@@ -161,6 +162,14 @@ def _apply(applier: Applier, plan: Plan, wanted: Wanted, record: Record) -> None
     version, config = wanted.version, wanted.config_path
     if not version.is_installed:
         applier.apply(partial(version.install_bundle, wanted.bundle), f"install the scaler in {version.path}")
+    for folder, mode in plan.new_folders.items():
+        try:
+            applier.apply(partial(make_folder, folder, mode), f"create {folder}")
+        except OSError as error:
+            raise RefusalError(
+                f"The folder {folder} cannot be created: {error.strerror}. "
+                "Correct scaler_dir, or daemon.state-dir or daemon.log-dir in the scaler's config."
+            ) from None
     if version.observe and record.config and not record.observing:  # an observer would never clear our drains
         applier.apply(partial(run, "systemctl", "stop", SERVICE), f"stop {SERVICE}")
         applier.apply(record.remove_marks, REMOVE_MARKS)
@@ -170,13 +179,11 @@ def _apply(applier: Applier, plan: Plan, wanted: Wanted, record: Record) -> None
         applier.apply(record.save)
         applier.apply(plan.jar.stop, f"stop the Java scaler, process {plan.jar.pid}")
     try:
-        for folder, mode in plan.new_folders.items():
-            applier.apply(partial(make_folder, folder, mode), f"create {folder}")
         plan.installation.apply(applier)
         if plan.installation.start and not applier.check_mode:
             applier.outcome.warnings += wait_for_first_round(version, config)
     except (RefusalError, OSError) as error:
-        undo = f"roll back {SERVICE}, its config and {LAUNCHER}"
+        undo = f"roll back {SERVICE}: stop it, restore the files above, and start what ran before"
         applier.apply(partial(rollback.restore, plan.installation, version, config), undo)
         with suppress(OSError):  # a full disk must not keep the previous version from starting
             wanted.failures.remember(SERVICE, plan.fingerprint, str(error))

@@ -169,12 +169,15 @@ class _Job:
                     if checksum := self.checksum(retry_failed):
                         return checksum  # another run has finished it
                     self._start()
+                    outcome.changes.append(f"start the build container {self.container}")
                     retry_failed = False
-                if self.change not in outcome.changes:
-                    outcome.changes.append(self.change)
                 if container and ended:
-                    return self._finish(container.inspected["State"])
+                    checksum = self._finish(container.inspected["State"])
+                    outcome.changes.append(self.change)
+                    return checksum
             if time.monotonic() > deadline:
+                if not wait:
+                    outcome.warnings.append("The build is still running. A run after its end updates the servers.")
                 return None
             time.sleep(pause)
             pause = min(pause * 1.1, 10)

@@ -40,6 +40,8 @@ class Action(ActionBase):
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
+        # With `until`, every attempt has the same task object, and Ansible shows only the last attempt.
+        self._task.diff, earlier = vars(self._task).setdefault("_mlfleet_attempts", (self._task.diff, []))
         try:
             with naming_missing_libraries():
                 result = self.perform(task_vars or {})
@@ -48,19 +50,26 @@ class Action(ActionBase):
         finally:
             if not self._task.async_val:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
+        if earlier:
+            result.update(changed=True, changes=[*earlier, *result.get("changes", ())])
         if result.get("changes"):
+            earlier[:] = result["changes"]
             self._show_changes(result, (task_vars or {})["inventory_hostname"])
         return result
 
     def _show_changes(self, result: dict[str, Any], host: str) -> None:
-        report = change_report(host, result["changes"], self._task.check_mode, bool(result.get("failed")))
+        task = self._task
+        report = change_report(task.delegate_to or host, result["changes"], task.check_mode, bool(result.get("failed")))
         if result.get("failed"):
             result["msg"] = f"{result['msg']}\n{report}"
-        else:
+            result.pop("exception", None)  # Ansible would print the message that it has stored there
+        elif task.loop is None and task.loop_with is None:
             # A diff is the one text that callbacks print under the task's name. The module has already run, so
             # turning diff mode on now shows no diff that the user did not ask for.
             result["diff"] = [*result.get("diff", ()), {"prepared": report}]
-            self._task.diff = True
+            task.diff = True
+        elif not task.no_log:  # each item of a loop runs with a copy of the task, which the callbacks do not see
+            self._display.display(report)
 
 
 def change_report(host: str, changes: list[str], check_mode: bool = False, failed: bool = False) -> str:

@@ -16,7 +16,8 @@ from ...module_utils._common.network import check_plain_url
 
 _ROLES = Path(__file__).resolve().parents[3] / "roles"
 _SIMILAR = 0.7  # as "sample" is to "sampling"
-_VERY_SIMILAR = 0.9  # as "config_flie" is to "config_file"
+_VERY_SIMILAR = 0.9  # as "tfs_loging" is to "tfs_logging"
+_SHORT_WORD = 5
 
 
 @dataclass(frozen=True)
@@ -56,16 +57,20 @@ def check_names(role: str, names: Collection[str]) -> list[str]:
 
 def _nearest(name: str, role: str, known: Collection[str]) -> tuple[str, bool]:
     """For a name with the role's prefix: the most similar variable, and whether the name is a typo of it."""
-    # Users build their own names by adding a word to ours, as in scaler_config_base.
-    words = set(filter(None, name.split("_")))
-    extended = [right for right in known if set(right.split("_")) < words]
-    # Compared without the prefix that they share, which would make any two look similar.
-    ending = name.removeprefix(role)
-    others = [right for right in known if right not in extended]
-    similarity, nearest = max((_similarity(ending, right.removeprefix(role)), right) for right in others)
-    if not extended:
-        return nearest, similarity >= _SIMILAR
-    return (nearest, True) if similarity >= _VERY_SIMILAR else (extended[-1], False)
+    meant = [right for right in known if _is_typo(name.removeprefix(role), right.removeprefix(role))]
+    return max(meant or known, key=lambda right: _similarity(name, right)), bool(meant)
+
+
+def _is_typo(name: str, right: str) -> bool:
+    """Only the words that differ are compared. A name that adds a word, as scaler_config_base does, is the user's."""
+    words, right_words = name.split("_"), right.split("_")
+    typed = "".join(word for word in words if word not in right_words)
+    meant = "".join(word for word in right_words if word not in words)
+    if sorted(typed) == sorted(meant):  # letters or words are swapped, or only underscores differ
+        return True
+    if len(typed) == len(meant) <= _SHORT_WORD:  # one changed letter makes another word: "stage" and "state"
+        return False
+    return _similarity(typed, meant) >= _SIMILAR and (typed[0] == meant[0] or abs(len(typed) - len(meant)) <= 1)
 
 
 def _by_prefix(name: str, role: str, known: Collection[str]) -> tuple[str | None, bool]:
@@ -73,9 +78,10 @@ def _by_prefix(name: str, role: str, known: Collection[str]) -> tuple[str | None
     for right in known:
         prefix = name.removesuffix(right.removeprefix(role))
         if prefix != name and abs(len(prefix) - len(role)) <= 1 and _similarity(prefix, role) >= _VERY_SIMILAR:
-            # "scale" is a word of its own, and the prefix of IBM's roles for GPFS.
-            is_other_word = "_" not in role and (role.startswith(prefix) or prefix.startswith(role))
-            return right, not is_other_word
+            # Other roles have prefixes such as cpu_monitoring and nfs_logging, and IBM's for GPFS have "scale".
+            if "_" in role:
+                return right, prefix.partition("_")[0] == role.partition("_")[0]
+            return right, not (role.startswith(prefix) or prefix.startswith(role))
     return None, False
 
 

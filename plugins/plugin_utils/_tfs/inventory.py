@@ -17,6 +17,7 @@ from ...module_utils._tfs import sampling
 from ...module_utils._tfs.settings import SERVER_BINARY, Build, HostSettings, Logging, Server, Zone, split_port
 from ...module_utils._tfs.store import sha256
 
+_VAULT_HEADER = b"$ANSIBLE_VAULT;"
 _RATE_WITH_A_BUILD = 10000
 
 
@@ -77,6 +78,12 @@ def binary_files(declared: object) -> list[dict[str, Any]]:
         path = Path(source).expanduser().absolute()
         if not path.is_file():
             raise RefusalError(f"The controller has no file {path}. Correct the path in tfs_logging_binary.")
+        with path.open("rb") as stream:
+            if stream.read(len(_VAULT_HEADER)) == _VAULT_HEADER:
+                raise RefusalError(
+                    f"{path} in tfs_logging_binary is encrypted with Ansible Vault, and would go into the image "
+                    "encrypted. Keep secrets out of the image: mount that file with the server's volumes instead."
+                )
         executable = dest == SERVER_BINARY or os.access(path, os.X_OK)
         files.append({"src": str(path), "dest": dest, "sha256": sha256(path), "executable": executable})
     return files

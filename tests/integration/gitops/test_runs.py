@@ -177,3 +177,14 @@ def test_a_preview_works_during_a_pause_and_is_not_recorded(host, copy, monkeypa
     assert "Result     drifted" in host.command("run", "--check")
     assert not (host.root / "made").exists()
     assert "no run has ended yet" in host.command("status")
+
+
+@pytest.mark.parametrize("damage", ["", '{"started": 1e99}', '{"started": 1, "changed_tasks": [{}]}'])
+def test_a_damaged_record_of_the_last_run_hides_no_failure_and_blocks_no_pause(host, damage):
+    host.layout.state.mkdir(parents=True)
+    host.layout.last_run.write_text(damage)
+    assert "last-run.json is damaged" in host.command("status", code=1)
+    host.command("pause", "--now")
+    host.command("resume")
+    host.configure(branch="lost")
+    assert "lost" in host.pull("failed")["reason"]

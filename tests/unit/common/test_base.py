@@ -52,7 +52,18 @@ def test_a_record_of_a_newer_version_is_read_and_a_missing_one_is_none(tmp_path)
 
 @pytest.mark.parametrize(
     "content",
-    [b"", b'{"name": "a', b"\0" * 9, b"\xff", b"[]", b"null", b"{}", b'{"name": 1}', b'{"name": "a", "parts": 1}'],
+    [
+        b"",
+        b'{"name": "a',
+        b"\0" * 9,
+        b"\xff",
+        b"[]",
+        b"null",
+        b"{}",
+        b'{"name": 1}',
+        b'{"name": "a", "parts": [1]}',
+        b'{"name": "a", "parts": 1}',
+    ],
 )
 def test_a_damaged_record_is_named(tmp_path, content):
     (tmp_path / "record").write_bytes(content)
@@ -144,3 +155,8 @@ def test_yaml_means_the_same_however_it_was_saved(document, encoding, line_end):
 def test_yaml_values_stay_as_written_and_merges_are_applied():
     content = b"a: &a {n: 0123, b: no, c: ~}\nd: {<<: *a, b: 1.10}"
     assert yaml_text.load_as_text(content)["d"] == {"n": "0123", "b": "1.10", "c": None}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_yaml_that_was_saved_twice_with_a_byte_order_mark_is_read(encoding):
+    assert yaml_text.load_as_text("\ufeff# comment\na: b".encode(encoding)) == {"a": "b"}

@@ -225,3 +225,11 @@ def test_a_removal_without_the_daemons_program_says_how_to_repair_it(master):
     assert master.active
     assert master.converge().changes[0].startswith("install the scaler")
     assert removal.remove(check_mode=False).changes
+
+
+def test_a_folder_that_cannot_be_made_is_named_and_stops_no_daemon(master):
+    master.converge()
+    master.state = Path("/proc/nowhere/state.json")
+    failure = failure_of(master.converge)
+    assert "/proc/nowhere cannot be created" in str(failure)
+    assert (failure.details["changes"], master.active) == ([], True)

@@ -158,3 +158,9 @@ def test_the_example_inventory_is_valid(root):
     example = yaml.safe_load((root / "inventories/example/group_vars/tf_serving.yml").read_text())
     declared = settings(**{name.removeprefix("tfs_logging_"): value for name, value in example.items()})
     assert declared.logging.sampling == parse(CLASSIC)
+
+
+def test_a_vaulted_file_is_not_put_into_an_image(tmp_path):
+    (tmp_path / "server").write_text("$ANSIBLE_VAULT;1.1;AES256\n3132")
+    with pytest.raises(RefusalError, match="encrypted with Ansible Vault"):
+        inventory.binary_files({"path": str(tmp_path / "server")})

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ....module_utils._common.errors import RefusalError
 from ....module_utils._common.files import File, make_folder, write_file
-from ....module_utils._common.records import load, save
+from ....module_utils._common.records import load, load_if_intact, save
 from ....module_utils._gitops import state
 from ....module_utils._gitops.layout import NAME, Layout
 from ....module_utils._gitops.settings import Settings
@@ -69,7 +69,7 @@ def pause(layout: Layout, _settings: Settings, reason: list[str], now: bool) -> 
         waiting = f"Waiting for the run in progress to end. To stop it instead, run: {NAME} pause --now"
         print("Stopping the run in progress." if now else waiting, flush=True)
     while state.is_running(layout):
-        if now and (running := load(Run, layout.current_run)):
+        if now and (running := load_if_intact(Run, layout.current_run)):
             _stop(running.pid, layout)
         time.sleep(0.2)
     print(f"Pulling is paused. To resume, run: {NAME} resume")
@@ -120,7 +120,7 @@ def _try_lock(descriptor: int) -> bool:
 def _record(layout: Layout, this: Run) -> None:
     if this.result != "failed":
         this.last_success, this.last_success_commit = this.finished, this.commit
-    elif previous := load(Run, layout.last_run):
+    elif previous := load_if_intact(Run, layout.last_run):
         this.last_success, this.last_success_commit = previous.last_success, previous.last_success_commit
     save(layout.last_run, this)
     _write_metrics(layout)
@@ -128,7 +128,7 @@ def _record(layout: Layout, this: Run) -> None:
 
 def _write_metrics(layout: Layout) -> None:
     if settings := load(Settings, layout.settings):  # read again, since a run may have changed or removed them
-        text = report.metrics(load(Run, layout.last_run), load(Pause, layout.pause), settings)
+        text = report.metrics(load_if_intact(Run, layout.last_run), load(Pause, layout.pause), settings)
         write_file(settings.metrics_file, File(text))
 
 
