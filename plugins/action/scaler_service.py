@@ -10,7 +10,6 @@ from ..plugin_utils._scaler.config import config_text
 
 
 class ActionModule(Action):
-    TRANSFERS_FILES = True
     _supports_async = False
 
     def perform(self, task_vars: dict[str, Any]) -> dict[str, Any]:
@@ -23,12 +22,5 @@ class ActionModule(Action):
             platform = bundle.Platform(**info["target"])
             arguments["release"] = bundle.version_id(platform)
             if arguments["release"] not in info["releases"]:
-                arguments["bundle"] = self._upload(str(bundle.build(platform, arguments.get("wheel_dir"))))
+                arguments["bundle"] = self.upload(bundle.build(platform, arguments.get("wheel_dir")), "bundle.zip")
         return self.run_module(arguments, task_vars)
-
-    def _upload(self, local_path: str) -> str:
-        shell = self._connection._shell
-        remote_path: str = shell.join_path(shell.tmpdir, "bundle.zip")
-        self._transfer_file(local_path, remote_path)
-        self._fixup_perms2((shell.tmpdir, remote_path))
-        return remote_path

@@ -12,12 +12,7 @@ class ActionModule(TfsAction):
         arguments = dict(self._task.args)
         if arguments.get("stage") == "prepare" and not self._task.check_mode:
             arguments["files"] = [
-                self._upload(file) if file.get("upload") else file for file in arguments.get("files", [])
+                {**file, "src": self.upload(file["src"], file["sha256"])} if file.get("upload") else file
+                for file in arguments.get("files", [])
             ]
         return self.run_module(arguments, task_vars)
-
-    def _upload(self, file: dict[str, Any]) -> dict[str, Any]:
-        folder = self._connection._shell.tmpdir or self._make_tmp_path()
-        path = self._transfer_file(file["src"], f"{folder.rstrip('/')}/{file['sha256']}")
-        self._fixup_perms2((folder, path))
-        return {**file, "src": path}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -25,6 +26,14 @@ class Action(ActionBase):
         wrap_async = bool(self._task.async_val)
         result: dict[str, Any] = self._execute_module(None, arguments, task_vars=task_vars, wrap_async=wrap_async)
         return result
+
+    def upload(self, source: str | Path, name: str) -> str:
+        """Returns the file's path on the host, where it stays until the task ends."""
+        shell = self._connection._shell
+        folder = shell.tmpdir or self._make_tmp_path()
+        path: str = self._transfer_file(str(source), shell.join_path(folder, name))
+        self._fixup_perms2((folder, path))
+        return path
 
     def variable(self, name: str) -> Any:
         try:
