@@ -4,6 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 DAEMON := roles/scaler/files/daemon
 VENV := .venv/ready
+ALL_CORES := --numprocesses=auto --dist=worksteal
 # The longest first.
 SUITES := test-scaler-role test-scaler_pools test-site test-scaler-26.05 test-gitops test-scaler-24.11 test-tfs_logging \
 	test-scaler-22.05 test-scaler-faults test-gpu_monitoring integration unit test-estimate test-demo test-aml_endpoint \
@@ -43,13 +44,13 @@ types: $(VENV)
 	mypy
 
 unit: $(VENV)
-	pytest -q --numprocesses=auto
+	pytest -q $(ALL_CORES)
 
 integration: $(VENV) .venv-newest/ready ## The tests that start Ansible, but need no lab
-	pytest -q --numprocesses=auto tests/integration
+	pytest -q $(ALL_CORES) tests/integration
 
 unit-py39: .venv-py39/ready
-	.venv-py39/bin/pytest -q --numprocesses=auto tests/unit/daemon
+	.venv-py39/bin/pytest -q $(ALL_CORES) tests/unit/daemon
 
 packaging: .venv-py39/ready .venv-newest/ready
 	pytest -q tests/packaging
