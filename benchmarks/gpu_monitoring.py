@@ -27,6 +27,8 @@ def main() -> None:
         down(workspace)
     say(f"No-change run: {seconds[1]:.1f} s with 1 autoscaler, {seconds[_MANY]:.1f} s with {_MANY}")
     say(f"Ratio {seconds[_MANY] / seconds[1]:.2f}; the goal is at most {_MAX_RATIO}")
+    if seconds[_MANY] > _MAX_RATIO * seconds[1]:
+        raise SystemExit("A target was missed")
 
 
 def _median_seconds(workspace: Workspace, count: int) -> float:

@@ -43,6 +43,8 @@ def report(workspace: Workspace) -> None:
     say(f"No-change site.yml: {site.seconds:.1f} s, {site.cpu_seconds:.1f} s of CPU")
     by_cpu = site.cpu_seconds / empty.cpu_seconds
     say(f"Ratio {site.seconds / empty.seconds:.1f} ({by_cpu:.1f} by CPU); the target is at most {_TARGET}")
+    if site.seconds > _TARGET * empty.seconds:
+        raise SystemExit("A target was missed")
 
 
 def _cost(workspace: Workspace, playbook: Path) -> Cost:
