@@ -12,6 +12,7 @@ from lab.huawei.account import SECRET_KEYS
 from tests.playbooks import play
 
 HOSTS = {"slurm-master.example.com", "tke-prod", "testml", "serving-1.example.com", "serving-2.example.com"}
+WITH_BUILD_HOST = {*HOSTS, "builder.example.com"}
 ROLES = ("scaler", "gpu_monitoring", "aml_endpoint", "tfs_logging")
 
 
@@ -64,18 +65,18 @@ def changed(installed, run, pinned, newest, serving):
 
 def test_check_mode_finds_work_everywhere_and_writes_nothing(checked):
     assert changed_hosts(checked) == HOSTS
-    assert hosts_with_a_list(checked, "A run without --check would make these changes") == HOSTS
+    assert hosts_with_a_list(checked, "A run without --check would make these changes") == WITH_BUILD_HOST
 
 
 def test_the_first_run_lists_its_changes_without_diff_and_need_not_wait_for_the_build(installed):
     done, [[build], other_hosts_containers], rates = installed
-    assert changed_hosts(done) == hosts_with_a_list(done, "Changes") == HOSTS
+    assert (changed_hosts(done), hosts_with_a_list(done, "Changes")) == (HOSTS, WITH_BUILD_HOST)
     assert (build.startswith("tfs-build-"), other_hosts_containers) == (True, [])
     assert "_A_=9999" in rates
 
 
 def test_a_commit_changes_every_part_and_the_build_is_rolled_out(changed, serving):
-    assert changed_hosts(changed) == hosts_with_a_list(changed, "Changes") == HOSTS
+    assert (changed_hosts(changed), hosts_with_a_list(changed, "Changes")) == (HOSTS, WITH_BUILD_HOST)
     for host in serving:
         assert host.predict(x=[2.0]) == {"outputs": [3.0]}
         assert json.loads(host.logged()[-1])["time"].endswith("+08:00")
