@@ -12,7 +12,7 @@ from typing import Any, Literal, Optional, TypeVar
 from .._common.declared import Declared, parse
 from .._common.errors import RefusalError
 from . import yaml_file
-from .documents import WORKER_VARIABLES, Json, combine, compact, shares
+from .documents import WORKER_VARIABLES, Json, at, combine, compact, shares
 from .load_check import LoadCheck
 from .sizing import Load, check_range
 
@@ -163,19 +163,41 @@ class Endpoint(_Resource):
 R = TypeVar("R", Endpoint, Deployment)
 
 
-def parse_endpoints(entries: list[Any]) -> list[Endpoint]:
-    endpoints = []
+def parse_each(entries: list[Any]) -> tuple[list[Endpoint], list[str]]:
+    """The endpoints that are valid, and the reasons why the others are not."""
+    endpoints, names, refusals = [], [], []
     for index, entry in enumerate(entries):
-        endpoint = _parse_with_file(Endpoint, entry, f"endpoints[{index}]")
-        deployments = [
-            _parse_with_file(Deployment, item, f"endpoints[{index}].deployments[{position}]")
-            for position, item in enumerate(endpoint.deployments)
-            if endpoint.state == "present"
-        ]
-        _refuse_duplicates([deployment.name for deployment in deployments], f"endpoints[{index}].deployments")
-        endpoints.append(dataclasses.replace(endpoint, deployments=deployments))
-    _refuse_duplicates([endpoint.name for endpoint in endpoints], "endpoints")
+        name = str(at(entry, "name") or "").lower()
+        try:
+            endpoint = _parse_with_file(Endpoint, entry, f"endpoints[{index}]")
+            name = endpoint.name
+            endpoints.append(_with_deployments(endpoint, f"endpoints[{index}].deployments"))
+        except (RefusalError, OSError) as refusal:
+            refusals.append(f"{name}: {refusal}" if name else str(refusal))
+        names.append(name)
+    repeated = _repeated(list(filter(None, names)), "endpoints")
+    return [endpoint for endpoint in endpoints if endpoint.name not in repeated], [*refusals, *repeated.values()]
+
+
+def parse_endpoints(entries: list[Any]) -> list[Endpoint]:
+    endpoints, refusals = parse_each(entries)
+    if refusals:
+        raise RefusalError("\n".join(refusals))
     return endpoints
+
+
+def _with_deployments(endpoint: Endpoint, variable: str) -> Endpoint:
+    deployments = [
+        _parse_with_file(Deployment, item, f"{variable}[{position}]")
+        for position, item in enumerate(endpoint.deployments)
+        if endpoint.state == "present"
+    ]
+    if repeated := _repeated([deployment.name for deployment in deployments], variable):
+        raise RefusalError("\n".join(repeated.values()))
+    for deployment in deployments:
+        if deployment.gate and deployment.state == "present":
+            deployment.gate.check_files()
+    return dataclasses.replace(endpoint, deployments=deployments)
 
 
 def _parse_with_file(kind: type[R], entry: Any, variable: str) -> R:
@@ -210,7 +232,10 @@ def _drop(section: object, *keys: str) -> None:
             section.pop(key, None)
 
 
-def _refuse_duplicates(names: list[str], variable: str) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise RefusalError(f"{variable} has the name {name} {count} times. Keep only one entry with that name.")
+def _repeated(names: list[str], variable: str) -> dict[str, str]:
+    """By name, why it is refused."""
+    return {
+        name: f"{variable} has the name {name} {count} times. Keep only one entry with that name."
+        for name, count in Counter(names).items()
+        if count > 1
+    }

@@ -8,7 +8,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from .._common.declared import parse
 from .arm import Arm
-from .declared import Endpoint, parse_endpoints
+from .declared import Endpoint, parse_each, parse_endpoints
 from .workspace import Credentials, Workspace
 
 CREDENTIALS: dict[str, dict[str, Any]] = {
@@ -42,6 +42,9 @@ class AmlModule(AnsibleModule):
 
     def endpoints(self) -> list[Endpoint]:
         return parse_endpoints(self._endpoints)
+
+    def endpoints_and_refusals(self) -> tuple[list[Endpoint], list[str]]:
+        return parse_each(self._endpoints)
 
     def connect(self, timeout: float = 3600) -> Arm:
         workspace = parse(Workspace, self.params["workspace"], "workspace")

@@ -53,7 +53,7 @@ def test_a_private_endpoint_is_named_as_the_cause(cloud):
 def test_latency_counts_only_served_requests():
     answers = [(200, seconds) for seconds in range(1, 21)] + [(429, 0.001)] * 20
     check = LoadCheck(callers=10, requests=41, request="", max_failures=20, max_p95_seconds=18)
-    report = Report(check, answers, seconds=4)
+    report = Report(check, answers, seconds=4, unsent=1)
     assert [report.summary()[key] for key in ("requests_per_second", "p50_seconds", "p95_seconds")] == [5, 10, 19]
     assert report.problems() == [
         "1 requests were not sent within max_seconds (300).",
