@@ -22,6 +22,14 @@ SERVER_PYTHON = ROOT / ".venv-aml/bin/python"
 
 # By default, the server listens on every interface.
 _LAUNCH = "from azureml_inference_server_http import amlserver as s; s.DEFAULT_HOST = '127.0.0.1'; s.run()"
+# Places in /proc/PID/stat, after the program's name. The ticks include those of children that have ended.
+_PARENT, _CPU_TICKS, _RESIDENT_PAGES = 1, slice(11, 15), 21
+
+
+@dataclass(frozen=True)
+class Usage:
+    cpu_seconds: float  # since the instance started
+    memory_bytes: int
 
 
 @dataclass
@@ -29,6 +37,7 @@ class Instances:
     folder: Path
     ports: list[int] = field(default_factory=list)
     processes: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    _workers: dict[int, list[int]] = field(default_factory=dict)  # by their server. Finding them reads all of /proc
 
     @classmethod
     def under(cls, parent: Path) -> Instances:
@@ -66,7 +75,21 @@ class Instances:
             return all(_ready(process, port, workers) for process, port in zip(self.processes, self.ports))
 
     def worker_counts(self) -> list[int]:
-        return [_children(process.pid) for process in self.processes]
+        return [len(_children(process.pid)) for process in self.processes]
+
+    def usage(self) -> list[Usage]:
+        """For each instance. Each worker counts with the pages that it shares: Azure does not preload by default."""
+        return [self._usage_of(process.pid) for process in list(self.processes)]
+
+    def _usage_of(self, server: int) -> Usage:
+        workers = [_status(pid) for pid in self._workers.get(server, [])]
+        if not (workers and all(workers)):
+            self._workers[server] = _children(server)
+            workers = [_status(pid) for pid in self._workers[server]]
+        statuses = [status for status in (_status(server), *workers) if status]
+        ticks = sum(int(value) for status in statuses for value in status[_CPU_TICKS])
+        pages = sum(int(status[_RESIDENT_PAGES]) for status in statuses)
+        return Usage(ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE"))
 
     def stop(self) -> None:
         """Kills the servers and their workers. A graceful stop can take longer than `lab down` waits."""
@@ -90,12 +113,17 @@ def _reserve_port(reservations: ExitStack) -> int:
     return int(reservation.getsockname()[1])
 
 
-def _children(pid: int) -> int:
-    count = 0
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            count += status.read_text().rpartition(")")[2].split()[1] == str(pid)
-    return count
+def _status(pid: int) -> list[str]:
+    """Empty for a process that has ended."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except OSError:
+        return []
+
+
+def _children(parent: int) -> list[int]:
+    pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
+    return [pid for pid in pids if (status := _status(pid)) and status[_PARENT] == str(parent)]
 
 
 def _ready(process: subprocess.Popen[bytes], port: int, workers: int) -> bool:
@@ -104,6 +132,6 @@ def _ready(process: subprocess.Popen[bytes], port: int, workers: int) -> bool:
         time.sleep(0.2)
         with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
             connection.request("GET", "/")
-            if connection.getresponse().status == 200 and _children(process.pid) >= workers:
+            if connection.getresponse().status == 200 and len(_children(process.pid)) >= workers:
                 return True
     return False

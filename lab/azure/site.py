@@ -19,7 +19,7 @@ SAMPLE = str(FILES / "sample-request.json")
 DEPLOYMENT = {"name": "blue", "file": str(FILES / "blue-deployment.yml")}
 # The usual advice against 429s: more concurrency and a longer timeout, and nothing about workers.
 CONCURRENCY_ONLY = {"max_concurrent_requests_per_instance": 50, "max_queue_wait_ms": 5000, "request_timeout_ms": 50000}
-LOAD = {"seconds_per_request": 0.5, "concurrent_clients": 50, "cpu_fraction": 0.05}
+LOAD = {"seconds_per_request": 0.5, "concurrent_clients": 50, "cpu_fraction": 0.05, "model_memory_mib": 20}
 
 
 def up(workspace: Workspace) -> None:

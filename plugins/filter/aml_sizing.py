@@ -14,7 +14,8 @@ options:
   _input:
     description:
       - C(seconds_per_request), and either C(concurrent_clients) or C(requests_per_second).
-      - Optionally C(cpu_fraction), C(model_memory_mib), C(workers_per_instance) and C(allow_waiting).
+      - C(model_memory_mib) or C(workers_per_instance), unless one worker on each instance is enough.
+      - Optionally C(cpu_fraction), C(p95_seconds_per_request) and C(allow_waiting).
     type: dict
     required: true
   cores:
@@ -26,14 +27,14 @@ options:
     type: float
     required: true
   kind:
-    description: The kind of deployment, which sets the maximum timeout and whether requests may wait.
+    description: The kind of deployment, which sets the maximum timeout and workers, and whether requests may wait.
     type: str
     choices: [managed, kubernetes, promptflow]
     default: managed
 """
 
 EXAMPLES = r"""
-load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05}
+load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05, model_memory_mib: 20}
 sizing: "{{ load | mlfleet.ops.aml_sizing(cores=2, memory_gib=7) }}"
 """
 

@@ -84,7 +84,7 @@ def _azure(repository):
     repository.edit("group_vars/aml_workspaces/vault.yml", secrets)
     blue = {
         **DEPLOYMENT,
-        "load": {"concurrent_clients": 4},
+        "load": {"concurrent_clients": 4, "model_memory_mib": 20},
         "environment_variables": {"TOKEN": "{{ vault_model_token }}"},
         # Lenient, since other suites load the machine.
         "gate": {"callers": 1, "requests": 1, "request_file": SAMPLE, "max_p95_seconds": 60},

@@ -2,6 +2,10 @@
 
 Azure's inference server handles one request per worker, and never reads the concurrency setting. So the two are
 always equal here: concurrency beyond the workers would only lengthen the queue.
+
+A deployment is one queue. Its servers are the workers of all instances, and its places are Azure's one limit on the
+requests in progress. Callers cannot fill more places than there are callers. Random arrivals can, and may do so for
+one request in a thousand.
 """
 
 from __future__ import annotations
@@ -16,11 +20,12 @@ from .._common.errors import RefusalError
 
 DEFAULT_TIMEOUT_MS = 5000
 MAX_TIMEOUT_MS = {"managed": 180_000, "kubernetes": 300_000, "promptflow": 300_000}
+DEFAULT_RATE_LIMIT = 500  # requests a second, and connections, for all deployments of a managed endpoint
+WORKER_MIB = 45  # without its model
 
-_WORKER_MIB = 45
 _USABLE_MEMORY = 0.7
-_TIMEOUT_MARGIN = 1.5
 _MAX_REFUSED_SHARE = 0.001
+_MAX_TIMEOUT_ROUNDS = 10
 _MAX_LOAD = 100_000
 _MAX_WORKERS = 2000
 
@@ -35,8 +40,9 @@ class Load(Declared):
     seconds_per_request: float
     concurrent_clients: Optional[int] = None
     requests_per_second: Optional[float] = None
+    p95_seconds_per_request: Optional[float] = None
     cpu_fraction: float = 1
-    model_memory_mib: float = 0
+    model_memory_mib: Optional[float] = None
     workers_per_instance: Optional[int] = None
     allow_waiting: bool = True
 
@@ -44,11 +50,21 @@ class Load(Declared):
         if (self.concurrent_clients is None) == (self.requests_per_second is None):
             raise ValueError("Set exactly one of concurrent_clients and requests_per_second.")
         check_range("seconds_per_request", self.seconds_per_request, 0.001, 300)
+        check_range("p95_seconds_per_request", self.p95_seconds_per_request, 0.001, 300)
         check_range("concurrent_clients", self.concurrent_clients, 1, _MAX_LOAD)
         check_range("requests_per_second", self.requests_per_second, 0.001, _MAX_LOAD)
         check_range("cpu_fraction", self.cpu_fraction, 0.001, 128)
         check_range("model_memory_mib", self.model_memory_mib, 0, 4_000_000)
         check_range("workers_per_instance", self.workers_per_instance, 1, _MAX_WORKERS)
+
+    @property
+    def slow_seconds(self) -> float:
+        return max(self.seconds_per_request, self.p95_seconds_per_request or 0)
+
+    @property
+    def offered(self) -> float:
+        """The workers that are busy on average, if no request has to wait."""
+        return self.concurrent_clients or (self.requests_per_second or 0) * self.seconds_per_request
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,24 @@ class Machine(Declared):
 
     def quota_cores(self, instances: int) -> int:
         return math.ceil((math.ceil(instances * 6 / 5) if self.reserved else instances) * self.cores)
+
+    @property
+    def max_flow_processes(self) -> int:
+        """Prompt flow starts at most two for each core."""
+        return max(1, math.floor(2 * self.cores))
+
+
+@dataclass(frozen=True)
+class Room:
+    """What one instance has room for. A worker is a process, or with prompt flow one thread of a process."""
+
+    by_cpu: int  # workers
+    processes: int  # each holds a copy of the model
+    threads: int = 1
+
+    @property
+    def workers(self) -> int:
+        return min(self.by_cpu, self.processes * self.threads)
 
 
 @dataclass(frozen=True)
@@ -89,67 +123,139 @@ class Sizing:
         }
 
 
-def size(load: Load, machine: Machine | None, kind: str = "managed", min_instances: int = 1) -> Sizing:
-    """The fewest instances that serve the load, and then the fewest workers on each."""
-    # A managed endpoint accepts twice the concurrency. A Kubernetes endpoint does not guarantee that.
-    per_worker = 2 if load.allow_waiting and kind != "kubernetes" else 1
-    max_workers = load.workers_per_instance or _workers_that_fit(load, machine)
-    instances = _smallest(min_instances, lambda count: _serves(load, max_workers, count, per_worker))
-    workers = load.workers_per_instance or _smallest(1, lambda count: _serves(load, count, instances, per_worker))
-
-    seconds, max_ms = load.seconds_per_request, MAX_TIMEOUT_MS[kind]
-    if 1000 * seconds * per_worker > max_ms:
-        fix = "Set load.allow_waiting: false" if 1000 * seconds <= max_ms else "Use a batch endpoint instead"
-        raise RefusalError(
-            f"With load.seconds_per_request {seconds:g}, a request can take {seconds * per_worker:g} s including its "
-            f"wait, but Azure's maximum timeout is {max_ms // 1000} s. {fix}."
-        )
-    timeout_ms = min(max(math.ceil(_TIMEOUT_MARGIN * 2000 * seconds), DEFAULT_TIMEOUT_MS), max_ms)
-    return Sizing(workers, instances, timeout_ms, *_predict(load, workers, instances, per_worker))
+def size(load: Load, machine: Machine, kind: str = "managed") -> Sizing:
+    """For a deployment that does not exist yet."""
+    workers, instances = fewest(load, room_on(machine, load, flow=kind == "promptflow").workers, kind)
+    sizing = predict(load, workers, instances, kind)
+    if workers > 1 and load.model_memory_mib is None and not load.workers_per_instance:
+        raise unknown_memory(workers)
+    return sizing
 
 
-def _workers_that_fit(load: Load, machine: Machine | None) -> int:
-    if machine is None:
-        raise RefusalError("The instance's cores and memory are not known. Set load.workers_per_instance.")
+def unknown_memory(workers: int) -> RefusalError:
+    return RefusalError(
+        f"The load needs {workers} workers on an instance, and each holds its own copy of the model, whose size is "
+        "not known. Set load.model_memory_mib to the memory that one copy takes. The playbook "
+        "mlfleet.ops.aml_measure measures it on a deployment without traffic, which needs no `load`."
+    )
+
+
+def room_on(machine: Machine, load: Load, flow: bool = False, threads: int = 1) -> Room:
+    """An unknown model counts as empty here, so the caller must refuse workers that are not known to fit."""
+    max_processes = machine.max_flow_processes if flow else _MAX_WORKERS
+    if chosen := load.workers_per_instance:
+        if chosen > max_processes * threads:
+            raise RefusalError(
+                f"load.workers_per_instance is {chosen}, but prompt flow starts at most {max_processes} workers on "
+                f"{machine.cores:g} cores. Lower it. If the flow is thread-safe, you can instead set "
+                f"environment_variables.PROMPTFLOW_WORKER_THREADS to {math.ceil(chosen / max_processes)}."
+            )
+        return Room(chosen, max_processes, threads)
     if machine.gpus:
         raise RefusalError("Set load.workers_per_instance to the number of copies of the model that fit on the GPU.")
-    if load.model_memory_mib + _WORKER_MIB > machine.memory_gib * 1024:
+    worker_mib = WORKER_MIB + (load.model_memory_mib or 0)
+    if load.model_memory_mib and worker_mib > machine.memory_gib * 1024:
         raise RefusalError(
             f"load.model_memory_mib is {load.model_memory_mib:g}, but an instance has only {machine.memory_gib:g} GiB. "
             "Choose a larger instance_type."
         )
-    by_cpu = round(machine.cores / load.cpu_fraction, 6)  # 0.3 / 0.1 is just under 3
-    by_memory = _USABLE_MEMORY * machine.memory_gib * 1024 / (_WORKER_MIB + load.model_memory_mib)
-    return max(1, math.floor(min(by_cpu, by_memory, _MAX_WORKERS)))
+    by_cpu = min(round(machine.cores / load.cpu_fraction, 6), _MAX_WORKERS)  # 0.3 / 0.1 is just under 3
+    processes = min(_USABLE_MEMORY * machine.memory_gib * 1024 / worker_mib, max_processes)
+    return Room(max(1, math.floor(by_cpu)), max(1, math.floor(processes)), threads)
 
 
-def _serves(load: Load, workers: int, instances: int, per_worker: int) -> bool:
-    if load.concurrent_clients:
-        return per_worker * workers * instances >= load.concurrent_clients
-    return _blocking_probabilities(load, workers, instances, per_worker)[-1] <= _MAX_REFUSED_SHARE
+def fewest(load: Load, max_workers: int, kind: str, min_instances: int = 1, pooled: bool = True) -> tuple[int, int]:
+    """The fewest instances that serve the load, and the fewest workers on each of them, as (workers, instances).
+
+    Unless `pooled`, each instance is sized as if it had a limit of its own.
+    """
+
+    def enough(workers: int, instances: int) -> bool:
+        return serves(load, workers, instances, kind) if pooled else serves(load, workers, 1, kind, 1 / instances)
+
+    instances = _smallest(min_instances, lambda count: enough(max_workers, count))
+    return load.workers_per_instance or _smallest(1, lambda count: enough(count, instances)), instances
 
 
-def _blocking_probabilities(load: Load, workers: int, instances: int, per_worker: int) -> list[float]:
-    """Erlang's recursion for an M/M/c/K queue: entry k is the share of requests refused if K were k."""
-    offered = (load.requests_per_second or 0) * load.seconds_per_request / instances
-    blocking = [1.0]
-    for places in range(1, per_worker * workers + 1):
-        overflow = offered * blocking[-1]
-        blocking.append(overflow / (min(places, workers) + overflow))
-    return blocking
+def serves(load: Load, workers: int, instances: int, kind: str = "managed", share: float = 1) -> bool:
+    """Whether the deployment carries that share of the load, from 0 to 1."""
+    places = _places_per_worker(load, kind) * workers * instances
+    if load.concurrent_clients and places >= load.concurrent_clients:
+        return True
+    if load.concurrent_clients and share >= 1:
+        return False
+    # The endpoint picks a deployment for each request by chance, so a share of the callers arrives at random too.
+    return _share_refused(share * load.offered, _servers(workers, instances), places) <= _MAX_REFUSED_SHARE
 
 
-def _predict(load: Load, workers: int, instances: int, per_worker: int) -> tuple[float, float]:
-    seconds = load.seconds_per_request
-    if clients := load.concurrent_clients:
-        return min(clients, workers * instances) / seconds, seconds * math.ceil(clients / (workers * instances))
-    blocking = _blocking_probabilities(load, workers, instances, per_worker)
-    # Steps down to the longest queue that an admitted request finds more often than one time in twenty.
-    ahead, share_finding_fewer = per_worker * workers - 1, 1.0
-    while ahead >= workers and (share_finding_fewer := share_finding_fewer * (1 - blocking[ahead])) >= 0.95:
-        ahead -= 1
-    wait = seconds * max(0, ahead - workers + 1) / workers
-    return (load.requests_per_second or 0) * (1 - blocking[-1]), seconds + wait
+def instances_for(load: Load, workers: int, kind: str = "managed", share: float = 1) -> int:
+    return _smallest(1, lambda count: serves(load, workers, count, kind, share))
+
+
+def rate_per_instance(load: Load, workers: int, instances: int, kind: str = "managed") -> float:
+    """The random arrivals a second that each of so many instances can take."""
+    servers, places = _servers(workers, instances), _places_per_worker(load, kind) * workers * instances
+    too_many = _smallest(1, lambda step: _share_refused(servers * step / 10_000, servers, places) > _MAX_REFUSED_SHARE)
+    return servers * (too_many - 1) / 10_000 / instances / load.seconds_per_request
+
+
+def predict(load: Load, workers: int, instances: int, kind: str) -> Sizing:
+    """For sizes that serve the load."""
+    seconds, servers = load.seconds_per_request, workers * instances
+    if callers := load.concurrent_clients:
+        rate, rounds = min(callers, servers) / seconds, float(math.ceil(callers / servers) - 1)
+    else:
+        rate, rounds = load.requests_per_second or 0, _p95_wait(load.offered, servers)
+    return Sizing(workers, instances, timeout_ms(load, instances, kind), rate, load.slow_seconds + rounds * seconds)
+
+
+def timeout_ms(load: Load, instances: int, kind: str) -> int:
+    slow, per_worker, max_ms = load.slow_seconds, _places_per_worker(load, kind), MAX_TIMEOUT_MS[kind]
+    if 1000 * slow * per_worker > max_ms:
+        key = "p95_seconds_per_request" if slow > load.seconds_per_request else "seconds_per_request"
+        fix = "Set load.allow_waiting: false" if 1000 * slow <= max_ms else "Use a batch endpoint instead"
+        raise RefusalError(
+            f"With load.{key} {slow:g}, a request can take {slow * per_worker:g} s including its "
+            f"wait, but Azure's maximum timeout is {max_ms // 1000} s. {fix}."
+        )
+    # If requests are dealt out in turn, all that wait may be at the slowest instance: a round for each instance.
+    # One more round is the request's own, and one is spare.
+    rounds = min(2 + (instances if per_worker > 1 else 1), _MAX_TIMEOUT_ROUNDS)
+    return min(max(math.ceil(rounds * 1000 * slow), DEFAULT_TIMEOUT_MS), max_ms)
+
+
+def _places_per_worker(load: Load, kind: str) -> int:
+    """A managed endpoint accepts twice the concurrency. A Kubernetes endpoint does not guarantee that."""
+    return 2 if load.allow_waiting and kind != "kubernetes" else 1
+
+
+def _servers(workers: int, instances: int) -> float:
+    """The workers that count, whichever way the front end spreads requests. Azure does not document that.
+
+    If it deals them out in turn, a request may wait at one instance while another has a free worker. That costs each
+    further instance up to half a worker. The numbers are fitted to a simulation, which test_queueing.py repeats.
+    """
+    return workers * instances - (instances - 1) * (0.55 - 0.4 / workers)
+
+
+def _share_refused(offered: float, servers: float, places: int) -> float:
+    """Of an M/M/c/K queue. It adds up each state's odds against the full one, and stops when the answer is clear."""
+    if not offered:
+        return 0
+    odds = total = 1.0
+    for in_progress in range(places, 0, -1):
+        odds *= min(in_progress, servers) / offered
+        total += odds
+        if total > 10 / _MAX_REFUSED_SHARE or odds < 1e-6:
+            break
+    return 1 / total
+
+
+def _p95_wait(offered: float, servers: int) -> float:
+    """In rounds of one request's time: Erlang's C formula, halved because a model's times vary less than he assumes."""
+    all_busy = _share_refused(offered, servers, servers)
+    share_waiting = all_busy / (1 - offered / servers * (1 - all_busy))
+    return 0 if share_waiting <= 0.05 else min(1, math.log(share_waiting / 0.05) / max(servers - offered, 1e-9) / 2)
 
 
 def _smallest(lowest: int, enough: Callable[[int], bool]) -> int:

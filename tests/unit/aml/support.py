@@ -16,7 +16,7 @@ from lab.azure.endpoints import ENDPOINTS
 from lab.azure.server import Azure
 
 PRINCIPAL = Credentials(tenant_id=account.TENANT, client_id=account.CLIENT, client_secret=account.SECRET)
-LOAD = {"seconds_per_request": 0.5, "concurrent_clients": 50, "cpu_fraction": 0.05}
+LOAD = {"seconds_per_request": 0.5, "concurrent_clients": 50, "cpu_fraction": 0.05, "model_memory_mib": 20}
 REGISTERED = {"model": "azureml:model:1", "environment": "azureml:env:1", "instance_type": "Standard_DS2_v2"}
 
 

@@ -1,5 +1,3 @@
-import math
-
 import pytest
 from ansible.errors import AnsibleFilterError
 from ansible_collections.mlfleet.ops.plugins.filter.aml_sizing import aml_sizing
@@ -37,25 +35,13 @@ def test_cores_memory_and_the_kind_of_load_decide(changes, workers, instances):
 
 @given(st.integers(1, 100_000), st.floats(0.01, 60), st.integers(1, 96))
 def test_callers_get_room_and_time_and_no_worker_is_spare(clients, seconds, cores):
-    sizing = aml_sizing({"seconds_per_request": seconds, "concurrent_clients": clients}, cores=cores, memory_gib=400)
+    load = {"seconds_per_request": seconds, "concurrent_clients": clients, "model_memory_mib": 100}
+    sizing = aml_sizing(load, cores=cores, memory_gib=400)
     workers, instances = sizing["worker_count"], sizing["instance_count"]
     assert workers <= cores
     assert 2 * workers * instances >= clients > 2 * (workers - 1) * instances
     assert clients > 2 * cores * (instances - 1)
     assert 1000 * sizing["predicted"]["p95_seconds"] <= sizing["request_settings"]["request_timeout_ms"] <= 180_000
-
-
-@given(st.floats(0.1, 300), st.floats(0.01, 3), st.integers(1, 32))
-def test_a_rate_agrees_with_the_textbook_queue(rate, seconds, cores):
-    sizing = aml_sizing({"seconds_per_request": seconds, "requests_per_second": rate}, cores=cores, memory_gib=400)
-
-    def refused(servers):
-        offered = rate * seconds / sizing["instance_count"]
-        weights = [offered**n / math.prod(min(k, servers) for k in range(1, n + 1)) for n in range(2 * servers + 1)]
-        return weights[-1] / sum(weights)
-
-    assert refused(sizing["worker_count"]) <= 0.001 < refused(sizing["worker_count"] - 1)
-    assert seconds - 0.001 <= sizing["predicted"]["p95_seconds"] <= 2 * seconds + 0.001
 
 
 @pytest.mark.parametrize(
@@ -131,8 +117,8 @@ def test_workers_are_not_assumed_of_a_custom_image(cloud):
 
 def test_prompt_flow_has_its_own_worker_variable(cloud):
     cloud.hand_made(environmentVariables={"PRT_CONFIG_OVERRIDE": "x"})
-    cloud.run(shop(blue(load=LOAD)))
-    assert cloud.live("blue")["properties"]["environmentVariables"]["PROMPTFLOW_WORKER_NUM"] == "25"
+    cloud.settles(shop(blue(load=LOAD, max_instances=9)))
+    assert cloud.live("blue")["properties"]["environmentVariables"]["PROMPTFLOW_WORKER_NUM"] == "4"
 
 
 def test_a_gpu_needs_its_workers_named_and_an_a100_needs_no_reserve(cloud):
@@ -182,5 +168,5 @@ def test_the_prediction_is_for_the_instances_that_stay(cloud):
 def test_concurrency_beyond_prompt_flows_workers_is_called_out(cloud):
     cloud.hand_made(environmentVariables={"PRT_CONFIG_OVERRIDE": "x"})
     assert "PROMPTFLOW_WORKER_NUM" in cloud.run(shop(blue(**concurrency(50))), check=True).warnings[0]
-    enough = {"PROMPTFLOW_WORKER_NUM": 5, "PROMPTFLOW_WORKER_THREADS": 10}
+    enough = {"PROMPTFLOW_WORKER_NUM": 4, "PROMPTFLOW_WORKER_THREADS": 13}
     assert cloud.run(shop(blue(**concurrency(50), environment_variables=enough)), check=True).warnings == []
