@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from ...module_utils._common.declared import Declared, parse
 from ...module_utils._common.errors import RefusalError
+from ...module_utils._common.git_lfs import refuse_pointer
 from ...module_utils._tfs import sampling
 from ...module_utils._tfs.settings import SERVER_BINARY, Build, HostSettings, Logging, Server, Zone, split_port
 from ...module_utils._tfs.store import sha256
@@ -78,6 +79,7 @@ def binary_files(declared: object) -> list[dict[str, Any]]:
         path = Path(source).expanduser().absolute()
         if not path.is_file():
             raise RefusalError(f"The controller has no file {path}. Correct the path in tfs_logging_binary.")
+        refuse_pointer(path, "tfs_logging_binary")
         with path.open("rb") as stream:
             if stream.read(len(_VAULT_HEADER)) == _VAULT_HEADER:
                 raise RefusalError(
