@@ -19,7 +19,9 @@ LOCATION = "lab1"
 SCORING_AUDIENCE = "https://ml.azure.test"
 
 _PROVIDER = "providers/Microsoft.MachineLearningServices"
-WORKSPACE = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}/{_PROVIDER}/workspaces/{NAME}"
+GROUP = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{RESOURCE_GROUP}"
+WORKSPACE = f"{GROUP}/{_PROVIDER}/workspaces/{NAME}"
+ENDPOINTS = f"{WORKSPACE}/onlineEndpoints"
 REGION = f"/subscriptions/{SUBSCRIPTION}/{_PROVIDER}/locations/{LOCATION}"
 
 # Cores, GiB and GPUs.
@@ -37,6 +39,14 @@ class ServiceError(Exception):
     def __init__(self, status: int, code: str, message: str, details: list[Json] | None = None) -> None:
         super().__init__(message)
         self.response = Response.json({"error": {"code": code, "message": message, "details": details or []}}, status)
+
+
+class MonitorError(ServiceError):
+    """Azure Monitor does not put its code and message under `error`."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, code, message)
+        self.response = Response.json({"code": code, "message": message}, status)
 
 
 def not_found(what: str) -> ServiceError:

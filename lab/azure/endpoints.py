@@ -14,12 +14,13 @@ from pathlib import Path
 from lab.web import Request, Response
 
 from . import rules
-from .account import REGION, WORKSPACE, Json, ServiceError, invalid, not_found
-from .front_end import FrontEnd
+from .account import ENDPOINTS as ENDPOINTS
+from .account import REGION, Json, ServiceError, invalid, not_found
+from .front_end import Answer, FrontEnd
 from .instances import Instances
+from .metrics import Metrics
 from .store import Store
 
-ENDPOINTS = f"{WORKSPACE}/onlineEndpoints"
 _PAGE = 2
 
 
@@ -28,16 +29,20 @@ class Endpoints:
     store: Store
     folder: Path | None  # where servers run; without one, no server is started
     quota_cores: int = 100
+    managed_network: bool = False  # whether the workspace has one
+    metrics: Metrics = field(default_factory=Metrics)
     lock: threading.RLock = field(default_factory=threading.RLock)
     resources: dict[str, Json] = field(default_factory=dict)  # by ID
     operations: dict[str, Json] = field(default_factory=dict)
     running: dict[str, tuple[Instances, FrontEnd]] = field(default_factory=dict)
     logs: dict[str, Callable[[], str]] = field(default_factory=dict)
+    download_logs: dict[str, str] = field(default_factory=dict)  # of the container that fetches the model
     key: str = field(default_factory=lambda: secrets.token_hex(16))
     # Called in each operation, without the lock. Tests make it slow, or have it return an error.
     during_operation: Callable[[Json], Json | None] = lambda resource: None
     _started: list[Instances] = field(default_factory=list)
     _threads: list[threading.Thread] = field(default_factory=list)
+    _closed: threading.Event = field(default_factory=threading.Event)
 
     def answer(self, method: str, path: str, query: dict[str, str], body: Json) -> Response:
         parent, _slash, last = path.rpartition("/")
@@ -51,12 +56,23 @@ class Endpoints:
             raise ServiceError(409, "Conflict", "Already running an operation on this resource.")
         if method == "DELETE":
             return self._delete(path)
+        rules.check_tags(body)
         if method == "PATCH":
-            if body.keys() - {"tags", "sku"}:
-                raise invalid("Body", "Only tags and sku can be patched.")
-            body = copy.deepcopy(self._existing(path)) | body
+            return self._patch(path, body)
         rules.check_name(last)
+        rules.check_properties(self.resources.get(path), body)
         return self._put_endpoint(path, body) if parent == ENDPOINTS else self._put_deployment(path, body)
+
+    def operation(self, path: str) -> Response:
+        """Its status, or for the link in `Location`, its result."""
+        operation = self.operations.get(path.replace("/mfeOperationResults/", "/mfeOperationsStatus/"))
+        if operation is None:
+            raise not_found(path)
+        if "/mfeOperationsStatus/" in path:
+            return Response.json(operation)
+        if operation["status"] == "Failed":
+            return Response.json({"error": operation["error"]}, 400)
+        return Response(204 if operation["status"] == "Succeeded" else 202)
 
     def score(self, name: str, request: Request, tokens: dict[str, str]) -> Response:
         with self.lock:
@@ -72,6 +88,7 @@ class Endpoints:
         return running[1].score(request) if running else Response(404)
 
     def close(self) -> None:
+        self._closed.set()
         while True:  # stopping a server also ends the operation that waits for it
             finished = not any(thread.is_alive() for thread in self._threads)
             for instances in self._started:
@@ -98,14 +115,32 @@ class Endpoints:
     def _act(self, path: str, verb: str, body: Json) -> Json:
         self._existing(path)
         if verb == "getLogs":
-            return {"content": "\n".join(self.logs.get(path, str)().splitlines()[-body["tail"] :])}
+            download = body.get("containerType") == "StorageInitializer"
+            log = self.download_logs.get(path, "") if download else self.logs.get(path, str)()
+            return {"content": "\n".join(log.splitlines()[-body["tail"] :])}
         return {"listKeys": {"primaryKey": self.key}, "token": {"accessToken": self.key[::-1]}}[verb]
+
+    def _patch(self, path: str, body: Json) -> Response:
+        """Tags restart nothing. The answer has only `Location` to poll."""
+        if body.keys() - {"tags", "sku"}:
+            raise invalid("Body", "Only tags and sku can be patched.")
+        old = self._existing(path)
+        resource = copy.deepcopy(old) | {"tags": body.get("tags", old.get("tags", {}))}
+        scaled = "sku" in old and body.get("sku", old["sku"])["capacity"] != old["sku"]["capacity"]
+        if scaled:
+            resource["sku"]["capacity"] = body["sku"]["capacity"]
+            self._check_quota(path, resource)
+        starts = scaled or ("/deployments/" in path and old["properties"]["provisioningState"] == "Failed")
+        begun = self._begin(path, resource, lambda: self._deploy(path, resource) if starts else None)
+        return Response(202, b"null", {"Location": begun.headers["Location"]})
 
     def _put_endpoint(self, path: str, body: Json) -> Response:
         defaults: Json = {"traffic": {}, "mirrorTraffic": {}, "publicNetworkAccess": "Enabled"}
         properties = defaults | body["properties"]
         deployments = {deployment["name"] for deployment in self._below(f"{path}/deployments")}
         rules.check_traffic(properties, deployments)
+        rules.check_auth_mode(properties)
+        properties["properties"] = {**properties.get("properties", {}), "azureml.onlineendpointid": path.lower()}
         properties["traffic"] = dict.fromkeys(deployments, 0) | properties["traffic"]
         properties["scoringUri"] = f"{self.store.origin}/scoring/{path.rpartition('/')[2]}/score"
         identity = {**body["identity"], "principalId": secrets.token_hex(4)}
@@ -117,11 +152,17 @@ class Endpoints:
         if (state := endpoint["properties"]["provisioningState"]) != "Succeeded":
             cause = f"because it is in {state} provisioning state"
             raise invalid("", f"Cannot create a deployment in endpoint {endpoint['name']} {cause}.")
-        deployment = rules.complete_deployment(body)
+        rules.check_egress(self.resources.get(path), body, self.managed_network)
+        deployment = rules.complete_deployment(rules.with_default_scaling(body))
         if path in self.resources:  # a new size is silently ignored
             deployment["properties"]["instanceType"] = self.resources[path]["properties"]["instanceType"]
-        rules.check_deployment(deployment, set(self.store.assets), self.quota_cores)
+        rules.check_deployment(deployment, set(self.store.assets))
+        self._check_quota(path, deployment)
         return self._begin(path, deployment, lambda: self._deploy(path, deployment))
+
+    def _check_quota(self, path: str, deployment: Json) -> None:
+        others = [other for key, other in self.resources.items() if "/deployments/" in key and key != path]
+        rules.check_quota(deployment, self.resources.get(path), others, self.quota_cores)
 
     def _delete(self, path: str) -> Response:
         endpoint, _deployments, name = path.partition("/deployments/")
@@ -131,10 +172,13 @@ class Endpoints:
 
         def remove() -> None:
             with self.lock:
+                keys = [key for key in self.resources if f"{key}/".startswith(f"{path}/")]
+            for key in keys:
+                self._replace(key, None)
+            with self.lock:
                 weights["traffic"].pop(name, None)
-                for key in [key for key in self.resources if f"{key}/".startswith(f"{path}/")]:
-                    self._stop(key)
-                    del self.resources[key]
+                for key in keys:
+                    self.resources.pop(key, None)
 
         return Response(202, b"null", self._begin(path, self._existing(path), remove, "Deleting").headers)
 
@@ -155,26 +199,67 @@ class Endpoints:
                 properties["provisioningState"] = "Failed" if error else "Succeeded"
                 operation.update({"status": "Failed", "error": error} if error else {"status": "Succeeded"})
 
-        response = Response(201, Response.json(resource).body, {"Azure-AsyncOperation": link})
-        self._threads.append(threading.Thread(target=finish, daemon=True))
-        self._threads[-1].start()
+        links = {"Azure-AsyncOperation": link, "Location": link.replace("mfeOperationsStatus", "mfeOperationResults")}
+        response = Response(201, Response.json(resource).body, links)
+        self._in_background(finish)
         return response
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        self._threads.append(thread)
 
     def _deploy(self, path: str, deployment: Json) -> Json | None:
         if self.folder is None or "codeConfiguration" not in deployment["properties"]:
             return None
+        if uri := self.store.missing_files(deployment["properties"].get("model")):
+            self.download_logs[path] = f"Failed to download the model: {uri} has no files."
+            return {"code": "ResourceNotReady", "message": "The user container's initialization has failed."}
+        if "sku" not in deployment:  # autoscaled by Kubernetes
+            deployment = {**deployment, "sku": {"capacity": deployment["properties"]["scaleSettings"]["minInstances"]}}
         instances = Instances.under(self.folder)
         self._started.append(instances)
         self.logs[path] = lambda: instances.log
         if not instances.start(deployment, self.store):
             instances.stop()
             return {"code": "ResourceNotReady", "message": "User container has crashed or terminated."}
-        previous = self.running.get(path)
-        self.running[path] = instances, FrontEnd(deployment, instances.ports)
-        if previous:
-            previous[0].stop()
+        endpoint, _deployments, name = path.removeprefix(f"{ENDPOINTS}/").split("/")
+        size = rules.size_of(deployment)  # Azure Monitor has no metrics of a Kubernetes deployment
+
+        def record(answer: Answer) -> None:
+            if size:
+                self.metrics.add_requests(
+                    endpoint, name, answer.status, answer.seconds, model_status=answer.model_status
+                )
+
+        self._replace(path, (instances, FrontEnd(deployment, instances.ports, record)))
+        if size:
+            self._in_background(lambda: self._sample_usage(path, instances, *size[:2]))
         return None
 
-    def _stop(self, path: str) -> None:
-        if running := self.running.pop(path, None):
-            running[0].stop()
+    def _replace(self, path: str, new: tuple[Instances, FrontEnd] | None) -> None:
+        """The old servers finish their requests first."""
+        with self.lock:
+            old = self.running.get(path)
+            if new:
+                self.running[path] = new
+            else:
+                self.running.pop(path, None)
+        if old:
+            old[1].hand_over(new[1] if new else None)
+            old[0].stop()
+
+    def _sample_usage(self, path: str, instances: Instances, cores: int, gib: int) -> None:
+        """A sample ends with its minute, so that it holds no work of the next."""
+        metrics = self.metrics
+        since, before = metrics.clock(), instances.usage()
+        while not self._closed.wait(metrics.minute - since % metrics.minute):
+            now, usage = metrics.clock(), instances.usage()
+            if self.running.get(path, (None,))[0] is not instances:
+                return
+            for index, (old, new) in enumerate(zip(before, usage) if now > since else ()):
+                cpu = 100 * (new.cpu_seconds - old.cpu_seconds) / ((now - since) * cores)
+                metrics.add_usage(
+                    path, f"{instances.folder.name}-{index}", cpu, 100 * new.memory_bytes / gib / 2**30, since
+                )
+            since, before = now, usage

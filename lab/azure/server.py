@@ -18,13 +18,20 @@ from lab.web import Request, Response, serve
 from lab.workspace import Workspace
 
 from . import account
-from .account import REGION, WORKSPACE, Json, ServiceError
-from .endpoints import ENDPOINTS, Endpoints
+from .account import ENDPOINTS, REGION, WORKSPACE, Json, ServiceError
+from .endpoints import Endpoints
+from .monitor import INSIGHTS, Monitor
 from .store import BLOBS, STORAGE_SUFFIX, Store
 
 
 def token_for(audience: str) -> str:
     return f"lab-token-for-{audience.rstrip('/')}"
+
+
+def action_of(method: str, path: str) -> str:
+    """Resource Manager's rule: the last provider, the path's types without their names, and the verb."""
+    provider, *steps = path.lower().rpartition("/providers/")[2].split("/")
+    return "/".join([provider, *steps[::2], {"GET": "read", "DELETE": "delete", "POST": "action"}.get(method, "write")])
 
 
 @dataclass
@@ -34,6 +41,11 @@ class Azure:
     writes: list[str] = field(default_factory=list)  # each PUT, PATCH and DELETE that was tried
     # Tests set this to replace the service's answer, or to raise a ServiceError.
     intercept: Callable[[Request], Response | None] = lambda request: None
+    allowed_actions: set[str] | None = None  # those of the principal's role, in lower case; None allows all
+    monitor: Monitor = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.monitor = Monitor(self.endpoints)
 
     @property
     def origin(self) -> str:
@@ -96,14 +108,18 @@ class Azure:
             raise ServiceError(401, "InvalidAuthenticationTokenAudience", "The token is for another audience.")
         if "api-version" not in query:
             raise ServiceError(400, "MissingApiVersionParameter", "The api-version query parameter is required.")
+        if self.allowed_actions is not None and (action := action_of(request.method, path)) not in self.allowed_actions:
+            raise ServiceError(403, "AuthorizationFailed", f"The client may not perform the action '{action}'.")
         body = json.loads(request.body or b"{}")
+        if INSIGHTS in path.lower():
+            return self.monitor.answer(request.method, path, query, body)
         if path == WORKSPACE:
             return Response.json({"id": path, "name": account.NAME, "location": account.LOCATION, "properties": {}})
         if path == f"{REGION}/vmSizes":
             keys = ("name", "vCPUs", "memoryGB", "gpus")
             return Response.json({"value": [dict(zip(keys, (name, *size))) for name, size in account.SIZES.items()]})
-        if path in self.endpoints.operations:
-            return Response.json(self.endpoints.operations[path])
+        if path.startswith(f"{REGION}/mfeOperation"):
+            return self.endpoints.operation(path)
         if path.startswith(ENDPOINTS):
             return self.endpoints.answer(request.method, path, query, body)
         return Response.json(self.endpoints.store.answer(request.method, path.removeprefix(WORKSPACE), query, body))

@@ -18,7 +18,8 @@ BLOBS = f"/lab.blob.{STORAGE_SUFFIX}/"
 _SAS = "sv=2024-05-04&sig=lab-signature"
 _CONTAINER = "blobstore"
 _BLOB_HEADERS = {"ETag": '"0x1"', "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT", "x-ms-blob-type": "BlockBlob"}
-_CONTENT_KEYS = ("modelUri", "codeUri", "dataUri", "image", "condaFile")
+_CONTENT_KEYS = ("modelUri", "codeUri", "dataUri", "image", "condaFile", "modelType")
+_DATASTORES = f"azureml:/{WORKSPACE.replace('/providers/Microsoft.MachineLearningServices', '')}/datastores"
 
 
 @dataclass
@@ -70,12 +71,20 @@ class Store:
 
     def register(self, collection: str, name: str, version: str, properties: Json) -> Json:
         asset_id = f"{WORKSPACE}/{collection}/{name}/versions/{version}"
+        if collection == "models" and "modelUri" in properties:
+            properties = {**properties, **_stored_model(properties["modelUri"])}
         known = self.assets.get(asset_id, {}).get("properties", properties)
         if any(known.get(key) != properties.get(key) for key in _CONTENT_KEYS):
             raise ServiceError(400, "UserError", f"{name}:{version} already exists, and cannot be changed.")
         added: Json = {"flavors": {}} if collection == "models" else {}
         self.assets[asset_id] = {"id": asset_id, "name": version, "systemData": {}, "properties": added | properties}
         return self.assets[asset_id]
+
+    def missing_files(self, asset_id: str | None) -> str | None:
+        """The URI of a registered model whose files are not in the storage."""
+        uri: str | None = self.assets.get(str(asset_id), {}).get("properties", {}).get("modelUri")
+        prefix = f"{_CONTAINER}/{str(uri).partition('/paths/')[2].rstrip('/')}/"
+        return None if any(f"{name}/".startswith(prefix) for name in self.blobs) else uri
 
     def download(self, asset_id: str, folder: Path) -> None:
         properties = self.assets[asset_id]["properties"]
@@ -102,3 +111,17 @@ class Store:
         }
         name = "workspaceblobstore"
         return {"id": f"{WORKSPACE}/datastores/{name}", "name": name, "properties": properties}
+
+
+def _stored_model(uri: str) -> Json:
+    """Azure replaces a job's output with the place in a datastore where that output is."""
+    if found := re.fullmatch(r"runs:/([^/]+)()(.*)", uri) or re.fullmatch(
+        r"azureml://jobs/([^/]+)/outputs/([^/]+)(.*)", uri
+    ):
+        job, output, path = found[1], found[2], re.sub(r"^(/paths\b)?/?", "", found[3])
+        if output in ("", "artifacts"):
+            place = f"workspaceartifactstore/paths/ExperimentRun/dcid.{job}"
+        else:
+            place = f"workspaceblobstore/paths/azureml/{job}/{output}"
+        return {"modelUri": f"{_DATASTORES}/{place}/{path}", "jobName": job}
+    return {"modelUri": re.sub(r"^azureml://datastores", _DATASTORES, uri)}

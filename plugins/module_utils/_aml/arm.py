@@ -156,8 +156,8 @@ class Arm:
         except ValueError:  # not a ServiceError, since a proxy's 404 does not mean that the resource is missing
             raise RefusalError(f"{self._origin} did not answer in JSON (HTTP {status}). Check the proxy.") from None
         if status >= 300:
-            request = f"{method} {display_name(parts.path)}"
-            raise ServiceError(f"Azure answered {request} with HTTP {status}: {_error_text(document)}", status)
+            request, code = f"{method} {display_name(parts.path)}", at(document.get("error") or document, "code")
+            raise ServiceError(f"Azure answered {request} with HTTP {status}: {_error_text(document)}", status, code)
         return document, response.headers
 
     @staticmethod
@@ -179,7 +179,8 @@ def display_name(path: str) -> str:
 
 
 def _error_text(answer: Json) -> str:
-    return "; ".join(dict.fromkeys(_reasons(answer.get("error")))) or "Azure gave no reason"
+    """Azure Monitor's errors are not under `error`."""
+    return "; ".join(dict.fromkeys(_reasons(answer.get("error") or answer))) or "Azure gave no reason"
 
 
 def _reasons(error: Any) -> Iterator[str]:

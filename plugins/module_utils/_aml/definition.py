@@ -46,13 +46,16 @@ def read(assets: Assets, endpoint: str, deployment: Deployment, kind: str, live:
             )
             collection.data = None
         patch = _declared_part(entity._to_rest_object(location="").as_dict(), deployment)
+    if kind == "kubernetes" and live is None:
+        # Azure's default is to autoscale from 1 instance to 1, whatever the instance count is.
+        patch["properties"].setdefault("scaleSettings", {"scaleType": "Default"})
     for asset_keys, (asset_id, _entity) in resolved.items():
         patch = combine(patch, nest(asset_keys, asset_id))
     model, environment = entity.model, entity.environment
     return Definition(
         patch,
         [Upload(asset_keys, asset) for asset_keys, (_id, asset) in resolved.items() if asset is not None],
-        {"modelType": model.type} if hasattr(model, "type") else None,
+        {"modelType": model.type, "properties": model.properties or {}} if hasattr(model, "type") else None,
         {"image": environment.image, "inferenceConfig": environment.inference_config}
         if hasattr(environment, "image")
         else None,

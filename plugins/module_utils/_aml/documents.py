@@ -8,12 +8,14 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 Json = dict[str, Any]
 Keys = tuple[str, ...]
 
 VARIABLES = ("properties", "environmentVariables")
+RESOURCES = ("properties", "containerResourceRequirements")
 OWNER_TAG = {"managed-by": "mlfleet.ops"}
 WORKER_VARIABLES = {"azureml": "WORKER_COUNT", "promptflow": "PROMPTFLOW_WORKER_NUM"}
 # Azure sets these variables from the properties.
@@ -21,6 +23,8 @@ DERIVED_VARIABLES = {"model": ["AZUREML_MODEL_DIR"], "codeConfiguration": ["AML_
 FAILED = ("Failed", "Canceled")
 FINAL_STATES = ("Succeeded", *FAILED)
 
+_EGRESS = ("properties", "egressPublicNetworkAccess")
+_SCALE_TYPE = ("properties", "scaleSettings", "scaleType")
 _REPLACED_WHOLE = ("traffic", "mirrorTraffic")
 _DURATIONS = ("requestTimeout", "maxQueueWait", "initialDelay", "period", "timeout", "pollingInterval")
 _CASE_SENSITIVE = {"tags", "environmentVariables", "description", "scoringScript", "modelMountPath"}
@@ -66,6 +70,13 @@ def patched(live: Json | None, patch: Json) -> Json:
     return body
 
 
+def without_default_egress(body: Json, patch: Json) -> Json:
+    """Azure reads back `Enabled`, but a workspace with a managed network may refuse a PUT that has it."""
+    if at(patch, *_EGRESS) or str(at(body, *_EGRESS)).lower() != "enabled":
+        return body
+    return {**body, "properties": {key: value for key, value in body["properties"].items() if key != _EGRESS[1]}}
+
+
 def leaves(document: Json, parent_keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     for key, value in document.items():
         if isinstance(value, dict) and key not in _REPLACED_WHOLE:
@@ -76,6 +87,8 @@ def leaves(document: Json, parent_keys: Keys = ()) -> Iterator[tuple[Keys, Any]]
 
 def differences(live: Json | None, patch: Json) -> dict[Keys, Any]:
     """The values of the patch that Azure does not have yet."""
+    if str(at(patch, *_SCALE_TYPE) or at(live, *_SCALE_TYPE)).lower() == "targetutilization":
+        patch = {key: value for key, value in patch.items() if key != "sku"}  # such a deployment has none
     return {keys: value for keys, value in leaves(patch) if not _same(keys, at(live, *keys), value)}
 
 
@@ -126,6 +139,13 @@ def milliseconds(text: str | None) -> int:
     return round(isodate.parse_duration(text).total_seconds() * 1000) if text else 0
 
 
+def quantity(text: str) -> Decimal:
+    """Of Kubernetes, such as `300m` or `2Gi`. It raises a ValueError for other text."""
+    from kubernetes.utils import parse_quantity
+
+    return Decimal(parse_quantity(text))
+
+
 def _same(keys: Keys, live: Any, wanted: Any) -> bool:
     if _CASE_SENSITIVE.intersection(keys) or keys[:2] == ("properties", "properties"):
         return bool(live == wanted)
@@ -135,6 +155,9 @@ def _same(keys: Keys, live: Any, wanted: Any) -> bool:
         return bool(live == wanted)
     if keys[-1] in _DURATIONS:
         return milliseconds(live) == milliseconds(wanted)
+    if keys[:2] == RESOURCES and live != wanted:
+        # Azure keeps three decimals of a core and of a GiB, so `200Mi` is read back as `0.195Gi`.
+        return abs(quantity(live) - quantity(wanted)) * 1000 < (2**30 if keys[-1] == "memory" else 1)
     return live.lower() == wanted.lower() or _resolves_to(wanted.lower(), live.lower())
 
 

@@ -66,8 +66,12 @@ class Workspace(Declared):
         return f"/subscriptions/{quote(self.subscription_id, safe='')}"
 
     @property
+    def group(self) -> str:
+        return f"{self.subscription}/resourceGroups/{self.resource_group}"
+
+    @property
     def id(self) -> str:
-        return f"{self.subscription}/resourceGroups/{self.resource_group}/{PROVIDER}/workspaces/{self.name}"
+        return f"{self.group}/{PROVIDER}/workspaces/{self.name}"
 
     def path(self, endpoint: str, deployment: str | None = None) -> str:
         path = f"{self.id}/onlineEndpoints/{quote(endpoint, safe='')}"

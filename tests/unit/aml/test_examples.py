@@ -38,6 +38,7 @@ def declare(cloud, file, name):
 
 def test_every_example_is_accepted_and_then_unchanged(cloud, public_data, tmp_path):
     files = sorted(shutil.copytree(public_data / "azureml-examples", tmp_path / "examples").rglob("*.y*ml"))
+    cloud.azure.endpoints.quota_cores = 10_000
     refused = {}
     for index, file in enumerate(files):
         try:
