@@ -105,11 +105,15 @@ def processes_of(deployment: Json | None, server: str, machine: Machine | None =
     return _number(deployment, WORKER_VARIABLES[server]) if server in WORKER_VARIABLES else 1
 
 
+def threads_of(deployment: Json | None, server: str) -> int:
+    return _number(deployment, "PROMPTFLOW_WORKER_THREADS") if server == "promptflow" else 1
+
+
 def workers_of(deployment: Json | None, server: str, machine: Machine | None = None) -> int:
     """The requests that one instance works on at once."""
     if server not in WORKER_VARIABLES:
         return concurrency_of(deployment)
-    return min(concurrency_of(deployment), processes_of(deployment, server, machine) * _threads(deployment, server))
+    return min(concurrency_of(deployment), processes_of(deployment, server, machine) * threads_of(deployment, server))
 
 
 def plan(
@@ -132,7 +136,7 @@ def plan(
         capacity.warnings.append(_kept(count, wanted, "instances"))
     result = patched(current, capacity.patch)
     capacity.warnings += _warnings(deployment, result, platform)
-    capacity.report["instance_count"] = instances = at(result, *_COUNT) or 1
+    capacity.report["instance_count"] = instances = _kubernetes_minimum(result) or at(result, *_COUNT) or 1
     if platform.machine and platform.kind == "managed":
         peak = max(instances, autoscaler.max_instances if autoscaler else 0)
         capacity.report["quota_cores"] = platform.machine.quota_cores(peak)
@@ -238,8 +242,7 @@ class _Sizer:
 
     @property
     def _kubernetes_minimum(self) -> int | None:
-        scale = at(self.current, "properties", "scaleSettings") or {}
-        return (scale.get("minInstances") or 1) if str(scale.get("scaleType")).lower() == "targetutilization" else None
+        return _kubernetes_minimum(self.current)
 
     @property
     def _count_follows_load(self) -> bool:
@@ -300,7 +303,7 @@ class _Sizer:
                 "load.workers_per_instance to the number of requests that its server handles at once. If it does use "
                 "Azure's inference server, set server: azureml."
             )
-        threads = _threads(self.current, server)
+        threads = threads_of(self.current, server)
         if machine:
             self._check_chosen_workers(machine)
             return sizing.room_on(machine, self.load, server == "promptflow", threads)
@@ -393,13 +396,15 @@ class _Sizer:
             )
 
 
+def _kubernetes_minimum(deployment: Json) -> int | None:
+    """None unless Kubernetes autoscales it."""
+    scale = at(deployment, "properties", "scaleSettings") or {}
+    return (scale.get("minInstances") or 1) if str(scale.get("scaleType")).lower() == "targetutilization" else None
+
+
 def _number(deployment: Json | None, variable: str, default: int = 1) -> int:
     text = str(at(deployment, *VARIABLES, variable))
     return (int(text) if text.isdecimal() else 0) or default
-
-
-def _threads(deployment: Json | None, server: str) -> int:
-    return _number(deployment, "PROMPTFLOW_WORKER_THREADS") if server == "promptflow" else 1
 
 
 def _warnings(deployment: Deployment, result: Json, platform: Platform) -> list[str]:
@@ -421,6 +426,11 @@ def _warnings(deployment: Deployment, result: Json, platform: Platform) -> list[
         warnings.append(
             f"{too_high} the container may handle fewer requests at once, and then the rest wait in a queue. If it "
             "handles that many, set server: other. If it runs Azure's inference server, set server: azureml."
+        )
+    if deployment.instance_count and _kubernetes_minimum(result):
+        warnings.append(
+            "instance_count has no effect, because Kubernetes autoscales this deployment. Remove it, or set "
+            "scale_settings: {type: default}."
         )
     timeout = milliseconds(at(result, *_SETTINGS, "requestTimeout")) or DEFAULT_TIMEOUT_MS
     if platform.kind == "kubernetes" and timeout > _KUBERNETES_SAFE_TIMEOUT_MS:

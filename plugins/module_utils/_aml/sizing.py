@@ -82,6 +82,10 @@ class Machine(Declared):
         return math.ceil((math.ceil(instances * 6 / 5) if self.reserved else instances) * self.cores)
 
     @property
+    def usable_mib(self) -> float:
+        return _USABLE_MEMORY * self.memory_gib * 1024
+
+    @property
     def max_flow_processes(self) -> int:
         """Prompt flow starts at most two for each core."""
         return max(1, math.floor(2 * self.cores))
@@ -160,7 +164,7 @@ def room_on(machine: Machine, load: Load, flow: bool = False, threads: int = 1) 
             "Choose a larger instance_type."
         )
     by_cpu = min(round(machine.cores / load.cpu_fraction, 6), _MAX_WORKERS)  # 0.3 / 0.1 is just under 3
-    processes = min(_USABLE_MEMORY * machine.memory_gib * 1024 / worker_mib, max_processes)
+    processes = min(machine.usable_mib / worker_mib, max_processes)
     return Room(max(1, math.floor(by_cpu)), max(1, math.floor(processes)), threads)
 
 

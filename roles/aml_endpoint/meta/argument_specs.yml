@@ -47,3 +47,13 @@ argument_specs:
         description: The `endpoint`, optionally a `deployment`, and the keys of a gate.
         type: dict
         required: true
+
+  measure:
+    short_description: Measure a deployment without traffic, and print its load
+    options:
+      aml_endpoint_workspace: *workspace
+      aml_endpoint_credentials: *credentials
+      aml_endpoint_measure:
+        description: The `endpoint`, the `deployment` and a sample request, to [measure](aml-sizing.md#measure-the-load).
+        type: dict
+        required: true

@@ -10,6 +10,7 @@ from functools import partial
 import yaml
 from ansible.parsing.splitter import parse_kv
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.load_check import LoadCheck
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml.measure import Measurement
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
 
 from tests.playbooks import ROOT
@@ -73,6 +74,8 @@ def _extra_variables(values):
     assert {name for name in values if not name.startswith("ansible_")} <= VARIABLES.keys()
     if load := values.get("aml_endpoint_load_check"):
         parse(LoadCheck, {key: load[key] for key in load.keys() - {"endpoint", "deployment"}}, "the load check")
+    if measurement := values.get("aml_endpoint_measure"):
+        parse(Measurement, measurement, "the measurement")
 
 
 def _ansible_playbook(arguments):
