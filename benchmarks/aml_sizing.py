@@ -201,9 +201,7 @@ def main() -> int:
     workspace = Workspace(f"bench-{secrets.token_hex(3)}")
     workspace.record(id=workspace.name)
     os.environ.update(_SHORT_MINUTE)
-    say(
-        f"The model that computes needs 2 free cores. There are {os.cpu_count()}, at a load of {os.getloadavg()[0]:.1f}."
-    )
+    say(f"This needs 2 free cores. The machine has {os.cpu_count()}, at a load of {os.getloadavg()[0]:.1f}.")
     try:
         computes, waits = minilm(workspace.path), Model("waits", 50, SAMPLE, {})
         azure.up(workspace)

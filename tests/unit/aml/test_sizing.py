@@ -89,7 +89,7 @@ def test_a_load_gives_instances_back_only_when_the_count_is_its_to_size(cloud):
     cloud.run(shop(blue(load=LOAD)))
     assert cloud.live("blue")["sku"]["capacity"] == 3
     assert cloud.live("blue")["properties"]["requestSettings"]["requestTimeout"] == "PT1M30S"
-    cloud.settles(shop(blue(load=LOAD, max_instances=3)))
+    cloud.settles(shop(blue(load=LOAD, max_instances=3), adopt=True))
     assert cloud.live("blue")["sku"]["capacity"] == 1
 
 
