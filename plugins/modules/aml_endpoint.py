@@ -11,15 +11,19 @@ version_added: 0.1.0
 author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Creates, tunes and deletes managed and Kubernetes online endpoints. What is not declared stays as it is.
-  - Every endpoint is read and planned before the first write, and each write is read back.
-  - Traffic moves only after every deployment of the endpoint is ready and has passed its gate.
+  - Each endpoint is read and planned before its first write, and each write is read back. One that is refused fails
+    the task, and stops no other.
+  - Traffic moves only after every deployment of the endpoint is ready and has passed its gate. A change to a gated
+    deployment with traffic is first proved on a temporary one.
 extends_documentation_fragment: [mlfleet.ops.attributes, mlfleet.ops.aml_workspace]
 options:
   endpoints:
     description:
-      - Each takes the keys of an C(az ml) endpoint file, and C(file), C(state), C(adopt) and C(deployments).
+      - Each takes the keys of an C(az ml) endpoint file, and C(file), C(state), C(adopt), C(canary), C(alerts)
+        and C(deployments).
       - Each deployment takes the keys of an C(az ml) deployment file, and C(file), C(state), C(load),
-        C(max_instances), C(server) and C(gate). The collection's C(docs/aml_endpoint.md) describes them.
+        C(max_instances), C(autoscale), C(server), C(gate) and C(prove). The collection's C(docs/aml_endpoint.md)
+        describes them.
     type: list
     elements: dict
     required: true
@@ -27,8 +31,12 @@ options:
     description: Seconds to wait for one operation. After that it continues in Azure, and the next run waits for it.
     type: int
     default: 3600
+  wait_for_canary:
+    description: If false, the task ends when a canary's traffic is being held. A later run continues it.
+    type: bool
+    default: true
   retry_failed:
-    description: Retry a rollout or a gate that failed before with the same settings.
+    description: Retry a rollout, a gate or a canary that failed before with the same settings.
     type: bool
     default: false
   state_dir:
@@ -45,7 +53,7 @@ EXAMPLES = r"""
       - name: my-endpoint
         deployments:
           - name: blue
-            load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05}
+            load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05, model_memory_mib: 20}
 """
 
 RETURN = r"""
@@ -64,6 +72,10 @@ gates:
   description: By C(endpoint/deployment), the report of each gate that ran, as M(mlfleet.ops.aml_load_check) gives it.
   returned: success, and when a rollout fails
   type: dict
+canaries:
+  description: By endpoint, where each canary stands that is left for a later run.
+  returned: success, and when a rollout fails
+  type: dict
 """
 
 from pathlib import Path
@@ -80,9 +92,12 @@ def converge(module: AmlModule) -> Outcome:
     options = module.params
     if options["timeout"] < 1:
         raise RefusalError(f"timeout is {options['timeout']}. Set it to 1 second or more.")
-    endpoints = module.endpoints()
+    endpoints, refusals = module.endpoints_and_refusals()
+    if refusals and not endpoints:
+        raise RefusalError("\n".join(refusals))
     failures = Failures(Path(options["state_dir"]), rollout.RETRY_VARIABLE, options["retry_failed"])
-    return rollout.converge(module.connect(options["timeout"]), endpoints, failures, module.check_mode)
+    arm = module.connect(options["timeout"])
+    return rollout.converge(arm, endpoints, failures, module.check_mode, refusals, options["wait_for_canary"])
 
 
 def main() -> None:
@@ -90,6 +105,7 @@ def main() -> None:
         {
             "endpoints": {"type": "list", "elements": "dict", "required": True},
             "timeout": {"type": "int", "default": 3600},
+            "wait_for_canary": {"type": "bool", "default": True},
             "retry_failed": {"type": "bool", "default": False},
             "state_dir": {"type": "path", "default": "~/.local/state/mlfleet/aml"},
         }

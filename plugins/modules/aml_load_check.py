@@ -33,6 +33,8 @@ options:
       - C(callers), from 1 to 500, and the sample as C(request) or C(request_file), with its C(content_type).
       - C(requests) is the total (default 4 for each caller, at most 10000). C(max_seconds) is the time limit (300).
       - The task fails above C(max_failures), by default 0, or above C(max_p95_seconds) if that is given.
+      - It also fails on an answer that differs from C(expect) or C(expect_file) by more than C(tolerance). Without
+        these, it fails on an answer that has a text under the key C(error).
     type: dict
     required: true
 """
@@ -60,6 +62,7 @@ report:
     passed: true
     sent: 200
     served: 200
+    wrong: 0
     seconds: 4.1
     requests_per_second: 48.8
     p50_seconds: 1.0

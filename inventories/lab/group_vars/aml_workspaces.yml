@@ -13,6 +13,6 @@ aml_endpoint_endpoints:
     deployments:
       - name: blue
         file: "{{ lab_aml_sample }}/blue-deployment.yml"
-        load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05}
-        gate: {callers: 50, request_file: "{{ lab_aml_sample }}/sample-request.json"}
+        load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05, model_memory_mib: 20}
+        gate: {callers: 50, request_file: "{{ lab_aml_sample }}/sample-request.json", expect: [4, 8]}
     traffic: {blue: 100}

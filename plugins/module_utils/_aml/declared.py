@@ -14,6 +14,7 @@ from .._common.errors import RefusalError
 from . import yaml_file
 from .documents import WORKER_VARIABLES, Json, at, combine, compact, shares
 from .load_check import LoadCheck
+from .monitor import Alerts, Autoscale
 from .sizing import Load, check_range
 
 AUTH_MODES = {"key": "Key", "amltoken": "AMLToken", "aadtoken": "AADToken"}
@@ -27,8 +28,10 @@ _IGNORED_IN_FILES = (
 )
 _TUNING_KEYS = (
     *("name", "state", "file", "type", "request_settings", "environment_variables", "instance_count"),
-    *("load", "max_instances", "server", "gate"),
+    *("load", "max_instances", "autoscale", "server", "gate", "prove"),
 )
+# What a rollout records. A file that was exported meanwhile has them too.
+_OWN_TAGS = ("mlfleet-canary-", "mlfleet-failed-", "mlfleet-proof-")
 
 
 def normalized(choice: str) -> str:
@@ -55,6 +58,9 @@ class _Resource(Declared):
         if not _NAME.fullmatch(self.name):
             raise ValueError(f"name is {self.name!r}. Use 3 to 32 letters, digits and single hyphens, a letter first.")
         object.__setattr__(self, "name", self.name.lower())  # as Azure does
+        object.__setattr__(
+            self, "tags", {key: text for key, text in self.tags.items() if not key.startswith(_OWN_TAGS)}
+        )
 
 
 @dataclass(frozen=True)
@@ -75,8 +81,10 @@ class Deployment(_Resource):
     instance_count: Optional[int] = None
     load: Optional[Load] = None
     max_instances: Optional[int] = None
+    autoscale: Optional[Autoscale] = None
     server: Optional[Literal["azureml", "promptflow", "other"]] = None
     gate: Optional[LoadCheck] = None
+    prove: bool = True
     type: Optional[str] = None
     instance_type: Optional[str] = None
     # azure-ai-ml checks what is inside these.
@@ -99,6 +107,10 @@ class Deployment(_Resource):
         check_range("max_instances", self.max_instances, self.instance_count or 1, 10_000)
         if self.max_instances and not self.load:
             raise ValueError("max_instances works only with `load`. Add `load`, or use instance_count instead.")
+        if self.autoscale and not self.load:
+            raise ValueError("`autoscale` makes its rules from `load`. Add `load`.")
+        if self.autoscale and self.max_instances:
+            raise ValueError("Set either `autoscale` or max_instances. Remove one.")
         for name, value in self.environment_variables.items():
             if isinstance(value, (dict, list)):
                 raise ValueError(f"environment_variables.{name} must be text. Put its value in quotes.")
@@ -134,6 +146,30 @@ class Identity(Declared):
 
 
 @dataclass(frozen=True)
+class Canary(Declared):
+    steps: list[int] = field(default_factory=lambda: [10, 50])
+    hold_seconds: float = 600
+    max_error_rate: Any = "1%"
+    max_p95_seconds: Optional[float] = None
+    min_requests: int = 10
+    wait_for_data_seconds: float = 900
+
+    def __post_init__(self) -> None:
+        if not self.steps or self.steps != sorted(set(self.steps)) or not 1 <= self.steps[0] <= self.steps[-1] <= 100:
+            raise ValueError(f"steps is {self.steps}. Give rising percentages from 1 to 100, such as [10, 50].")
+        if not re.fullmatch(r"0|\d{1,2}(\.\d+)? ?%", str(self.max_error_rate)):
+            raise ValueError(f"max_error_rate is {self.max_error_rate!r}. Give a percentage below 100, such as 1%.")
+        check_range("hold_seconds", self.hold_seconds, 1, 86_400)
+        check_range("max_p95_seconds", self.max_p95_seconds, 0.001, 300)
+        check_range("min_requests", self.min_requests, 1, 10**9)
+        check_range("wait_for_data_seconds", self.wait_for_data_seconds, 1, 86_400)
+
+    @property
+    def error_share(self) -> float:
+        return float(str(self.max_error_rate).rstrip(" %")) / 100
+
+
+@dataclass(frozen=True)
 class Endpoint(_Resource):
     adopt: bool = False
     auth_mode: Optional[str] = None
@@ -142,6 +178,8 @@ class Endpoint(_Resource):
     public_network_access: Optional[str] = None
     traffic: Optional[dict[str, int]] = None
     mirror_traffic: Optional[dict[str, int]] = None
+    canary: Optional[Canary] = None
+    alerts: Optional[Alerts] = None
     deployments: list[Any] = field(default_factory=list)  # each a Deployment, once its own file is read
 
     def __post_init__(self) -> None:

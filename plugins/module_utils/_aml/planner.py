@@ -1,136 +1,46 @@
-"""Plans the steps that make a live endpoint match its declaration. It changes nothing."""
+"""Plans the steps that make a live endpoint match its declaration, in an order that is safe to stop at any step.
+
+1. Undo a canary that is no longer wanted.
+2. Add capacity where there is traffic, and change the deployments that have none.
+3. Run the gates. Prove the changes to deployments with traffic, and then make them.
+4. Move the traffic, in steps if there is a canary.
+5. Take capacity away, and delete.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+import dataclasses
+from collections.abc import Iterator
 
 from .._common.errors import RefusalError
-from . import capacity
-from .assets import Upload
-from .declared import AUTH_MODES, IDENTITY_TYPES, Deployment, Endpoint, as_text, normalized
-from .definition import Definition
-from .documents import (
-    DERIVED_VARIABLES,
-    FAILED,
-    OWNER_TAG,
-    VARIABLES,
-    Json,
-    Keys,
-    at,
-    combine,
-    compact,
-    differences,
-    is_ours,
-    label,
-    nest,
-    patched,
-    shares,
-    state_of,
-    traffic_of,
-)
-from .load_check import LoadCheck
+from . import alerts, autoscale, capacity, change, floors, forbidden, proof, route, traffic
+from .change import Change
+from .declared import AUTH_MODES, IDENTITY_TYPES, as_text, normalized
+from .documents import FAILED, OWNER_TAG, Json, at, combine, compact, differences, is_ours, label, patched, state_of
+from .ownership import protect_owner_tag, require_ours
+from .snapshot import ResolvedDeployment, Snapshot
+from .steps import COUNT, CanaryStep, GateStep, MonitorStep, Plan, Step, WriteStep, put_back
+from .traffic import Progress, Shares
 
-_COUNT = ("sku", "capacity")
-
-
-@dataclass(frozen=True)
-class ResolvedDeployment:
-    declared: Deployment
-    definition: Definition
-    platform: capacity.Platform
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    declared: Endpoint
-    live: Json | None
-    deployments: dict[str, Json]  # all that exist in Azure, declared or not
-    resolved: list[ResolvedDeployment]  # the declared deployments with state: present
-    location: str
-    compute_id: str | None = None
-
-
-@dataclass(frozen=True)
-class Step:
-    """The action `patch` is ARM's PATCH, which takes only tags and the instance count, and restarts nothing."""
-
-    action: Literal["create", "update", "patch", "repair", "gate", "delete"]
-    deployment: str | None = None
-    live: Json | None = None
-    patch: Json = field(default_factory=dict)
-    resets: Json = field(default_factory=dict)  # left out of the write, so that Azure sets them again
-    uploads: list[Upload] = field(default_factory=list)
-    gate: LoadCheck | None = None
-    quota_cores: int | None = None
-
-    @property
-    def changed(self) -> list[Keys]:
-        return list(differences(self.live, self.patch))
-
-    def describe(self, endpoint: str) -> str:
-        subject = f"{endpoint}/{self.deployment}" if self.deployment else endpoint
-        text = f"{'load-check' if self.action == 'gate' else self.action} {subject}"
-        if self.action in ("update", "patch"):
-            text = f"update {subject}: {', '.join(map(label, self.changed))}"
-        return f"{text} (needs quota for {self.quota_cores} cores)" if self.quota_cores else text
-
-
-@dataclass
-class Plan:
-    endpoint: str
-    steps: list[Step] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    capacity: dict[str, Json] = field(default_factory=dict)
+__all__ = ["ResolvedDeployment", "Snapshot", "plan"]
 
 
 def plan(snapshot: Snapshot) -> Plan:
-    """Traffic moves only after every deployment is ready and every gate is passed, and deletions come last."""
     endpoint = snapshot.declared
+    if endpoint.state == "present":
+        return _Planner(snapshot).plan()
     result = Plan(endpoint.name)
-    if endpoint.state == "absent":
-        if snapshot.live:
-            _require_ours(endpoint, None, snapshot.live, "delete")
-            for name, live in snapshot.deployments.items():
-                _require_ours(endpoint, name, live, "delete")
-            result.steps.append(Step("delete", live=snapshot.live))
-        return result
-    result.steps += _endpoint_steps(snapshot)
-    for resolved in snapshot.resolved:
-        _plan_deployment(result, snapshot, resolved)
-    to_delete = [item.name for item in endpoint.deployments if item.state == "absent"]
-    result.steps += _traffic_steps(snapshot, to_delete)
-    result.steps.sort(key=lambda step: _must_wait_for_traffic(snapshot, step))
-    for name in to_delete:
-        if existing := snapshot.deployments.get(name):
-            _require_ours(endpoint, name, existing, "delete")
-            result.steps.append(Step("delete", name, existing))
+    if snapshot.live:
+        require_ours(endpoint, None, snapshot.live, "delete")
+        for name, live in snapshot.deployments.items():
+            require_ours(endpoint, name, live, "delete")
+        result.rollout.append(WriteStep("delete", live=snapshot.live))
+    writes = [*autoscale.removals(snapshot.monitor, endpoint), *alerts.plan(snapshot.monitor, endpoint, {})]
+    result.rollout += map(MonitorStep, writes)
     return result
 
 
-def _must_wait_for_traffic(snapshot: Snapshot, step: Step) -> bool:
-    """A deployment that is losing traffic keeps its instances until the move has succeeded."""
-    count, name = at(step.patch, *_COUNT), step.deployment or ""
-    if count is None or count >= (at(step.live, *_COUNT) or 0) or not snapshot.declared.traffic:
-        return False
-    return shares(snapshot.declared.traffic).get(name, 0) < traffic_of(snapshot.live).get(name, 0)
-
-
-def _protect_owner_tag(subject: str, live: Json | None, patch: Json) -> None:
-    if (live is None or is_ours(live)) and not is_ours(combine({"tags": OWNER_TAG}, patch)):
-        raise RefusalError(f"{subject}: The role uses tags.managed-by to mark what it created. Rename your tag.")
-
-
-def _require_ours(endpoint: Endpoint, deployment: str | None, live: Json, verb: str) -> None:
-    if not (is_ours(live) or endpoint.adopt):
-        subject = f"{endpoint.name}/{deployment}" if deployment else endpoint.name
-        raise RefusalError(
-            f"{subject} was not created by this role, so the role will not {verb} it. To allow that, "
-            "set adopt: true on the endpoint."
-        )
-
-
-def _endpoint_steps(snapshot: Snapshot) -> list[Step]:
+def _endpoint_steps(snapshot: Snapshot) -> list[WriteStep]:
     endpoint, live = snapshot.declared, snapshot.live
     properties = {
         "description": endpoint.description,
@@ -145,132 +55,264 @@ def _endpoint_steps(snapshot: Snapshot) -> list[Step]:
     }
     if endpoint.identity and (assigned := endpoint.identity.user_assigned_identities):
         identity["userAssignedIdentities"] = {item.resource_id: {} for item in assigned}
-    _protect_owner_tag(endpoint.name, live, patch)
+    protect_owner_tag(endpoint.name, live, patch)
+    forbidden.check_endpoint(endpoint.name, live, patch, identity if endpoint.identity else None)
+    if endpoint.canary and (snapshot.compute_id or at(live, "properties", "compute")):
+        raise RefusalError(
+            f"{endpoint.name}: Azure Monitor has no metrics of a Kubernetes endpoint, so nothing could judge a canary. "
+            "Remove `canary`, and use a `gate`."
+        )
     if live is None:
         new = {"location": snapshot.location, "identity": identity, "tags": OWNER_TAG}
-        return [Step("create", patch=combine({**new, "properties": {"authMode": "Key"}}, patch))]
-
-    new_compute = ("properties", "compute") in differences(live, patch)
-    if new_compute or (endpoint.identity and _identity_key(identity) != _identity_key(live.get("identity") or {})):
-        raise RefusalError(
-            f"Azure cannot change the {'compute' if new_compute else 'identity'} of the endpoint {endpoint.name}. "
-            "Add an endpoint with a new name, move the callers to it, then set state: absent on the old endpoint."
-        )
+        return [WriteStep("create", patch=combine({**new, "properties": {"authMode": "Key"}}, patch))]
     if endpoint.adopt:
         patch["tags"].update(OWNER_TAG)
     if differences(live, patch):
-        _require_ours(endpoint, None, live, "change")
-        return [Step("update", live=live, patch=patch)]
-    return [Step("repair", live=live, patch=patch)] if state_of(live) in FAILED else []
+        require_ours(endpoint, None, live, "change")
+        return [WriteStep("update", live=live, patch=patch)]
+    return [WriteStep("repair", live=live, patch=patch)] if state_of(live) in FAILED else []
 
 
-def _identity_key(identity: Json) -> tuple[str, set[str]]:
-    return str(identity.get("type")).lower(), {name.lower() for name in identity.get("userAssignedIdentities") or {}}
+class _Planner:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._endpoint, self._name = snapshot, snapshot.declared, snapshot.declared.name
+        self._endpoint_steps = _endpoint_steps(snapshot)
+        self._changes = {item.declared.name: change.plan(snapshot, item) for item in snapshot.resolved}
+        self._route = route.read(snapshot)
+        self._originals = proof.originals(snapshot.deployments)
 
+        origin, wanted = self._route.origin, self._route.wanted
+        self._idle = [item for item in self._changes.values() if item.name not in origin]
+        self._proved = [name for name, item in self._changes.items() if self._needs_a_proof(item)]
+        # With a canary, a proof takes its original's traffic in steps. The original is updated once it has none.
+        self._stand_ins = {name: proof.name_for(name) for name in self._proved if self._endpoint.canary}
+        self._target = traffic.renamed(wanted, self._stand_ins)
+        self._before: dict[str, list[WriteStep]] = {}
+        self._after: dict[str, list[WriteStep]] = {}
+        for name, item in self._changes.items():
+            if name in origin and name not in self._stand_ins:
+                self._before[name], self._after[name] = item.around_the_move(
+                    self._target != origin, self._route.loses(name)
+                )
+        self._canary = self._plan_canary(origin, self._target, self._newcomers())
+        self._resumed = bool(self._canary and self._canary.progress)
+        self._removals = {write.deployment: write for write in autoscale.removals(snapshot.monitor, self._endpoint)}
+        self._settings = dict(snapshot.monitor.settings)  # as the steps so far leave them
 
-def _plan_deployment(result: Plan, snapshot: Snapshot, resolved: ResolvedDeployment) -> None:
-    endpoint, declared, definition = snapshot.declared, resolved.declared, resolved.definition
-    name, live = declared.name, snapshot.deployments.get(declared.name)
-    subject = f"{endpoint.name}/{name}"
-    _refuse_impossible(subject, resolved, live)
-    try:
-        sized = capacity.plan(declared, patched(live, definition.patch), resolved.platform)
-    except RefusalError as refusal:
-        raise RefusalError(f"{subject}: {refusal}") from None
-    result.warnings += [f"{subject}: {warning}" for warning in sized.warnings]
-    result.capacity[name] = sized.report
-    patch, quota = combine(definition.patch, sized.patch), sized.report.get("quota_cores")
+    def plan(self) -> Plan:
+        reports = {name: item.report for name, item in self._changes.items()}
+        return Plan(self._name, list(self._preparation()), list(self._rollout()), list(self._warnings()), reports)
 
-    _protect_owner_tag(subject, live, patch)
-    if live is None:
-        new = {"location": snapshot.location, "tags": OWNER_TAG, "sku": {"name": "Default", "capacity": 1}}
-        if (at(patch, "properties", "scaleSettings", "scaleType") or "Default") != "Default":
-            new["sku"] = {"name": "Default"}
-        body = combine(new, patch)
-        result.steps.append(Step("create", name, None, body, {}, definition.uploads, quota_cores=quota))
-        return
-    # Any deployment may be tuned. Other changes need a deployment that the role created or adopted.
-    if differences(live, definition.patch):
-        _require_ours(endpoint, name, live, "redefine")
-    if endpoint.adopt:
-        patch = combine(patch, {"tags": OWNER_TAG})
-    result.steps += _update_steps(name, live, patch, definition.uploads, quota)
+    def _preparation(self) -> Iterator[Step]:
+        snapshot, way = self._snapshot, self._route
+        undoing = not self._resumed and (way.progress or way.live != way.origin)
+        if undoing:
+            yield put_back(self._name, snapshot.live, None if way.live == way.origin else way.origin)
+        yield from (step for step in self._endpoint_steps if not (undoing and step.action == "repair"))
+        for name in self._originals:
+            if name not in way.origin and not (self._resumed and name in self._target):
+                yield WriteStep("delete", name, snapshot.deployments[name])
 
+        growing = {name: steps for name, steps in self._before.items() if not self._changes[name].is_risky}
+        for name, steps in {**growing, **{item.name: item.steps() for item in self._idle}}.items():
+            yield from self._scaling(steps)
+            if self._is_settled(name):
+                yield from self._autoscale(self._changes[name])
+        yield from map(MonitorStep, alerts.plan(snapshot.monitor, self._endpoint, snapshot.deployments))
 
-def _refuse_impossible(subject: str, resolved: ResolvedDeployment, live: Json | None) -> None:
-    declared, kind = resolved.declared, resolved.platform.kind
-    if live is None and not (declared.model or declared.environment):
-        raise RefusalError(
-            f"The deployment {subject} does not exist. Check its name. To create it, set its model or environment, "
-            "in the inventory or in its file."
-        )
-    if kind == "kubernetes" and len(subject) - 1 > 62:
-        raise RefusalError(
-            f"{subject}: On Kubernetes, the names of the endpoint and the deployment may have 62 characters in total. "
-            "Shorten one."
-        )
-    if live and ("properties", "instanceType") in differences(live, resolved.definition.patch):
-        raise RefusalError(
-            f"Azure cannot change the instance_type of {subject} from {at(live, 'properties', 'instanceType')} to "
-            f"{declared.instance_type}. Add a deployment with a new name, move the traffic to it, then set "
-            "state: absent on the old deployment."
-        )
+    def _rollout(self) -> Iterator[Step]:
+        if not self._resumed:
+            yield from self._hold_autoscalers()
+            yield from self._first_gates()
+            for name in self._proved:
+                gets_traffic = name in self._stand_ins
+                yield from proof.steps(self._name, self._changes[name], self._snapshot.deployments, gets_traffic)
+                if not gets_traffic:
+                    yield WriteStep("delete", proof.name_for(name))
+        for name, steps in self._before.items():
+            if self._changes[name].is_risky:
+                yield from self._once_proved(self._changes[name], steps)
+        if not self._resumed:
+            yield from self._further_gates()
+        yield from self._move_traffic()
+        yield from self._give_back()
 
+    def _needs_a_proof(self, item: Change) -> bool:
+        declared, serves = item.resolved.declared, item.name in self._route.origin and item.name in self._route.wanted
+        return serves and item.is_risky and declared.prove and bool(declared.gate or self._endpoint.canary)
 
-def _update_steps(name: str, live: Json, patch: Json, uploads: list[Upload], quota: int | None) -> list[Step]:
-    changed = differences(live, patch)
-    count = changed.pop(_COUNT, None)
-    rest = {key: value for key, value in patch.items() if key != "sku"}
-    steps = []
-    if any(keys[0] != "tags" for keys in changed):
-        # The old value of a derived variable must not be sent with a new model or new code.
-        stale = [variable for keys in changed for variable in DERIVED_VARIABLES.get(keys[1], ())]
-        resets = nest(VARIABLES, dict.fromkeys(stale)) if stale else {}
-        if ("properties", "scaleSettings", "scaleType") in changed:
-            resets = combine(resets, nest(("properties", "scaleSettings"), None))
-        steps.append(Step("update", name, live, rest, resets, uploads, quota_cores=quota))
-    elif state_of(live) in FAILED and count is None:
-        steps.append(Step("repair", name, live, rest, quota_cores=quota))
-    elif changed:
-        steps.append(Step("patch", name, live, {"tags": patch["tags"]}))
-    if count is not None:
-        # Azure advises scaling in a separate step. Scale out first and scale in last, so that capacity never drops.
-        growing = count > (at(live, *_COUNT) or 0)
-        steps.insert(0 if growing else len(steps), Step("patch", name, live, nest(_COUNT, count), quota_cores=quota))
-    return steps
+    def _once_proved(self, item: Change, steps: list[WriteStep]) -> Iterator[Step]:
+        if item.name in self._proved:
+            steps = [dataclasses.replace(step, proves=item.inputs) for step in steps]
+        return self._scaling(steps)
 
+    def _first_gates(self) -> Iterator[Step]:
+        way = self._route
+        for item in self._idle:
+            gains = item.name in way.wanted or item.name in way.wanted_mirror.keys() - way.mirror.keys()
+            comes_back = proof.name_for(item.name) in way.origin and self._is_scaled_by_others(item.name)
+            if gains and not (comes_back and self._canary) and (gate := item.resolved.declared.gate):
+                yield GateStep(item.name, gate)
 
-def _traffic_steps(snapshot: Snapshot, to_delete: list[str]) -> list[Step]:
-    endpoint, live = snapshot.declared, snapshot.live
-    before = {key: traffic_of(live, key) for key in ("traffic", "mirrorTraffic")}
-    # `traffic: {}` is what `az ml` writes by default, so it changes nothing. Going offline needs an explicit zero.
-    declared = compact({"traffic": endpoint.traffic or None, "mirrorTraffic": endpoint.mirror_traffic})
-    wanted = {key: shares(value) for key, value in declared.items()}
-    after = {**before, **wanted}
-    served = after["traffic"].keys() | after["mirrorTraffic"].keys()
-    planned = {resolved.declared.name for resolved in snapshot.resolved}
-    gaining = served - before["traffic"].keys()
-    for name in sorted(served):
-        subject = f"{endpoint.name}/{name}"
-        if name in to_delete:
+    def _further_gates(self) -> Iterator[Step]:
+        """Live callers use their part of such a deployment. The gate adds only the callers of the share to come."""
+        way = self._route
+        for name in self._before:
+            if way.gains(name) and not way.has_most(name) and (gate := self._changes[name].resolved.declared.gate):
+                callers = gate.callers * (way.wanted[name] - way.origin[name]) // way.wanted[name]
+                yield GateStep(name, gate.scaled(max(callers, 1)))
+
+    def _newcomers(self) -> list[str]:
+        """The deployments that gain traffic, and have not shown that they can serve it."""
+        way, names = self._route, []
+        for name, share in self._target.items():
+            item, copy = self._changes.get(name), proof.name_for(name)
+            is_proved = item and proof.is_up_to_date(self._snapshot.deployments.get(copy), item)
+            passed = way.origin.get(copy, 0) if is_proved and not self._is_scaled_by_others(name) else 0
+            if share > way.origin.get(name, 0) + passed and not way.has_most(name):
+                names.append(name)
+        return names
+
+    def _is_scaled_by_others(self, name: str) -> bool:
+        """It may have been scaled in while it had no traffic, so it gets the traffic back in steps."""
+        autoscaler = self._changes[name].autoscaler
+        return bool(autoscaler and not autoscaler.ours)
+
+    def _plan_canary(self, origin: Shares, target: Shares, newcomers: list[str]) -> CanaryStep | None:
+        settings = self._endpoint.canary
+        if not (settings and origin and newcomers):
+            return None
+        longest = Progress(origin, target, {**origin, **target}).tags().values()
+        if any(len(text or "") > traffic.MAX_TAG_LENGTH for text in longest):
             raise RefusalError(
-                f"{subject} cannot be deleted while it has traffic. Give its `traffic` to another deployment."
+                f"{self._name}: A canary is recorded in tags of {traffic.MAX_TAG_LENGTH} characters, and the names of "
+                "these deployments do not fit. Move the traffic of fewer deployments at once."
             )
-        if name not in planned and name not in snapshot.deployments:
-            raise RefusalError(f"{subject} is given traffic, but does not exist. Correct the name, or declare it.")
-        if name in after["traffic"] and name in after["mirrorTraffic"]:
-            raise RefusalError(f"{subject} cannot have both live and mirrored traffic. Set mirror_traffic: {{}}.")
-        if after != before and name in gaining - planned and state_of(snapshot.deployments[name]) in FAILED:
-            raise RefusalError(f"{subject} has failed, so it cannot be given traffic. Fix the deployment first.")
-    if after["mirrorTraffic"] and (snapshot.compute_id or at(live, "properties", "compute")):
-        raise RefusalError(f"{endpoint.name}: Kubernetes endpoints cannot mirror traffic. Remove mirror_traffic.")
-    if after == before:
-        return []
-    if live:
-        _require_ours(endpoint, None, live, "move the traffic of")
-    gates = [
-        Step("gate", item.name, gate=item.gate)
-        for item in endpoint.deployments
-        if item.gate and any(item.name in after[key] and item.name not in before[key] for key in after)
-    ]
-    return [*gates, Step("update", live=live, patch={"properties": wanted})]
+        originals = {copy: name for name, copy in self._stand_ins.items()}
+        judged = {name: self._changes.get(originals.get(name, name)) for name in sorted(newcomers)}
+        gates = {name: item.resolved.declared.gate if item else None for name, item in judged.items()}
+        inputs = [item.inputs for item in judged.values() if item]
+        progress = self._route.progress
+        goes_on = progress and origin == self._route.origin and progress.target == target and self._is_as_it_began()
+        return CanaryStep(settings, origin, target, gates, inputs, progress if goes_on else None)
+
+    def _is_as_it_began(self) -> bool:
+        """A canary starts again when a deployment in it is to get more than instances or tags."""
+        deployments = self._snapshot.deployments
+        copies = all(
+            proof.is_up_to_date(deployments.get(copy), self._changes[name]) for name, copy in self._stand_ins.items()
+        )
+        new = [step for item in self._idle if item.name in self._target for step in item.steps()]
+        unproven = [name for name, steps in self._before.items() if steps and self._changes[name].is_risky]
+        return copies and not unproven and all(step.action == "patch" and step.instances_added >= 0 for step in new)
+
+    def _move_traffic(self) -> Iterator[Step]:
+        way, live = self._route, self._snapshot.live
+        current, mirror = way.origin, way.mirror
+        if live and (self._target != current or way.wanted_mirror != mirror):
+            require_ours(self._endpoint, None, live, "move the traffic of")
+        if self._canary:
+            yield self._canary
+            current = self._target
+            mirror = {} if mirror.keys() & current.keys() else mirror
+        for name in self._stand_ins:
+            item = self._changes[name]
+            yield from self._once_proved(item, item.steps())
+            if (gate := item.resolved.declared.gate) and not self._is_scaled_by_others(name):
+                yield GateStep(name, gate)
+        if again := self._plan_canary(current, way.wanted, list(filter(self._is_scaled_by_others, self._stand_ins))):
+            yield again
+            current = way.wanted
+        if (current, mirror) != (way.wanted, way.wanted_mirror):
+            properties = {**way.declared, **({"traffic": way.wanted} if current != way.wanted else {})}
+            before = live and combine(live, {"properties": {"traffic": current, "mirrorTraffic": mirror}})
+            yield WriteStep("update", live=before, patch={"properties": properties})
+
+    def _give_back(self) -> Iterator[Step]:
+        deployments = self._snapshot.deployments
+        for name, steps in self._after.items():
+            yield from self._once_proved(self._changes[name], steps)
+        for name, item in self._changes.items():
+            if not self._is_settled(name):
+                yield from self._autoscale(item)
+        yield from map(MonitorStep, self._removals.values())
+        copies = [*self._stand_ins.values(), *(name for name in self._originals if name in self._route.origin)]
+        yield from (WriteStep("delete", name, deployments.get(name)) for name in copies)
+        for name in (item.name for item in self._endpoint.deployments if item.state == "absent"):
+            if name in deployments and name not in self._originals:
+                require_ours(self._endpoint, name, deployments[name], "delete")
+                yield WriteStep("delete", name, deployments[name])
+
+    def _is_moved(self, name: str) -> bool:
+        return name in self._stand_ins or self._route.gains(name) or self._route.loses(name)
+
+    def _is_settled(self, name: str) -> bool:
+        """Whether the preparation leaves it as it will stay."""
+        waits = name in self._before and (self._changes[name].is_risky or self._after[name])
+        return not (waits or self._is_moved(name))
+
+    def _scaling(self, steps: list[WriteStep]) -> Iterator[Step]:
+        """An autoscale setting that is no longer declared goes before a count is written, or it would undo that."""
+        for step in steps:
+            if step.instances_added and step.deployment in self._removals:
+                del self._settings[str(step.deployment)]
+                yield MonitorStep(self._removals.pop(step.deployment))
+            yield step
+
+    def _hold_autoscalers(self) -> Iterator[Step]:
+        way = self._route
+        for name, live in self._snapshot.deployments.items():
+            item, count = self._changes.get(name), at(live, *COUNT) or 0
+            floor = count if self._canary and way.loses(name) else 0
+            if item and item.autoscaler and item.autoscaler.ours and (way.gains(name) or name in self._stand_ins):
+                floor = item.instances_at_peak
+                if way.has_most(name) and name not in self._stand_ins:  # a rollback waits only for what it needs now
+                    floor = min(floor, round(count * way.wanted[name] / way.origin[name]))
+            if (setting := self._settings.get(name)) and (held := floors.held(setting, floor)) != setting:
+                self._settings[name] = held
+                yield MonitorStep(floors.write(self._name, name, setting, held))
+            if item and floor > count:
+                yield item.scaled_to(floor)
+
+    def _autoscale(self, item: Change) -> Iterator[Step]:
+        declared, setting = item.resolved.declared, self._settings.get(item.name)
+        if not declared.autoscale:
+            return
+        settings = {item.name: floors.released(setting)} if setting else {}
+        monitored = dataclasses.replace(self._snapshot.monitor, settings=settings)
+        writes = autoscale.plan(monitored, self._endpoint, declared, item.live, item.report["worker_count"])
+        if setting and floors.is_held(setting) and not writes:
+            writes = [floors.write(self._name, item.name, setting, settings[item.name])]
+        yield from map(MonitorStep, writes)
+
+    def _warnings(self) -> Iterator[str]:
+        way, deployments = self._route, self._snapshot.deployments
+        for name, item in self._changes.items():
+            yield from item.warnings
+            serves = name in way.origin and name in way.wanted
+            if serves and item.unproven and name not in self._proved and item.resolved.declared.prove:
+                yield (
+                    f"{self._name}/{name} has traffic and no gate, so callers are the first to meet its new "
+                    f"{', '.join(map(label, item.unproven))}. To have such a change proved first, add a `gate`."
+                )
+            if way.gains(name) and not way.has_most(name) and not item.resolved.declared.load:
+                yield from self._too_small(item)
+        in_use = {*(item.name for item in self._endpoint.deployments), *way.wanted, *way.wanted_mirror}
+        for name in sorted(deployments.keys() - in_use - self._originals.keys()):
+            if is_ours(deployments[name]):
+                yield (
+                    f"{self._name}/{name} was created by this role, and is not in the inventory. It has no traffic, "
+                    f"but is still billed. To delete it, add {{name: {name}, state: absent}} to the deployments."
+                )
+
+    def _too_small(self, item: Change) -> Iterator[str]:
+        def slots(deployment: Json | None) -> int:
+            return capacity.concurrency_of(deployment) * int(at(deployment, *COUNT) or 1)
+
+        share, new = self._route.wanted[item.name], slots(patched(item.live, item.patch))
+        old = sum(slots(self._snapshot.deployments.get(name)) for name in self._route.origin)
+        if new < old * share // 100:
+            yield (
+                f"{self._name}/{item.name} gets {share}% of the traffic, but handles only {new} request(s) at once, "
+                f"where the endpoint now handles {old}. Callers may get HTTP 429. Give it a `load`."
+            )

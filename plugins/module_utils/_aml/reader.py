@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._common.errors import RefusalError
-from . import capacity, definition
+from . import capacity, definition, monitor
 from .arm import Arm
 from .assets import Assets
 from .declared import Deployment, Endpoint
@@ -33,7 +33,9 @@ def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool) -> Snapshot:
         for item in endpoint.deployments
         if item.state == "present"
     ]
-    return Snapshot(endpoint, live, deployments, resolved, arm.location, compute_id)
+    autoscaled = any(item.declared.autoscale for item in resolved)
+    monitored = monitor.read(arm, endpoint.name, autoscaled, endpoint.alerts if endpoint.state == "present" else None)
+    return Snapshot(endpoint, live, deployments, resolved, arm.location, compute_id, monitored)
 
 
 def busy(snapshot: Snapshot) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from ...module_utils._aml import module as aml_module
-from ...module_utils._aml.declared import parse_endpoints
+from ...module_utils._aml.declared import parse_each
 from ...module_utils._aml.workspace import Credentials, Workspace
 from ...module_utils._common.declared import parse
 from ...module_utils._common.errors import RefusalError
@@ -20,7 +20,6 @@ def check(host: HostVariables) -> None:
     if values["aml_endpoint_timeout"] < 1:
         raise RefusalError(f"aml_endpoint_timeout is {values['aml_endpoint_timeout']}. Set it to 1 second or more.")
     with contextlib.chdir(host.playbook_dir):  # a local module resolves relative paths from this folder
-        for endpoint in parse_endpoints(values["aml_endpoint_endpoints"]):
-            for deployment in endpoint.deployments:
-                if deployment.gate and deployment.state == "present":
-                    deployment.gate.body()
+        endpoints, refusals = parse_each(values["aml_endpoint_endpoints"])
+    if refusals and (not endpoints or host.variable("__aml_endpoint_only_validating")):
+        raise RefusalError("\n".join(refusals))

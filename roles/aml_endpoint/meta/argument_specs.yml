@@ -22,8 +22,12 @@ argument_specs:
         description: Seconds to wait for one operation.
         type: int
         default: 3600
+      aml_endpoint_wait_for_canary:
+        description: If false, a run ends when a canary's traffic is being held. A later run continues it.
+        type: bool
+        default: true
       aml_endpoint_retry_failed:
-        description: Retry a rollout or a gate that failed before with the same settings.
+        description: Retry a rollout, a gate or a canary that failed before with the same settings.
         type: bool
         default: false
       aml_endpoint_state_dir:

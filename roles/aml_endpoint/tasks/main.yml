@@ -1,6 +1,8 @@
 ---
 - name: Validate the variables
   when: not __mlfleet_validated | default(false)
+  vars:
+    __aml_endpoint_only_validating: false
   ansible.builtin.import_tasks: validate.yml
 
 - name: Create, update or delete the Azure ML endpoints and deployments
@@ -9,6 +11,7 @@
     credentials: "{{ aml_endpoint_credentials }}"
     endpoints: "{{ aml_endpoint_endpoints }}"
     timeout: "{{ aml_endpoint_timeout }}"
+    wait_for_canary: "{{ aml_endpoint_wait_for_canary }}"
     retry_failed: "{{ aml_endpoint_retry_failed }}"
     state_dir: "{{ aml_endpoint_state_dir }}"
   register: __aml_endpoint_result

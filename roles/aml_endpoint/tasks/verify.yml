@@ -1,5 +1,7 @@
 ---
 - name: Validate the variables
+  vars:
+    __aml_endpoint_only_validating: false
   ansible.builtin.import_tasks: validate.yml
 
 - name: Check that the Azure ML endpoints match the inventory and answer requests

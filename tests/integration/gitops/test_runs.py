@@ -32,7 +32,8 @@ def alive(pid):
 def test_drift_from_a_tag_is_reported_and_then_fixed_without_a_new_commit(host, copy):
     # The tagged commit's own gitops_tag must not take the host off the tag.
     copy.write("group_vars/all.yml", {"secret": "from-the-vault", "gitops_tag": "the-release-before"}, vaulted=True)
-    commit = declare(copy, touch("{{ secret }}-{{ tfs_logging_wait_for_build }}-{{ gitops_tag }}"))
+    waits = "{{ tfs_logging_wait_for_build or aml_endpoint_wait_for_canary }}"
+    commit = declare(copy, touch("{{ secret }}-" + waits + "-{{ gitops_tag }}"))
     copy.git("tag", "v{{1}}")
     made = host.root / "from-the-vault-False-v{{1}}"
     host.configure(tag="v{{1}}", mode="report", vault_password_file=str(VAULT_PASSWORD_FILE))

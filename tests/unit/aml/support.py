@@ -42,9 +42,9 @@ class Cloud:
 
     def run(self, *endpoints, check=False, retry=False, timeout=120):
         self.azure.writes.clear()
-        parsed = declared.parse_endpoints(list(endpoints))
+        parsed, refusals = declared.parse_each(list(endpoints))
         failures = Failures(self.folder / "state", rollout.RETRY_VARIABLE, retry)
-        return rollout.converge(self.connect(timeout=timeout), parsed, failures, check)
+        return rollout.converge(self.connect(timeout=timeout), parsed, failures, check, refusals)
 
     def fails(self, *endpoints, **options):
         with pytest.raises(RefusalError) as caught:

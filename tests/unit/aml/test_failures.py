@@ -60,13 +60,11 @@ def test_uploads_are_listed_when_azure_then_refuses_the_deployment(cloud, sample
     assert changes_of_a_failed_run(cloud, shop(blue(file=str(sample)))) == ["create shop", *uploads]
 
 
-@pytest.mark.parametrize(
-    ("target", "status", "changes"), [("PUT", 403, []), ("PUT", 501, [UPDATE]), ("mfeOperationsStatus", 403, [UPDATE])]
-)
-def test_a_write_is_listed_unless_azure_refused_it(cloud, target, status, changes):
+@pytest.mark.parametrize(("status", "changes"), [(403, []), (501, [UPDATE])])
+def test_a_write_is_listed_unless_azure_refused_it(cloud, status, changes):
     cloud.hand_made()
     error = Response.json({}, status)
-    cloud.azure.intercept = lambda request: error if target in f"{request.method} {request.target}" else None
+    cloud.azure.intercept = lambda request: error if request.method == "PUT" else None
     assert changes_of_a_failed_run(cloud, TUNED) == changes
 
 

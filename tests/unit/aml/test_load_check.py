@@ -1,9 +1,12 @@
+import hashlib
+import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml import load_check
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml import answers, documents, load_check
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.load_check import LoadCheck, Report
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
+from ansible_collections.mlfleet.ops.plugins.module_utils._common.failures import Failures
 
 from lab.azure.endpoints import ENDPOINTS
 from lab.web import Response
@@ -12,11 +15,11 @@ from tests.unit.aml.support import shop
 CHECK = LoadCheck(callers=3, requests=7, request={"data": [1]})
 
 
-def answering(cloud, status, name="blue"):
+def answering(cloud, status, name="blue", body=b"", **properties):
     """Gives the list of the requests that reach that deployment."""
-    cloud.hand_made(name)
+    cloud.hand_made(name, **properties)
     received = []
-    front_end = SimpleNamespace(score=lambda request: received.append(request) or Response(status))
+    front_end = SimpleNamespace(score=lambda request: received.append(request) or Response(status, body))
     instances = SimpleNamespace(stop=lambda: None)
     cloud.azure.endpoints.running[f"{ENDPOINTS}/shop/deployments/{name}"] = instances, front_end
     return received
@@ -51,9 +54,9 @@ def test_a_private_endpoint_is_named_as_the_cause(cloud):
 
 
 def test_latency_counts_only_served_requests():
-    answers = [(200, seconds) for seconds in range(1, 21)] + [(429, 0.001)] * 20
+    replies = [(200, seconds) for seconds in range(1, 21)] + [(429, 0.001)] * 20
     check = LoadCheck(callers=10, requests=41, request="", max_failures=20, max_p95_seconds=18)
-    report = Report(check, answers, seconds=4, unsent=1)
+    report = Report(check, replies, seconds=4, unsent=1)
     assert [report.summary()[key] for key in ("requests_per_second", "p50_seconds", "p95_seconds")] == [5, 10, 19]
     assert report.problems() == [
         "1 requests were not sent within max_seconds (300).",
@@ -106,3 +109,68 @@ def test_a_netrc_file_does_not_replace_the_token(cloud, tmp_path, monkeypatch):
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
     load_check.run(cloud.connect(), "shop", "blue", CHECK)
     assert len(received) == 7
+
+
+@pytest.mark.parametrize(
+    ("body", "expected", "is_right"),
+    [
+        ("[14.0]", [14], True),
+        ("[14.0000001]", [14], True),
+        ("[14.01]", [14], False),
+        ("[1000001]", [1000000], False),
+        ("[14, 1]", [14], False),
+        ("[true]", [1], False),
+        ("[NaN]", [0.5], False),
+        (f"1{'0' * 400}", 0.5, False),
+        ('["14"]', [14], False),
+        ('"[14]"', [14], True),
+        ('{"id": 7, "scores": {"1": [0.5]}}', {"scores": {1: [0.5]}}, True),
+        ('{"error": "no store"}', {"scores": None}, False),
+        ("cat\n", "cat", True),
+        ('"cat"', "cat", True),
+        ("0", 0, True),
+        ("", False, False),
+        ('{"error": "no store"}', None, False),
+        ('"{\\"error\\": {\\"code\\": 1}}"', None, False),
+        ('{"value": 3, "error": 0.2}', None, True),
+        ('{"value": 3, "error": ""}', None, True),
+        pytest.param("[" * 100_000, None, True, id="deep"),
+    ],
+)
+def test_an_answer_is_held_against_the_right_one(body, expected, is_right):
+    assert answers.is_right(body.encode(), expected, 1e-5) == is_right
+
+
+def test_one_wrong_answer_fails_and_is_shown_without_a_secret(cloud):
+    answering(
+        cloud,
+        200,
+        body=json.dumps({"error": 'no store at a"b-secret'}).encode(),
+        environmentVariables={"URL": 'a"b-secret'},
+    )
+    report = load_check.run(cloud.connect(), "shop", None, LoadCheck(callers=1, requests=1, request="", max_failures=5))
+    assert report.problems() == ["1 of 1 answers report an error, although their status is 200."]
+    assert report.text().endswith('{"error": "no store at $URL"}')
+
+
+def test_the_right_answer_may_be_in_a_file(tmp_path):
+    check = LoadCheck(callers=1, request="", expect_file=str(tmp_path / "answer.json"))
+    (tmp_path / "answer.json").write_text("[14]", encoding="utf-16")
+    assert check.expected() == [14]
+    (tmp_path / "answer.json").write_text("")
+    with pytest.raises(RefusalError, match="has no answer in JSON"):
+        check.check_files()
+
+
+def test_a_gate_that_failed_under_the_released_version_is_still_remembered(cloud):
+    answering(cloud, 200)
+    received = answering(cloud, 200, "green")
+    cloud.run(shop({"name": "green"}, adopt=True))
+    gate = {"callers": 2, "request": {}}
+    defaults = {"request_file": None, "content_type": "application/json", "requests": None, "max_seconds": 300}
+    settings = {**gate, **defaults, "max_failures": 0, "max_p95_seconds": None}
+    parts = [documents.patched(cloud.live("green"), {"tags": None}), settings, "b'{}'"]
+    inputs = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+    Failures(cloud.folder / "state", "").remember(f"{ENDPOINTS}/shop/deployments/green#gate", inputs, "It was slow.")
+    assert "It was slow." in cloud.fails(shop({"name": "green", "gate": gate}, traffic={"green": 100}, adopt=True))
+    assert received == []

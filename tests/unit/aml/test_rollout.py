@@ -109,7 +109,7 @@ def test_blue_green_deploys_then_moves_traffic_then_deletes(cloud):
 def test_what_is_unsafe_or_not_ours_is_refused_before_any_write(cloud, endpoint, words):
     cloud.hand_made()
     cloud.hand_made("green")
-    assert words in cloud.refuses({"name": "first"}, endpoint)
+    assert words in cloud.refuses(endpoint)
 
 
 def test_our_endpoint_is_not_deleted_with_someone_elses_deployment_on_a_later_page(cloud):
@@ -278,4 +278,5 @@ def test_a_failed_change_of_a_secret_shows_neither_the_old_nor_the_new_one(cloud
     cloud.hand_made(environmentVariables={"TOKEN": "old-secret"})
     cloud.azure.endpoints.during_operation = lambda _resource: CRASH
     cloud.azure.endpoints.logs[cloud.connect().workspace.path("shop", "blue")] = lambda: "old-secret new-secret"
-    assert cloud.fails(shop(blue(environment_variables={"TOKEN": "new-secret"}))).endswith("******** $TOKEN")
+    message = cloud.fails(shop(blue(environment_variables={"TOKEN": "new-secret"})))
+    assert ("log:\n******** $TOKEN\n" in message, "-secret" in message) == (True, False)

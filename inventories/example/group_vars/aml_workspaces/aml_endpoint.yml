@@ -18,5 +18,5 @@ aml_endpoint_endpoints:
       # Keep that file outside the inventory's folder, where Ansible would read it as a list of hosts.
       - name: blue
         # Concurrency, workers, timeout and instance count follow from the load.
-        load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05}
+        load: {seconds_per_request: 0.5, concurrent_clients: 50, cpu_fraction: 0.05, model_memory_mib: 20}
         max_instances: 2  # the count may grow to this; a load that needs more is refused

@@ -217,6 +217,7 @@ def default_result_format(checkout: Path, variables: dict[str, str]) -> dict[str
 
 def _overrides(settings: Settings) -> dict[str, object]:
     overrides: dict[str, object] = {"tfs_logging_wait_for_build": False}  # it takes hours; a later run rolls it out
+    overrides["aml_endpoint_wait_for_canary"] = False  # later runs judge it, and can apply a revert meanwhile
     if settings.tag:
         # The tagged commit is usually older than the setting gitops_tag, and would switch the host back to the branch.
         overrides["gitops_tag"] = {"__ansible_unsafe": settings.tag}

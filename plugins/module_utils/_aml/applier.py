@@ -1,0 +1,159 @@
+"""Applies one endpoint's plan, remembers what failed, and leaves nothing temporary behind."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._common.errors import RefusalError, ServiceError
+from .._common.failures import Failures
+from . import floors, load_check, monitor, proof
+from .arm import OperationFailedError, display_name
+from .canary import CanaryRun, Clock, Pause
+from .documents import FINAL_STATES, combine, fingerprint, patched, state_of, traffic_of
+from .steps import CanaryStep, GateStep, Inputs, MonitorStep, Plan, Step, WriteStep
+from .traffic import Progress, describe
+from .writer import Writer
+
+
+@dataclass(frozen=True)
+class Applier:
+    writer: Writer
+    failures: Failures
+    clock: Clock
+
+    def apply(self, plan: Plan) -> Iterator[Pause]:
+        for step in plan.preparation:
+            yield from self._apply(step)
+        try:
+            for step in plan.rollout:
+                self._refuse_a_repeat(step)
+            for step in plan.rollout:
+                yield from self._apply(step)
+        except (RefusalError, OSError) as failure:
+            if self.writer.check_mode:
+                raise
+            raise RefusalError(f"{failure}{self._clean_up(plan)}") from None
+
+    def _apply(self, step: Step) -> Iterator[Pause]:
+        writer = self.writer
+        self._refuse_a_repeat(step)
+        if isinstance(step, WriteStep):
+            self._write(step)
+        elif isinstance(step, MonitorStep):
+            step.write.apply(writer.arm, writer.outcome, writer.check_mode)
+        elif writer.check_mode:
+            writer.outcome.changes.append(step.describe(writer.endpoint))
+        elif isinstance(step, GateStep):
+            self._run_gate(step)
+        else:
+            yield from CanaryRun(writer, self.failures, self.clock, step).run()
+
+    def _refuse_a_repeat(self, step: Step) -> None:
+        if isinstance(step, CanaryStep):
+            CanaryRun(self.writer, self.failures, self.clock, step).refuse_a_repeat()
+        if not isinstance(step, WriteStep) or step.action == "delete" or step.is_rollback:
+            return
+        path = self.writer.path(step.deployment)
+        if step.action == "repair" and not self.failures.retry:
+            reason = self.writer.with_context(self.writer.arm.describe_failure(display_name(path), step.live), step)
+            raise RefusalError(
+                f"{reason}\nCorrect its settings, or try it again with -e {self.failures.retry_variable}=true."
+            )
+        if step.proves:
+            self.failures.refuse_a_repeat(*self._memory_of(step.proves))
+        if not step.uploads:  # an upload is a new input
+            self.failures.refuse_a_repeat(path, fingerprint(step.patch))
+
+    def _memory_of(self, inputs: Inputs) -> tuple[str, str]:
+        return f"{self.writer.path(inputs.deployment)}#proof", self.writer.digest(inputs)
+
+    def _write(self, step: WriteStep) -> None:
+        writer, path = self.writer, self.writer.path(step.deployment)
+        writer.upload(step)
+        patch = writer.with_uploads(step.patch, step.uploads)
+        if step.copy_of and step.proves:
+            self._create_proof(step, step.proves)
+            return
+        try:
+            writer.write(step, patch)
+        except OperationFailedError as error:
+            self.failures.remember(path, fingerprint(patch), str(error))
+            raise
+        except ServiceError as error:
+            if step.proves and error.status == 400:  # or every run would pay for the same proof
+                self.failures.remember(*self._memory_of(step.proves), str(error))
+            raise
+        if writer.check_mode:
+            return
+        self.failures.forget(path)
+        if step.action == "delete":
+            self.failures.forget(f"{path}#gate")
+        if step.action == "delete" or step.proves:
+            self.failures.forget(f"{path}#proof")
+
+    def _create_proof(self, step: WriteStep, inputs: Inputs) -> None:
+        subject, digest = self._memory_of(inputs)
+        patch = combine(self.writer.with_uploads(step.patch, step.uploads), {"tags": {proof.INPUTS_TAG: digest}})
+        try:
+            self.writer.write(step, patch)
+        except (OperationFailedError, ServiceError) as error:
+            original = f"{self.writer.endpoint}/{inputs.deployment}"
+            # Only Azure's own words count, which come before our note on quota and the container's log.
+            if "quota" in str(error).partition("\n")[0].lower():
+                raise RefusalError(
+                    f"{original} was not changed, because there is no quota for the temporary deployment that proves "
+                    f"the change. {error}\nAsk Azure for more quota, or delete a deployment that you do not need. To "
+                    f"let callers meet the change unproven, set prove: false on {inputs.deployment}."
+                ) from None
+            message = f"{original} was not changed, because the change failed on a temporary deployment. {error}"
+            if isinstance(error, OperationFailedError):
+                self.failures.remember(subject, digest, message)
+            raise RefusalError(message) from None
+
+    def _run_gate(self, step: GateStep) -> None:
+        writer, path, gate = self.writer, self.writer.path(step.deployment), step.gate
+        live = writer.arm.call("GET", path)
+        if step.proves:
+            subject, inputs = self._memory_of(step.proves)
+            message = (
+                f"{writer.endpoint}/{step.proves.deployment} was not changed, because the change failed its gate "
+                "(load check) on a temporary deployment."
+            )
+        else:
+            subject, inputs = f"{path}#gate", fingerprint(patched(live, {"tags": None}), gate.settings(), gate.body())
+            message = f"{display_name(path)} failed its gate (load check), so no traffic was moved."
+        self.failures.refuse_a_repeat(subject, inputs)
+        report = load_check.run(writer.arm, writer.endpoint, step.deployment, gate)
+        writer.outcome.details["gates"][display_name(path)] = report.summary()
+        if not report.passed:
+            message += f"\n{report.text()}"
+            if any(status in (424, 502) for status, _seconds in report.answers):
+                message += writer.log_tail(step.deployment, live)
+            self.failures.remember(subject, inputs, message)
+            raise RefusalError(message)
+        self.failures.forget(subject)
+        writer.outcome.changes.append(f"{step.describe(writer.endpoint)}: {report.figures()}")
+
+    def _clean_up(self, plan: Plan) -> str:
+        """After a failure. Returns what to add to its message."""
+        writer, arm = self.writer, self.writer.arm
+        copies = [step.deployment for step in plan.rollout if isinstance(step, WriteStep) and step.copy_of]
+        has_canary = any(isinstance(step, CanaryStep) for step in plan.rollout)
+        if not (copies or has_canary or any(isinstance(step, MonitorStep) for step in plan.rollout)):
+            return ""
+        try:
+            endpoint = arm.get(writer.path())
+            if Progress.of(endpoint):
+                return f"\nThe canary is left at {describe(traffic_of(endpoint))}. Run again to continue it."
+            deployments = {item["name"].lower(): item for item in arm.list(f"{writer.path()}/deployments")}
+            for name in proof.originals(deployments).keys() - traffic_of(endpoint).keys():
+                if state_of(deployments[name]) in FINAL_STATES:  # else the next run deletes it
+                    writer.write(WriteStep("delete", name, deployments[name]))
+            for name, setting in monitor.read(arm, writer.endpoint, False, None).settings.items():
+                if floors.is_held(setting):
+                    release = floors.write(writer.endpoint, name, setting, floors.released(setting))
+                    release.apply(arm, writer.outcome, writer.check_mode)
+        except RefusalError as error:
+            return f"\nWhat this run added for the rollout could not be removed, and the next run tries again. {error}"
+        return ""

@@ -1,0 +1,138 @@
+"""The steps of a plan. Each can say in one line what it does."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Literal, Union
+
+from . import traffic
+from .assets import Upload
+from .declared import Canary
+from .documents import Json, Keys, at, combine, differences, fingerprint, label
+from .load_check import LoadCheck
+from .monitor import Write
+from .traffic import Progress, Shares
+
+COUNT = ("sku", "capacity")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that the user has declared for a deployment. A failure is remembered until it changes."""
+
+    deployment: str
+    settings: Json
+    assets: Json  # as a patch, with a placeholder for each of the uploads
+    uploads: list[Upload]
+
+    def digest(self, uploaded: Json) -> str:
+        """`uploaded` has the IDs that replace the placeholders. Azure's IDs are the same in either case."""
+        return fingerprint(self.settings, json.dumps(combine(self.assets, uploaded), sort_keys=True).lower())
+
+
+@dataclass(frozen=True)
+class WriteStep:
+    """The action `patch` is ARM's PATCH, which takes only tags and the instance count, and restarts nothing."""
+
+    action: Literal["create", "update", "patch", "repair", "delete"]
+    deployment: str | None = None
+    live: Json | None = None
+    patch: Json = field(default_factory=dict)
+    resets: Json = field(default_factory=dict)  # left out of the write, so that Azure sets them again
+    uploads: list[Upload] = field(default_factory=list)
+    quota_cores: int | None = None
+    copy_of: Json | None = None  # the deployment of which a proof is a copy
+    proves: Inputs | None = None  # on the creation of a proof, and on the update that it has proved
+    text: str = ""  # in place of the names of the changed fields
+    is_rollback: bool = False  # it is tried whatever failed before
+
+    @property
+    def changed(self) -> list[Keys]:
+        return list(differences(self.live, self.patch))
+
+    @property
+    def instances_added(self) -> int:
+        """Negative when it takes instances away."""
+        count = at(self.patch, *COUNT) if self.action == "patch" else None
+        return 0 if count is None else int(count - (at(self.live, *COUNT) or 0))
+
+    def describe(self, endpoint: str) -> str:
+        subject = f"{endpoint}/{self.deployment}" if self.deployment else endpoint
+        text = f"{self.action} {subject}"
+        if self.text:
+            text = self.text
+        elif self.action in ("update", "patch"):
+            text = f"update {subject}: {', '.join(map(label, self.changed))}"
+        return f"{text} (needs quota for {self.quota_cores} cores)" if self.quota_cores else text
+
+
+@dataclass(frozen=True)
+class GateStep:
+    deployment: str
+    gate: LoadCheck
+    proves: Inputs | None = None
+
+    def describe(self, endpoint: str) -> str:
+        return f"load-check {endpoint}/{self.deployment}"
+
+
+@dataclass(frozen=True)
+class MonitorStep:
+    write: Write
+
+    def describe(self, _endpoint: str) -> str:
+        return self.write.text
+
+
+@dataclass(frozen=True)
+class CanaryStep:
+    settings: Canary
+    origin: Shares
+    target: Shares
+    gates: dict[str, LoadCheck | None]  # by each deployment that is judged
+    inputs: list[Inputs]
+    progress: Progress | None = None  # where an earlier run left it
+
+    @property
+    def stages(self) -> list[Shares]:
+        """Those that remain, with the one that is being held."""
+        stages = traffic.stages(self.origin, self.target, self.gates, self.settings.steps)
+        if not self.progress:
+            return stages
+        reached = traffic.total(self.progress.current, self.gates)
+        return [self.progress.current, *(stage for stage in stages if traffic.total(stage, self.gates) > reached)]
+
+    def describe(self, endpoint: str) -> str:
+        stages = ", then ".join(f"{traffic.total(stage, self.gates)}%" for stage in self.stages)
+        return (
+            f"{'continue' if self.progress else 'start'} the canary of {endpoint}: {stages} of the traffic on "
+            f"{' and '.join(self.gates)}, for {self.settings.hold_seconds:g} s each"
+        )
+
+
+Step = Union[WriteStep, GateStep, MonitorStep, CanaryStep]
+
+
+@dataclass
+class Plan:
+    endpoint: str
+    # These can only help callers: a rollback, more capacity, and changes to deployments without traffic.
+    preparation: list[Step] = field(default_factory=list)
+    # These are not begun if one of them is known to fail.
+    rollout: list[Step] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    capacity: dict[str, Json] = field(default_factory=dict)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [*self.preparation, *self.rollout]
+
+
+def put_back(endpoint: str, live: Json | None, origin: Shares | None, tags: Json | None = None) -> WriteStep:
+    """Ends a canary. Without an origin, the traffic stays as it is."""
+    patch: Json = {"tags": {**traffic.NO_CANARY, **(tags or {})}}
+    if origin is None:
+        return WriteStep("update", None, live, patch, text=f"end the canary of {endpoint}", is_rollback=True)
+    text = f"put the traffic of {endpoint} back to {traffic.describe(origin)}"
+    return WriteStep("update", None, live, {**patch, "properties": {"traffic": origin}}, text=text, is_rollback=True)
