@@ -2,8 +2,11 @@ import json
 import os
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import pytest
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml import arm as arm_module
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.assets import Assets
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.workspace import CLOUDS, Credentials
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
@@ -14,7 +17,35 @@ from lab.azure import account
 from lab.azure.server import token_for
 from lab.web import Response, serve
 from tests.playbooks import ROOT
-from tests.unit.aml.support import LOAD, PRINCIPAL, blue, shop
+from tests.unit.aml.support import LOAD, PRINCIPAL, blue, concurrency, shop
+
+TUNED = shop(blue(**concurrency(2)))
+BLUE = f"{account.ENDPOINTS}/shop/deployments/blue"
+CRASH = {"code": "ResourceNotReady", "message": "User container has crashed"}
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds that the client and its retry policy meant to sleep."""
+    asked = []
+    monkeypatch.setattr(arm_module, "time", SimpleNamespace(monotonic=arm_module.time.monotonic, sleep=asked.append))
+    monkeypatch.setattr("azure.core.pipeline.transport.HttpTransport.sleep", lambda _self, pause: asked.append(pause))
+    return asked
+
+
+def answer_polls(cloud, *answers, error=None):
+    """The operation goes on until these answers have been given."""
+    waiting, answered = list(answers), threading.Event()
+
+    def intercept(request):
+        if "/mfeOperation" in request.target and waiting:
+            if len(waiting) == 1:
+                answered.set()
+            return waiting.pop(0)
+        return None
+
+    cloud.azure.intercept = intercept
+    cloud.azure.endpoints.during_operation = lambda _resource: answered.wait(300) and error
 
 
 @pytest.mark.parametrize("name", CLOUDS)
@@ -96,3 +127,78 @@ def test_arguments_that_ansible_refuses_are_not_echoed(cloud):
     )
     assert "credentials.secret" in json.loads(done.stdout)["msg"]
     assert "hunter" not in done.stdout
+
+
+def test_throttled_polls_are_repeated_when_azure_says(cloud, pauses):
+    cloud.hand_made()
+    running = Response(200, b'{"status": "Updating"}', {"Retry-After": "23"})
+    answer_polls(cloud, *[Response(429, b"{}", {"Retry-After": "17"})] * 4, running)
+    assert len(cloud.run(TUNED).changes) == 1
+    assert [pause for pause in pauses if pause > 15] == [17, 17, 17, 17, 23]
+
+
+@pytest.mark.parametrize("answers", [[Response.json({}, 403)], [Response.json({}, 429)] * 7, [Response.json({})]])
+@pytest.mark.parametrize("error", [None, CRASH])
+def test_a_change_whose_status_cannot_be_read_is_followed_to_its_end(cloud, pauses, answers, error):
+    cloud.hand_made()
+    answer_polls(cloud, *answers, error=error)
+    if error:
+        with pytest.raises(RefusalError, match="User container has crashed") as caught:
+            cloud.run(TUNED)
+        assert caught.value.details["changed"]
+    else:
+        assert len(cloud.run(TUNED).changes) == 1
+        assert cloud.live("blue")["properties"]["provisioningState"] == "Succeeded"
+
+
+def test_a_202_with_only_a_location_is_polled(cloud, pauses):
+    cloud.hand_made()
+    answer_polls(cloud, Response(202, headers={"Retry-After": "19"}), error=CRASH)
+    arm = cloud.connect()
+    operation = arm.start_write("PATCH", BLUE, lambda: {"sku": {"capacity": 2}})
+    assert "Azure-AsyncOperation" not in operation.http_response.headers
+    with pytest.raises(arm_module.OperationFailedError, match="User container has crashed"):
+        arm.wait_for(operation, BLUE)
+    assert pauses[0] == 19
+
+
+def test_a_link_to_poll_is_followed_only_on_azures_host(cloud):
+    arm, asked = cloud.connect(), []
+    with serve(lambda request: asked.append(request) or Response(204)) as port:
+        accepted = Response(202, headers={"Location": f"http://127.0.0.1:{port}/result"})
+        cloud.azure.intercept = lambda request: Response(204) if request.method == "GET" else accepted
+        arm.wait_for(arm.start_write("DELETE", BLUE, lambda: None), BLUE)
+    assert asked == []
+
+
+@pytest.mark.parametrize(
+    ("reason", "writes"),
+    [
+        ("Updating the model of this deployment is not supported.", 1),
+        ("Updating is not allowed while a migration is in progress.", 1),
+        ("Cannot create a deployment in endpoint shop because it is in Updating provisioning state.", 7),
+        ("Already running method StartUpdateDeploymentAsync with operation 1.", 7),
+    ],
+)
+def test_only_a_busy_azure_is_asked_again_and_its_reason_is_kept(cloud, pauses, reason, writes):
+    cloud.hand_made()
+    cloud.azure.intercept = lambda request: account.invalid("", reason).response if request.method == "PUT" else None
+    with pytest.raises(RefusalError, match=reason) as caught:
+        cloud.run(TUNED)
+    assert (len(cloud.azure.writes), caught.value.details["changed"]) == (writes, False)
+
+
+@pytest.mark.parametrize(
+    ("server", "download", "shown"),
+    [
+        ("", "No such blob", "The log of the model's download:\nNo such blob"),
+        ("Waiting", "ERROR ?sv=1&sig=c2ln", "Waiting\nThe log of the model's download:\nERROR ?sv=1&sig=********"),
+        ("Traceback", "Downloaded 3 files", "Traceback"),
+    ],
+)
+def test_a_failed_downloads_log_is_shown(cloud, server, download, shown):
+    cloud.hand_made()
+    endpoints = cloud.azure.endpoints
+    endpoints.logs[BLUE], endpoints.download_logs[BLUE] = lambda: server, download
+    endpoints.during_operation = lambda _resource: CRASH
+    assert f"log:\n{shown}\nWarning" in cloud.fails(TUNED)
