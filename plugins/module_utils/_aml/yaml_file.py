@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._common.errors import RefusalError
 from .._common.yaml_text import MAX_BYTES, TAG, SavedTextError, as_text, compose
+from .documents import DERIVED_VARIABLES, at
 
 if TYPE_CHECKING:
     import yaml
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _PLACEHOLDER = re.compile(r"\{\{ *\w+ *\}\}|<[A-Za-z_]+>")
 _TEXT_KEYS = ("name", "version", "description")
 _TEXT_SECTIONS = ("tags", "properties", "environment_variables")
+_WAITS = ("request_timeout_ms", "max_queue_wait_ms")  # Azure shows 0 for one that is not set
 _FREE_TEXT = ("description", *_TEXT_SECTIONS, "conda_file")
 
 
@@ -28,6 +30,7 @@ def read(path: Path) -> dict[str, Any]:
         raise RefusalError(f"{path}: {error}") from None
     if not isinstance(document, dict):
         raise RefusalError(f"{path} has no settings. Set `file` to the YAML file of an endpoint or a deployment.")
+    _drop_what_azure_adds(document)
     return document
 
 
@@ -43,6 +46,29 @@ def refuse_placeholders(path: Path, value: object, key: str = "") -> None:
         raise RefusalError(
             f"{path}: {key} has the unfilled placeholder {found[0]}. Set the real value there or in the inventory."
         )
+
+
+def _drop_what_azure_adds(document: dict[str, Any]) -> None:
+    """The output of `az ml ... show` has these beside the settings."""
+
+    def drop(section: object, *keys: str) -> None:
+        for key in keys:
+            if isinstance(section, dict):
+                section.pop(key, None)
+
+    drop(document, "resourceGroup")
+    if at(document, "properties", "createdAt"):
+        drop(document["properties"], "createdAt", "createdBy", "lastModifiedAt")
+    drop(document.get("properties"), "AzureAsyncOperationUri", "azureml.onlineendpointid")
+    assigned = at(document, "identity", "user_assigned_identities")
+    for identity in (document.get("identity"), *(assigned if isinstance(assigned, list) else ())):
+        drop(identity, "principal_id", "tenant_id", "client_id")
+    if "provisioning_state" not in document:  # in a file that a person wrote, the rest are meant
+        return
+    drop(document.get("request_settings"), *(key for key in _WAITS if at(document, "request_settings", key) == 0))
+    for key, source in (("model", "model"), ("code_configuration", "codeConfiguration")):
+        if document.get(key):
+            drop(document.get("environment_variables"), *DERIVED_VARIABLES[source])
 
 
 def _load(content: bytes) -> object:
