@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
 
 from lab.web import Request, Response
@@ -190,7 +191,12 @@ class Endpoints:
         properties = resource["properties"]
         properties["provisioningState"] = state or ("Updating" if path in self.resources else "Creating")
         properties["properties"] = {**properties.get("properties", {}), "AzureAsyncOperationUri": link}
-        resource |= {"id": path, "name": path.rpartition("/")[2], "systemData": {"createdByType": "Application"}}
+        now = datetime.fromtimestamp(self.metrics.clock(), timezone.utc).isoformat()
+        resource |= {
+            "id": path,
+            "name": path.rpartition("/")[2],
+            "systemData": {"createdAt": now, "lastModifiedAt": now},
+        }
         self.resources[path] = resource
 
         def finish() -> None:

@@ -20,7 +20,7 @@ options:
     description: Only this deployment. The list is empty if it does not exist.
     type: str
   log_lines:
-    description: Also give this many lines from the end of each container's log.
+    description: Also give this many lines from the end of each server's log, and of a failed model download's.
     type: int
     default: 0
 """
@@ -40,6 +40,8 @@ deployments:
   description:
     - Each has C(name), C(state), C(ours), C(tags), C(model), C(environment), C(instance_type), C(instance_count),
       C(request_settings), C(worker_count), C(environment_variable_names) and, if asked for, C(log).
+    - C(autoscale) has the C(name), C(ours), C(enabled), C(min_instances) and C(max_instances) of the deployment's
+      setting in Azure Monitor. It is null if there is none, or if the credentials may not read it.
   returned: success
   type: list
   elements: dict

@@ -12,6 +12,8 @@ author: mlfleet.ops contributors (!UNKNOWN)
 description:
   - Checks the credentials, then each endpoint's state, settings, traffic and scoring, and names what fails.
   - A deployment that has a C(gate) is sent that gate's sample request once.
+  - It reports the last hour's HTTP 429s from Azure Monitor, and fails if a deployment with traffic refused more than
+    1% of its requests since its last change.
 extends_documentation_fragment: [mlfleet.ops.attributes.read_only, mlfleet.ops.aml_workspace]
 options:
   endpoints:
@@ -31,7 +33,7 @@ EXAMPLES = r"""
 RETURN = r"""
 findings:
   description: Each check has a name in C(link), its result in C(ok), and a C(detail).
-  returned: when the endpoints could be read
+  returned: when the workspace could be read
   type: list
   elements: dict
 """
@@ -39,11 +41,17 @@ findings:
 from ..module_utils._aml.module import AmlModule
 from ..module_utils._aml.verify import verify
 from ..module_utils._common.module import finish
+from ..module_utils._common.outcome import Outcome
+
+
+def check(module: AmlModule) -> Outcome:
+    endpoints, refusals = module.endpoints_and_refusals()
+    return verify(endpoints, module.connect(), refusals)
 
 
 def main() -> None:
     module = AmlModule({"endpoints": {"type": "list", "elements": "dict", "required": True}})
-    finish(module, lambda: verify(module.endpoints(), module.connect()))
+    finish(module, lambda: check(module))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from . import autoscale, monitor
 from .arm import Arm
 from .documents import VARIABLES, WORKER_VARIABLES, Json, at, is_ours, milliseconds, state_of, traffic_of
 
@@ -24,6 +25,7 @@ def endpoints(arm: Arm, name: str | None) -> list[Json]:
 
 def deployments(arm: Arm, endpoint: str, name: str | None, log_lines: int) -> list[Json]:
     listing = arm.list(f"{arm.workspace.path(endpoint)}/deployments")
+    settings_by_name = monitor.read(arm, endpoint, autoscaled=False, alerts=None).settings
     described = []
     for live in (item for item in listing if name is None or item["name"].lower() == name.lower()):
         properties, variables = live["properties"], at(live, *VARIABLES) or {}
@@ -36,6 +38,7 @@ def deployments(arm: Arm, endpoint: str, name: str | None, log_lines: int) -> li
                 "environment": properties.get("environmentId"),
                 "instance_type": properties.get("instanceType"),
                 "instance_count": at(live, "sku", "capacity"),
+                "autoscale": _autoscale(settings_by_name.get(live["name"].lower())),
                 "request_settings": {
                     "max_concurrent_requests_per_instance": settings.get("maxConcurrentRequestsPerInstance"),
                     "request_timeout_ms": milliseconds(settings.get("requestTimeout")),
@@ -48,6 +51,13 @@ def deployments(arm: Arm, endpoint: str, name: str | None, log_lines: int) -> li
         if log_lines:
             described[-1]["log"] = arm.log_tail(arm.workspace.path(endpoint, live["name"]), log_lines, live)
     return described
+
+
+def _autoscale(setting: Json | None) -> Json | None:
+    if not setting:
+        return None
+    limits = dict(zip(("min_instances", "max_instances"), autoscale.bounds(setting)))
+    return {"name": setting["name"], "ours": is_ours(setting), "enabled": setting["properties"]["enabled"], **limits}
 
 
 def _common(live: Json) -> Json:
