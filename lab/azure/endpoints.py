@@ -126,8 +126,8 @@ class Endpoints:
         if body.keys() - {"tags", "sku"}:
             raise invalid("Body", "Only tags and sku can be patched.")
         old = self._existing(path)
-        resource = copy.deepcopy(old) | {"tags": body.get("tags", old.get("tags", {}))}
-        scaled = "sku" in old and body.get("sku", old["sku"])["capacity"] != old["sku"]["capacity"]
+        resource: Json = copy.deepcopy(old) | {"tags": body.get("tags", old.get("tags", {}))}
+        scaled = "sku" in old and "sku" in body and body["sku"]["capacity"] != old["sku"]["capacity"]
         if scaled:
             resource["sku"]["capacity"] = body["sku"]["capacity"]
             self._check_quota(path, resource)

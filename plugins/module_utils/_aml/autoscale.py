@@ -32,19 +32,12 @@ def bounds(setting: Json) -> tuple[int, int]:
 
 
 def plan(
-    monitored: Monitored,
-    endpoint: Endpoint,
-    deployment: Deployment,
-    live: Json | None,
-    workers: int,
-    floor: int = 0,
+    monitored: Monitored, endpoint: Endpoint, deployment: Deployment, live: Json | None, workers: int
 ) -> list[Write]:
-    """Creates or updates the setting of a deployment that declares `autoscale`. `floor` raises its minimum."""
+    """Creates or updates the setting of a deployment that declares `autoscale`."""
     declared, load, subject = deployment.autoscale, deployment.load, f"{endpoint.name}/{deployment.name}"
-    if not declared:
+    if not (declared and load):
         return []
-    if not load:
-        raise RefusalError(f"{subject}: `autoscale` makes its rules from the deployment's `load`. Add `load`.")
     setting = monitored.settings.get(deployment.name)
     if setting and not (is_ours(setting) or endpoint.adopt):
         raise RefusalError(
@@ -59,14 +52,13 @@ def plan(
                 f"{subject} was not created by this role, so `autoscale` may not take it below its {found} instances. "
                 f"Set autoscale.min_instances: {found}, or set adopt: true on the endpoint."
             )
-    lowest = max(declared.min_instances, floor)
-    highest = max(declared.max_instances, lowest)
-    full = 60 * rate_per_instance(load, workers, max(instances_for(load, workers), declared.min_instances))
+    lowest, highest = declared.min_instances, declared.max_instances
+    full = 60 * rate_per_instance(load, workers, max(instances_for(load, workers), lowest))
     target = f"{monitored.endpoint_id}/deployments/{deployment.name}"
     profile = {
         "name": "load",
         "capacity": {"minimum": str(lowest), "maximum": str(highest), "default": str(lowest)},
-        "rules": _rules(target, full, declared.min_instances),
+        "rules": _rules(target, full, lowest),
     }
     properties = {"enabled": True, "targetResourceUri": target, "profiles": [profile]}
     if has_all_of(setting, {"tags": OWNER_TAG, "properties": properties}):

@@ -8,7 +8,7 @@ from .arm import Arm
 from .assets import Assets
 from .declared import Deployment, Endpoint
 from .documents import FINAL_STATES, Json, at, combine, patched, state_of
-from .planner import ResolvedDeployment, Snapshot
+from .snapshot import ResolvedDeployment, Snapshot
 
 
 def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool) -> Snapshot:
@@ -28,13 +28,19 @@ def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool) -> Snapshot:
     if compute_id and not compute_id.startswith("/"):
         compute_id = f"{arm.workspace.id}/computes/{compute_id}"
     kind = "kubernetes" if compute_id or at(live, "properties", "compute") else "managed"
+    autoscaled = any(item.autoscale for item in endpoint.deployments if item.state == "present")
+    alerts = endpoint.alerts if endpoint.state == "present" else None
+    if kind == "kubernetes" and (autoscaled or alerts):
+        raise RefusalError(
+            f"{endpoint.name} is a Kubernetes endpoint, of which Azure Monitor has no metrics. "
+            + ("Remove `alerts`." if alerts else "Use scale_settings instead of `autoscale`.")
+        )
     resolved = [
         _read_deployment(arm, assets, endpoint.name, item, kind, deployments.get(item.name))
         for item in endpoint.deployments
         if item.state == "present"
     ]
-    autoscaled = any(item.declared.autoscale for item in resolved)
-    monitored = monitor.read(arm, endpoint.name, autoscaled, endpoint.alerts if endpoint.state == "present" else None)
+    monitored = monitor.read(arm, endpoint.name, autoscaled, alerts)
     return Snapshot(endpoint, live, deployments, resolved, arm.location, compute_id, monitored)
 
 
@@ -56,8 +62,6 @@ def _read_deployment(
             f"{endpoint}/{deployment.name} has type {deployment.type}, but its endpoint has type {kind}. "
             "Correct the type. An endpoint is a Kubernetes endpoint only if its `compute` is set."
         )
-    if deployment.gate:
-        deployment.gate.body()  # fails now, before the rollout, if the sample file is missing
     defined = definition.read(assets, endpoint, deployment, kind, live)
     current = patched(live, defined.patch)
     properties = current.get("properties") or {}

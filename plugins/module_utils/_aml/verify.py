@@ -15,7 +15,7 @@ from .arm import Arm
 from .assets import Assets
 from .declared import Endpoint
 from .documents import FAILED, Json, at, state_of, traffic_of
-from .planner import Snapshot
+from .snapshot import Snapshot
 
 _HOUR = 3600
 _UPDATE_SECONDS = 1200  # Azure records when an update began, and the old instances answer until it ends

@@ -162,3 +162,9 @@ def test_a_syntax_error_for_an_unknown_python_is_a_warning(tmp_path, conda_file)
     (tmp_path / "score.py").write_text("\ndef run(:")
     [warning] = scoring_script.check(tmp_path / "score.py", conda_file)
     assert "syntax error on line 2" in warning
+
+
+def test_a_model_whose_files_are_missing_fails_with_the_downloads_log(cloud, sample):
+    cloud.azure.endpoints.folder = cloud.folder  # the download fails before a server is started
+    message = cloud.fails(shop(blue(file=str(sample), model={"path": "runs:/deleted/model"})))
+    assert "The log of the model's download:\nFailed to download the model" in message

@@ -124,3 +124,17 @@ def test_the_stand_in_refuses_what_azure_forbids(cloud, path, change, words):
     arm = cloud.connect()
     with pytest.raises(ServiceError, match=words):
         arm.call("PUT", path, patched(arm.get(path), {"properties": change}))
+
+
+@pytest.mark.parametrize("egress", ["Enabled", "Disabled"])
+def test_tuning_sends_egress_back_only_if_it_is_disabled(cloud, egress):
+    cloud.hand_made(egressPublicNetworkAccess=egress)
+    cloud.azure.endpoints.managed_network = egress == "Enabled"  # which refuses the field
+    cloud.run(shop(blue(**concurrency(2))))
+    assert cloud.live("blue")["properties"]["egressPublicNetworkAccess"] == egress
+
+
+def test_a_kubernetes_deployment_can_stop_autoscaling(cloud):
+    cloud.run(on_kubernetes(scale_settings={"type": "target_utilization", "max_instances": 4}))
+    cloud.settles(on_kubernetes(scale_settings={"type": "default"}, instance_count=3))
+    assert cloud.live("blue")["sku"]["capacity"] == 3

@@ -3,12 +3,15 @@
 import re
 from urllib.parse import urlsplit
 
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml.verify import verify
 from ansible_collections.mlfleet.ops.plugins.module_utils._gpu.objects import API_VERSIONS
 
-from lab.azure.account import WORKSPACE
+from lab.azure.account import GROUP
+from lab.azure.server import action_of
 from tests.playbooks import ROOT
 from tests.unit.aml.conftest import cloud, sample  # noqa: F401
-from tests.unit.aml.support import LOAD, blue, shop
+from tests.unit.aml.support import LOAD, REGISTERED, blue, shop
 from tests.unit.docs.pages import permissions
 
 PAGE = (ROOT / "docs/permissions.md").read_text()
@@ -30,21 +33,38 @@ def test_the_cluster_role_has_each_kind_that_is_read_or_written():
     assert used - granted == {("apiregistration.k8s.io", "apiservices")}  # only the lab makes one
 
 
-def action_for(request):
-    """Resource Manager's rule: the path's types without its names, then the verb."""
-    steps = urlsplit(request.target).path.removeprefix(WORKSPACE).lower().split("/")[1:]
-    verb = {"GET": "read", "PUT": "write", "DELETE": "delete", "POST": "action"}[request.method]
-    return "/".join(["microsoft.machinelearningservices/workspaces", *steps[::2], verb])
+def documented(*services):
+    return {action.lower() for service in services for action in permissions(service)["Actions"]}
 
 
-def test_the_azure_role_allows_a_deployments_whole_life(cloud, sample):  # noqa: F811
+def test_the_azure_roles_allow_a_deployments_whole_life(cloud, sample):  # noqa: F811
     requests = []
     cloud.azure.intercept = requests.append
-    cloud.run(shop(blue(file=str(sample), load=LOAD, max_instances=2), traffic={"blue": 100}))
+    scaled = blue(
+        file=str(sample), model={"name": "own"}, load=LOAD, autoscale={"min_instances": 1, "max_instances": 2}
+    )
+    declared = shop(scaled, traffic={"blue": 100}, alerts={"action_group": "on-call"})
+    cloud.run(declared)
+    verify(parse_endpoints([declared]), cloud.connect())
     cloud.run(shop(blue(state="absent"), traffic={"blue": 0}))
     cloud.run({"name": "shop", "state": "absent"})
 
-    needed = {action_for(request) for request in requests if request.target.startswith(WORKSPACE)}
-    missing = needed - {action.lower() for action in permissions("Azure")["Actions"]}
+    paths = [(request.method, urlsplit(request.target).path) for request in requests]
+    needed = {action_of(method, path) for method, path in paths if path.startswith(GROUP) or "Insights" in path}
+    assert documented("Azure Monitor") <= needed
     # Microsoft lists no action for this call, and the page says so.
-    assert missing == {"microsoft.machinelearningservices/workspaces/codes/versions/startpendingupload/action"}
+    assert needed - documented("Azure", "Azure Monitor") == {
+        "microsoft.machinelearningservices/workspaces/codes/versions/startpendingupload/action"
+    }
+
+
+def test_a_principal_with_no_right_to_azure_monitor_works_until_it_declares_some(cloud):  # noqa: F811
+    cloud.azure.allowed_actions = {action for action in documented("Azure") if "insights" not in action}
+    tuned = blue(**REGISTERED, load={**LOAD, "workers_per_instance": 25})
+    declared = shop(tuned, traffic={"blue": 100})
+    assert cloud.settles(declared).warnings == []
+    assert "Microsoft.Insights/metrics/read" in verify(parse_endpoints([declared]), cloud.connect()).warnings[-1]
+    assert "Microsoft.Insights/metricAlerts" in cloud.refuses(shop(alerts={"action_group": "on-call"}))
+    scaled = shop({**tuned, "autoscale": {"min_instances": 1, "max_instances": 2}})
+    assert "Microsoft.Insights/autoscalesettings" in cloud.refuses(scaled)
+    assert cloud.run(shop(state="absent")).changes == ["delete shop"]
