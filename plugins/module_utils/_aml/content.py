@@ -42,8 +42,10 @@ class LocalFiles:
 
         md5 = hashlib.md5(_OLD_HASH_SEED, usedforsecurity=False)
         if self.path.is_dir():
-            return str(_get_dir_hash(self.path, md5, get_ignore_file(self.path)).hexdigest())
-        return str(_get_file_hash(self.path, md5).hexdigest())
+            _get_dir_hash(self.path, md5, get_ignore_file(self.path))
+        else:
+            _get_file_hash(self.path, md5)
+        return md5.hexdigest()
 
     @property
     def old_model_name(self) -> str:

@@ -107,7 +107,7 @@ def _load(endpoint: str, deployment: Deployment, kind: str, live: Json | None) -
     # Relative paths start at the file's folder.
     origin = deployment.file or str(Path.cwd() / "inventory")
     try:
-        entity = load_online_deployment(io.StringIO(yaml.safe_dump(document)), relative_origin=origin)
+        entity: Any = load_online_deployment(io.StringIO(yaml.safe_dump(document)), relative_origin=origin)
         for probe in filter(None, (entity.liveness_probe, entity.readiness_probe)):
             probe._to_rest_object()
     except (AttributeError, TypeError, OverflowError) as error:  # mistakes that the SDK's schema does not catch
