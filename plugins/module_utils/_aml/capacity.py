@@ -279,6 +279,10 @@ class _Sizer:
         return needed if self.autoscaler else self._max_instances
 
     @property
+    def _fit_is_stated(self) -> bool:
+        return self.load.model_memory_mib is not None or bool(self.load.workers_per_instance)
+
+    @property
     def _runs_this_model(self) -> bool:
         # A failed deployment may have run out of memory. But a fix or a revert must get through.
         if self.live is None or (state_of(self.live) in FAILED and not differences(self.live, self.current)):
@@ -336,11 +340,9 @@ class _Sizer:
                     f"others back, set max_instances: {instances}."
                 )
             return larger
-        if load.model_memory_mib is not None or load.workers_per_instance:
-            return workers, instances
-        if min(workers, room.processes) <= self._running_processes:
-            return workers, instances
         running = self._running_processes
+        if self._fit_is_stated or min(workers, room.processes) <= running:
+            return workers, instances
         if self.live and sizing.serves(load, running, at_hand, kind):
             return sizing.fewest(load, running, kind, self._min_instances)
         raise sizing.unknown_memory(min(workers, room.processes))
@@ -348,10 +350,11 @@ class _Sizer:
     def _sized_for_a_limit_on_each_instance(self, room: Room) -> tuple[int, int] | None:
         """Earlier versions sized a rate so. Such sizes stay until the load changes, as nobody has asked for less."""
         load, kind = self.load, self._kind
-        if not (load.requests_per_second and self._runs_this_model):
+        if not (load.requests_per_second and self.live and (self._fit_is_stated or self._runs_this_model)):
             return None
         workers, instances = sizing.fewest(load, room.workers, kind, self._min_instances, pooled=False)
-        if workers != self._running_workers or not sizing.serves(load, workers, self._instances_at_hand, kind):
+        running = workers_of(self.live, self.platform.server, self.platform.machine)
+        if workers != running or not sizing.serves(load, workers, self._instances_at_hand, kind):
             return None
         if not self._count_follows_load:
             return workers, sizing.instances_for(load, workers, kind)
@@ -374,12 +377,11 @@ class _Sizer:
         )
 
     def _timeout_ms(self, sized_ms: int, workers: int, instances: int) -> int:
-        # A longer timeout may be there for slow requests that the load does not mention.
-        given = milliseconds(at(self.current, *_SETTINGS, "requestTimeout"))
+        given, live = (milliseconds(at(item, *_SETTINGS, "requestTimeout")) for item in (self.current, self.live))
         grows = instances > self._live_count and not (self.autoscaler or self._kubernetes_minimum)
-        # The margin for several instances is not worth a restart of its own.
-        settled = self.live and workers == concurrency_of(self.live) and not grows
-        return given if settled and given >= sizing.timeout_ms(self.load, 1, self._kind) else max(sized_ms, given)
+        if workers == concurrency_of(self.live) and not grows and live >= sizing.timeout_ms(self.load, 1, self._kind):
+            sized_ms = min(sized_ms, live)  # the margin for several instances is not worth a restart of its own
+        return max(sized_ms, given)  # a longer one may be there for slow requests that the load does not mention
 
     def _warnings(self, sized: sizing.Sizing) -> Iterator[str]:
         peak = max(sized.requests_per_second, self.load.concurrent_clients or 0)

@@ -6,7 +6,7 @@ from ansible_collections.mlfleet.ops.plugins.filter.aml_sizing import aml_sizing
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml import capacity, sizing
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.capacity import Autoscaler, Platform
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import Deployment
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml.documents import combine, differences, patched
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml.documents import OWNER_TAG, combine, differences, patched
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.sizing import Machine
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lab.azure.account import WORKSPACE
+from tests.unit.aml.support import blue, shop
 
 DS2 = Platform("managed", "azureml", Machine(2, 7))
 FLOW = Platform("managed", "promptflow", Machine(2, 7))
@@ -86,6 +87,11 @@ def test_chosen_workers_must_fit_too():
         (UNKNOWN, {"max_instances": 2}, running(25)),
         ({"seconds_per_request": 0.5, "concurrent_clients": 50}, {"max_instances": 20}, running(2, 13)),
         ({"seconds_per_request": 4, "concurrent_clients": 50}, {"instance_count": 13}, running(2, 13, "PT12S")),
+        (
+            {"seconds_per_request": 4, "concurrent_clients": 50},
+            {"max_instances": 13, "request_settings": {"request_timeout_ms": 6000}},
+            running(2, 13, "PT12S"),
+        ),
         (RATE, {"max_instances": 10}, running(2, 10)),
         ({**RATE, "requests_per_second": 50}, {"max_instances": 100}, running(2, 78)),
         ({**RATE, "requests_per_second": 30, "cpu_fraction": 0.05}, {"instance_count": 3}, running(9, 3)),
@@ -96,9 +102,18 @@ def test_an_unchanged_inventory_changes_nothing_after_the_upgrade(load, declared
     assert differences(live, plan(live, load, **declared).patch) == {}
 
 
+def test_a_run_keeps_what_the_first_release_sized_and_asks_before_it_adds_workers(cloud):
+    cloud.hand_made(instances=10, **running(2, model=cloud.register("models", "model"))["properties"])
+    cloud.live("blue")["tags"] = cloud.live()["tags"] = dict(OWNER_TAG)
+    outcome = cloud.run(shop(blue(load=RATE, max_instances=10)))
+    assert (outcome.changes, "set max_instances: 4." in outcome.warnings[0]) == ([], True)
+    assert "model_memory_mib" in cloud.refuses(shop(blue(load=UNKNOWN, max_instances=10)))
+
+
 def test_instances_that_a_rate_no_longer_needs_go_only_when_asked():
     live = running(2, 10)
     assert "set max_instances: 4." in plan(live, RATE, max_instances=10).warnings[0]
+    assert shape(plan(live, {**RATE, "model_memory_mib": 20}, definition={"model": "m/2"}, max_instances=10)) == (2, 10)
     assert shape(plan(live, RATE, max_instances=4)) == (2, 4)
     assert shape(plan(live, {**RATE, "requests_per_second": 12}, max_instances=10)) == (2, 6)
 
