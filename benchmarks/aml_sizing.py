@@ -16,7 +16,7 @@ import ssl
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -47,13 +47,11 @@ _WAYS = {ONE_QUEUE: "one queue", IN_TURN: "in turn"}
 
 @dataclass(frozen=True)
 class Model:
-    name: str
+    title: str
+    name: str  # of its endpoint
     callers: int
     request_file: str
     settings: Json
-
-    def endpoint(self, **more: object) -> Json:
-        return endpoint(self.name, **self.settings, **more)
 
 
 def minilm(folder: Path) -> Model:
@@ -77,7 +75,7 @@ def minilm(folder: Path) -> Model:
         # As on Azure, each worker loads its own copy.
         "environment_variables": {"PYTHONPATH": str(libraries), "WORKER_PRELOAD": "false"},
     }
-    return Model("computes", 4, str(folder / "passages.json"), settings)
+    return Model("Computes", "computes", 4, str(folder / "passages.json"), settings)
 
 
 class Bench:
@@ -98,14 +96,14 @@ class Bench:
 
     def measured(self, model: Model) -> Json:
         """As a user would: deploy with Azure's defaults and no traffic, measure, and paste the load."""
-        self.site.declare({**model.endpoint(), "traffic": {}})
+        self.site.declare({**endpoint(model.name, **model.settings), "traffic": {}})
         measurement = {"endpoint": model.name, "deployment": "blue", "request_file": model.request_file}
         result = self.site.task("aml_measure", measurement={**measurement, "step_seconds": _STEP_SECONDS})
         if result.get("failed"):
             raise LabError(result["msg"])
         load = {key: value for key, value in result["load"].items() if key != "concurrent_clients"}
         self.judge(f"{model.name}: Azure Monitor gave CPU and memory", "model_memory_mib" in load)
-        self.loads.append(f"| {model.name.title()} | {', '.join(f'`{key}: {value}`' for key, value in load.items())} |")
+        self.loads.append(f"| {model.title} | {', '.join(f'`{key}: {value}`' for key, value in load.items())} |")
         return load
 
     def size(self, model: Model, load: Json, way: str = ONE_QUEUE) -> Json:
@@ -121,7 +119,7 @@ class Bench:
         if result.get("failed"):
             raise LabError(result["msg"])
         shape = f"{sized['instance_count']} x {sized['worker_count']}"
-        cells = [model.name.title(), shape, _WAYS[way], str(callers)]
+        cells = [model.title, shape, _WAYS[way], str(callers)]
         for figure, unit in (("requests_per_second", ""), ("p95_seconds", " s")):
             predicted, measured = sized["predicted"][figure], result["report"][figure]
             error = predicted / measured - 1
@@ -203,13 +201,13 @@ def main() -> int:
     os.environ.update(_SHORT_MINUTE)
     say(f"This needs 2 free cores. The machine has {os.cpu_count()}, at a load of {os.getloadavg()[0]:.1f}.")
     try:
-        computes, waits = minilm(workspace.path), Model("waits", 50, SAMPLE, {})
+        computes, waits = minilm(workspace.path), Model("Waits", "waits", 50, SAMPLE, {})
         azure.up(workspace)
         bench = Bench(AzureSite(workspace))
         bench.against_callers(computes, bench.measured(computes), computes.callers)
         load = bench.measured(waits)
         bench.against_callers(waits, load, waits.callers)
-        bench.against_a_rate(waits, load)
+        bench.against_a_rate(replace(waits, name="rate"), load)
     finally:
         workspace.stop_processes()
         shutil.rmtree(workspace.path)

@@ -58,6 +58,6 @@ argument_specs:
       aml_endpoint_workspace: *workspace
       aml_endpoint_credentials: *credentials
       aml_endpoint_measure:
-        description: The `endpoint`, the `deployment` and a sample request, to [measure](aml-sizing.md#measure-the-load).
+        description: The `endpoint`, the `deployment`, a sample request, and your peak load.
         type: dict
         required: true
