@@ -4,26 +4,20 @@ The tests count requests that a barrier holds in the model. Speed is measured in
 """
 
 import json
-import os
-import secrets
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml import info, load_check, rollout
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml.arm import Arm
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml.declared import parse_endpoints
-from ansible_collections.mlfleet.ops.plugins.module_utils._aml.workspace import Workspace as AmlWorkspace
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.declared import parse
+from ansible_collections.mlfleet.ops.plugins.module_utils._aml import info, load_check
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.errors import RefusalError
-from ansible_collections.mlfleet.ops.plugins.module_utils._common.failures import Failures
 
 from lab.azure import account
 from lab.azure.site import CONCURRENCY_ONLY, DEPLOYMENT, LOAD, AzureSite, endpoint
 from lab.workspace import Workspace, wait_for
-from tests.playbooks import play
+from tests.playbooks import ROOT, play
 from tests.unit.aml.support import PRINCIPAL
+from tests.unit.docs.pages import blocks
 
 HERE = Path(__file__).parent
 SITE = AzureSite(Workspace.current())
@@ -62,35 +56,6 @@ class Barrier:
 @pytest.fixture
 def barrier(tmp_path_factory):
     return Barrier(tmp_path_factory.mktemp("barrier"))
-
-
-@pytest.fixture
-def arm(monkeypatch):
-    for variable in ("REQUESTS_CA_BUNDLE", "NETRC"):  # Arm sets them for the whole process
-        monkeypatch.setenv(variable, "")
-    return Arm(parse(AmlWorkspace, SITE.workspace.facts["aml_workspace"], "workspace"), PRINCIPAL)
-
-
-@pytest.fixture
-def declare(arm, tmp_path):
-    """The role's logic, without the cost of starting Ansible."""
-    failures = Failures(tmp_path / "state", rollout.RETRY_VARIABLE)
-
-    def converge(declared):
-        try:
-            return rollout.converge(arm, parse_endpoints([declared]), failures, check_mode=False)
-        finally:
-            os.environ.pop("AZUREML_CURRENT_CLOUD", None)  # the SDK sets it, and a playbook would inherit it
-
-    return converge
-
-
-@pytest.fixture
-def name(declare):
-    """For an endpoint of the test's own."""
-    name = f"test-{secrets.token_hex(4)}"
-    yield name
-    declare({"name": name, "state": "absent"})
 
 
 def workers_of(name):
@@ -156,7 +121,8 @@ def test_a_deployment_that_fails_its_gate_gets_no_traffic_until_it_is_fixed(arm,
         "result_file": str(tmp_path / "result.json"),
     }
     run = barrier.hold(lambda: play(HERE / "roll_out_and_inspect.yml", **variables), f"{name}/deployments/green", 8, 4)
-    assert run.says(f"- load-check {name}/green - update {name}: traffic - delete {name}/blue")
+    assert run.says(f"- load-check {name}/green: 8 of 8 requests served to 8 caller(s)")
+    assert run.says(f"- update {name}: traffic - delete {name}/blue")
     assert run.says(f"{name}/green has 1 instance(s). With 4 worker(s) on each")
     assert run.says("8 of 8 requests were served")
     found = json.loads((tmp_path / "result.json").read_text())
@@ -183,3 +149,26 @@ def test_a_script_that_crashes_shows_its_log_and_no_secret(name, tmp_path):
     assert run.says(f"before the failure: - create {name}")
     assert "hunter2" not in run.output
     assert account.SECRET not in run.output
+
+
+def test_one_bad_endpoint_fails_validation_alone_and_stops_no_other_in_a_run(arm, name):
+    endpoints = [{"name": "bad", "trafic": {}}, {"name": name}]
+    for options, created in ((["--tags=validate"], 0), ([], 1)):
+        run = play("site.yml", "--limit=aml_workspaces", *options, succeeds=False, aml_endpoint_endpoints=endpoints)
+        assert run.says("bad: endpoints[0].trafic is not a setting; did you mean traffic?")
+        assert len(info.endpoints(arm, name)) == created
+
+
+def test_the_manuals_playbook_for_the_modules_runs_as_it_is(tmp_path):
+    [block] = (block for block in blocks(ROOT / "docs/aml_endpoint.md") if "module_defaults" in block.text)
+    (tmp_path / "hosts").write_text("[aml_workspaces]\ntestml\n")
+    (tmp_path / "modules.yml").write_text(block.text)
+    connection = {
+        "aml_endpoint_workspace": SITE.workspace.facts["aml_workspace"],
+        "aml_endpoint_credentials": vars(PRINCIPAL),
+    }
+    # Ansible would look for a Python on this path, and not find the one that has the SDK.
+    run = play(
+        tmp_path / "modules.yml", "-v", inventory=tmp_path / "hosts", env={"PATH": "/usr/bin:/bin"}, **connection
+    )
+    assert run.says("name: blue")
