@@ -23,7 +23,7 @@
       when: "'aml_workspaces' in group_names"
       tags: [aml_endpoint, validate]
       vars:
-        __mlfleet_applies_next: "{{ 'all' in ansible_run_tags or 'aml_endpoint' in ansible_run_tags }}"
+        __aml_endpoint_only_validating: "{{ 'all' not in ansible_run_tags and 'aml_endpoint' not in ansible_run_tags }}"
       ansible.builtin.import_role: {name: mlfleet.ops.aml_endpoint, tasks_from: validate}
 
     - name: Validate tfs_logging

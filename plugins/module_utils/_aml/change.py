@@ -29,9 +29,10 @@ from .documents import (
     patched,
     state_of,
 )
+from .load_check import LoadCheck
 from .ownership import protect_owner_tag, require_ours
 from .snapshot import ResolvedDeployment, Snapshot
-from .steps import COUNT, Inputs, WriteStep
+from .steps import COUNT, GateStep, Inputs, WriteStep
 
 _CONCURRENCY = ("properties", "requestSettings", "maxConcurrentRequestsPerInstance")
 _SCALE = ("properties", "scaleSettings")
@@ -110,16 +111,28 @@ class Change:
         # New code is never run with the old workers, whose number was right for the old code.
         waits = loses_traffic if self.is_risky else any(keys != COUNT for keys in lost)
         steps = self.steps()
+        if waits and self.resolved.declared.autoscale:  # instances that came early would be scaled in again
+            return [], steps
         late = [step for step in steps if step.instances_added < 0 or (waits and not step.instances_added)]
         return [step for step in steps if step not in late], late
+
+    def gate_step(self, gate: LoadCheck) -> GateStep:
+        return GateStep(self.name, gate, inputs=self.inputs if self.resolved.declared.autoscale else None)
 
     def scaled_to(self, instances: int) -> WriteStep:
         quota = self.report.get("quota_cores")
         return WriteStep("patch", self.name, self.live, nest(COUNT, instances), quota_cores=quota)
 
+    def _count_for_fewer_workers(self, live: Json, workers: int | None) -> int | None:
+        """An autoscaler would add the instances that make up for them only after callers were refused."""
+        if not (workers and self.resolved.declared.autoscale):
+            return None
+        needed = min(math.ceil(self.instances * capacity.concurrency_of(live) / workers), self.instances_at_peak)
+        return needed if needed > self.instances else None
+
     def _update_steps(self, live: Json, patch: Json) -> list[WriteStep]:
         changed, quota = differences(live, patch), self.report.get("quota_cores")
-        count = changed.pop(COUNT, None)
+        count = changed.pop(COUNT, None) or self._count_for_fewer_workers(live, changed.get(_CONCURRENCY))
         rest = {key: value for key, value in patch.items() if key != "sku"}
         steps = []
         if any(keys[0] != "tags" for keys in changed):
@@ -131,6 +144,8 @@ class Change:
             if changed.get((*_SCALE, "scaleType")) == "Default":  # until this write, it has no count to patch
                 rest["sku"] = {"name": "Default", "capacity": count or at(live, *_SCALE, "minInstances") or 1}
                 count = None
+            elif count and state_of(live) in FAILED and self.scaled_to(count).instances_added > 0:
+                rest["sku"], count = {"capacity": count}, None  # more instances of what failed would fail too
             steps.append(WriteStep("update", self.name, live, rest, resets, self.resolved.definition.uploads, quota))
         elif state_of(live) in FAILED and count is None:
             steps.append(WriteStep("repair", self.name, live, rest, quota_cores=quota))
@@ -165,8 +180,6 @@ def plan(snapshot: Snapshot, resolved: ResolvedDeployment) -> Change:
         require_ours(endpoint, declared.name, live, "redefine")
     if endpoint.adopt:
         patch = combine(patch, {"tags": OWNER_TAG})
-    if live and autoscaler and autoscaler.ours:
-        patch = _with_room_for_fewer_workers(live, patch, sized.report["instances_at_peak"])
     for keys in _kept(live, patch, resolved.platform) if foreign else ():
         patch = _without(patch, keys)
         warnings.append(
@@ -174,13 +187,6 @@ def plan(snapshot: Snapshot, resolved: ResolvedDeployment) -> Change:
             "lower that, set adopt: true on the endpoint."
         )
     return Change(resolved, live, patch, autoscaler, sized.report, [f"{subject}: {text}" for text in warnings])
-
-
-def _with_room_for_fewer_workers(live: Json, patch: Json, instances_at_peak: int) -> Json:
-    """An autoscaler would add the instances that make up for them only after callers were refused."""
-    count, before, after = at(live, *COUNT) or 1, *map(capacity.concurrency_of, (live, patched(live, patch)))
-    needed = min(math.ceil(count * before / after), instances_at_peak)
-    return combine(patch, nest(COUNT, needed)) if needed > count else patch
 
 
 def _kept(live: Json | None, patch: Json, platform: capacity.Platform) -> list[Keys]:

@@ -1,10 +1,10 @@
 """Plans the steps that make a live endpoint match its declaration, in an order that is safe to stop at any step.
 
 1. Undo a canary that is no longer wanted.
-2. Add capacity where there is traffic, and change the deployments that have none.
+2. Add capacity where there is traffic, and make ready the deployments that are to get some.
 3. Run the gates. Prove the changes to deployments with traffic, and then make them.
 4. Move the traffic, in steps if there is a canary.
-5. Take capacity away, and delete.
+5. Take capacity away, change the deployments that stay without traffic, and delete.
 """
 
 from __future__ import annotations
@@ -18,11 +18,9 @@ from .change import Change
 from .declared import AUTH_MODES, IDENTITY_TYPES, as_text, normalized
 from .documents import FAILED, OWNER_TAG, Json, at, combine, compact, differences, is_ours, label, patched, state_of
 from .ownership import protect_owner_tag, require_ours
-from .snapshot import ResolvedDeployment, Snapshot
-from .steps import COUNT, CanaryStep, GateStep, MonitorStep, Plan, Step, WriteStep, put_back
+from .snapshot import Snapshot
+from .steps import COUNT, CanaryStep, MonitorStep, Plan, Step, WriteStep, put_back
 from .traffic import Progress, Shares
-
-__all__ = ["ResolvedDeployment", "Snapshot", "plan"]
 
 
 def plan(snapshot: Snapshot) -> Plan:
@@ -82,15 +80,16 @@ class _Planner:
         self._originals = proof.originals(snapshot.deployments)
 
         origin, wanted = self._route.origin, self._route.wanted
-        self._idle = [item for item in self._changes.values() if item.name not in origin]
+        idle = [item for item in self._changes.values() if item.name not in origin]
+        self._new = [item for item in idle if item.name in wanted | self._route.wanted_mirror]
         self._proved = [name for name, item in self._changes.items() if self._needs_a_proof(item)]
         # With a canary, a proof takes its original's traffic in steps. The original is updated once it has none.
-        self._stand_ins = {name: proof.name_for(name) for name in self._proved if self._endpoint.canary}
-        self._target = traffic.renamed(wanted, self._stand_ins)
+        self._canary_proofs = {name: proof.name_for(name) for name in self._proved if self._endpoint.canary}
+        self._target = traffic.renamed(wanted, self._canary_proofs)
         self._before: dict[str, list[WriteStep]] = {}
-        self._after: dict[str, list[WriteStep]] = {}
+        self._after = {item.name: item.steps() for item in idle if item.name not in wanted | self._route.wanted_mirror}
         for name, item in self._changes.items():
-            if name in origin and name not in self._stand_ins:
+            if name in origin and name not in self._canary_proofs:
                 self._before[name], self._after[name] = item.around_the_move(
                     self._target != origin, self._route.loses(name)
                 )
@@ -101,7 +100,8 @@ class _Planner:
 
     def plan(self) -> Plan:
         reports = {name: item.report for name, item in self._changes.items()}
-        return Plan(self._name, list(self._preparation()), list(self._rollout()), list(self._warnings()), reports)
+        steps = list(self._preparation()), list(self._rollout()), list(self._completion())
+        return Plan(self._name, *steps, list(self._warnings()), reports)
 
     def _preparation(self) -> Iterator[Step]:
         snapshot, way = self._snapshot, self._route
@@ -114,7 +114,7 @@ class _Planner:
                 yield WriteStep("delete", name, snapshot.deployments[name])
 
         growing = {name: steps for name, steps in self._before.items() if not self._changes[name].is_risky}
-        for name, steps in {**growing, **{item.name: item.steps() for item in self._idle}}.items():
+        for name, steps in {**growing, **{item.name: item.steps() for item in self._new}}.items():
             yield from self._scaling(steps)
             if self._is_settled(name):
                 yield from self._autoscale(self._changes[name])
@@ -125,7 +125,7 @@ class _Planner:
             yield from self._hold_autoscalers()
             yield from self._first_gates()
             for name in self._proved:
-                gets_traffic = name in self._stand_ins
+                gets_traffic = name in self._canary_proofs
                 yield from proof.steps(self._name, self._changes[name], self._snapshot.deployments, gets_traffic)
                 if not gets_traffic:
                     yield WriteStep("delete", proof.name_for(name))
@@ -135,7 +135,6 @@ class _Planner:
         if not self._resumed:
             yield from self._further_gates()
         yield from self._move_traffic()
-        yield from self._give_back()
 
     def _needs_a_proof(self, item: Change) -> bool:
         declared, serves = item.resolved.declared, item.name in self._route.origin and item.name in self._route.wanted
@@ -148,11 +147,11 @@ class _Planner:
 
     def _first_gates(self) -> Iterator[Step]:
         way = self._route
-        for item in self._idle:
-            gains = item.name in way.wanted or item.name in way.wanted_mirror.keys() - way.mirror.keys()
+        for item in self._new:
+            gains = item.name in way.wanted or item.name not in way.mirror
             comes_back = proof.name_for(item.name) in way.origin and self._is_scaled_by_others(item.name)
             if gains and not (comes_back and self._canary) and (gate := item.resolved.declared.gate):
-                yield GateStep(item.name, gate)
+                yield item.gate_step(gate)
 
     def _further_gates(self) -> Iterator[Step]:
         """Live callers use their part of such a deployment. The gate adds only the callers of the share to come."""
@@ -160,7 +159,7 @@ class _Planner:
         for name in self._before:
             if way.gains(name) and not way.has_most(name) and (gate := self._changes[name].resolved.declared.gate):
                 callers = gate.callers * (way.wanted[name] - way.origin[name]) // way.wanted[name]
-                yield GateStep(name, gate.scaled(max(callers, 1)))
+                yield self._changes[name].gate_step(gate.scaled(max(callers, 1)))
 
     def _newcomers(self) -> list[str]:
         """The deployments that gain traffic, and have not shown that they can serve it."""
@@ -188,7 +187,7 @@ class _Planner:
                 f"{self._name}: A canary is recorded in tags of {traffic.MAX_TAG_LENGTH} characters, and the names of "
                 "these deployments do not fit. Move the traffic of fewer deployments at once."
             )
-        originals = {copy: name for name, copy in self._stand_ins.items()}
+        originals = {copy: name for name, copy in self._canary_proofs.items()}
         judged = {name: self._changes.get(originals.get(name, name)) for name in sorted(newcomers)}
         gates = {name: item.resolved.declared.gate if item else None for name, item in judged.items()}
         inputs = [item.inputs for item in judged.values() if item]
@@ -200,9 +199,10 @@ class _Planner:
         """A canary starts again when a deployment in it is to get more than instances or tags."""
         deployments = self._snapshot.deployments
         copies = all(
-            proof.is_up_to_date(deployments.get(copy), self._changes[name]) for name, copy in self._stand_ins.items()
+            proof.is_up_to_date(deployments.get(copy), self._changes[name])
+            for name, copy in self._canary_proofs.items()
         )
-        new = [step for item in self._idle if item.name in self._target for step in item.steps()]
+        new = [step for item in self._new if item.name in self._target for step in item.steps()]
         unproven = [name for name, steps in self._before.items() if steps and self._changes[name].is_risky]
         return copies and not unproven and all(step.action == "patch" and step.instances_added >= 0 for step in new)
 
@@ -215,12 +215,14 @@ class _Planner:
             yield self._canary
             current = self._target
             mirror = {} if mirror.keys() & current.keys() else mirror
-        for name in self._stand_ins:
+        for name in self._canary_proofs:
             item = self._changes[name]
             yield from self._once_proved(item, item.steps())
             if (gate := item.resolved.declared.gate) and not self._is_scaled_by_others(name):
-                yield GateStep(name, gate)
-        if again := self._plan_canary(current, way.wanted, list(filter(self._is_scaled_by_others, self._stand_ins))):
+                yield item.gate_step(gate)
+        if again := self._plan_canary(
+            current, way.wanted, list(filter(self._is_scaled_by_others, self._canary_proofs))
+        ):
             yield again
             current = way.wanted
         if (current, mirror) != (way.wanted, way.wanted_mirror):
@@ -228,7 +230,7 @@ class _Planner:
             before = live and combine(live, {"properties": {"traffic": current, "mirrorTraffic": mirror}})
             yield WriteStep("update", live=before, patch={"properties": properties})
 
-    def _give_back(self) -> Iterator[Step]:
+    def _completion(self) -> Iterator[Step]:
         deployments = self._snapshot.deployments
         for name, steps in self._after.items():
             yield from self._once_proved(self._changes[name], steps)
@@ -236,7 +238,7 @@ class _Planner:
             if not self._is_settled(name):
                 yield from self._autoscale(item)
         yield from map(MonitorStep, self._removals.values())
-        copies = [*self._stand_ins.values(), *(name for name in self._originals if name in self._route.origin)]
+        copies = [*self._canary_proofs.values(), *(name for name in self._originals if name in self._route.origin)]
         yield from (WriteStep("delete", name, deployments.get(name)) for name in copies)
         for name in (item.name for item in self._endpoint.deployments if item.state == "absent"):
             if name in deployments and name not in self._originals:
@@ -244,12 +246,15 @@ class _Planner:
                 yield WriteStep("delete", name, deployments[name])
 
     def _is_moved(self, name: str) -> bool:
-        return name in self._stand_ins or self._route.gains(name) or self._route.loses(name)
+        return name in self._canary_proofs or self._route.gains(name) or self._route.loses(name)
 
     def _is_settled(self, name: str) -> bool:
         """Whether the preparation leaves it as it will stay."""
-        waits = name in self._before and (self._changes[name].is_risky or self._after[name])
-        return not (waits or self._is_moved(name))
+        if self._is_moved(name):
+            return False
+        if name in self._before:
+            return not (self._changes[name].is_risky or self._after[name])
+        return name not in self._after
 
     def _scaling(self, steps: list[WriteStep]) -> Iterator[Step]:
         """An autoscale setting that is no longer declared goes before a count is written, or it would undo that."""
@@ -264,9 +269,11 @@ class _Planner:
         for name, live in self._snapshot.deployments.items():
             item, count = self._changes.get(name), at(live, *COUNT) or 0
             floor = count if self._canary and way.loses(name) else 0
-            if item and item.autoscaler and item.autoscaler.ours and (way.gains(name) or name in self._stand_ins):
+            if item and item.autoscaler and item.autoscaler.ours and (way.gains(name) or name in self._canary_proofs):
                 floor = item.instances_at_peak
-                if way.has_most(name) and name not in self._stand_ins:  # a rollback waits only for what it needs now
+                if (
+                    way.has_most(name) and name not in self._canary_proofs
+                ):  # a rollback waits only for what it needs now
                     floor = min(floor, round(count * way.wanted[name] / way.origin[name]))
             if (setting := self._settings.get(name)) and (held := floors.held(setting, floor)) != setting:
                 self._settings[name] = held
@@ -288,7 +295,7 @@ class _Planner:
     def _warnings(self) -> Iterator[str]:
         way, deployments = self._route, self._snapshot.deployments
         for name, item in self._changes.items():
-            yield from item.warnings
+            yield from (*item.resolved.definition.warnings, *item.warnings)
             serves = name in way.origin and name in way.wanted
             if serves and item.unproven and name not in self._proved and item.resolved.declared.prove:
                 yield (

@@ -6,7 +6,19 @@ import math
 
 from .._common.errors import RefusalError
 from .change import Change
-from .documents import DERIVED_VARIABLES, OWNER_TAG, VARIABLES, Json, at, combine, fingerprint, is_ours, nest, patched
+from .documents import (
+    DERIVED_VARIABLES,
+    OWNER_TAG,
+    VARIABLES,
+    Json,
+    at,
+    combine,
+    fingerprint,
+    is_ours,
+    nest,
+    patched,
+    state_of,
+)
 from .steps import GateStep, Step, WriteStep
 
 INPUTS_TAG = "mlfleet-proof-inputs"
@@ -26,8 +38,7 @@ def originals(deployments: dict[str, Json]) -> dict[str, str]:
 
 
 def is_up_to_date(live: Json | None, change: Change) -> bool:
-    ready = at(live, "properties", "provisioningState") == "Succeeded"
-    return ready and at(live, "tags", INPUTS_TAG) == change.inputs.digest({})
+    return state_of(live) == "Succeeded" and bool(at(live, "tags", INPUTS_TAG) == change.inputs.digest({}))
 
 
 def steps(endpoint: str, change: Change, deployments: dict[str, Json], for_a_canary: bool) -> list[Step]:

@@ -8,11 +8,11 @@ from .._common.errors import RefusalError
 from .._common.failures import Failures
 from .._common.outcome import Outcome
 from . import capacity, planner, reader
-from .applier import Applier
 from .arm import Arm
 from .assets import Assets
 from .canary import Clock, Pause
 from .declared import Endpoint
+from .executor import Executor
 from .writer import Writer
 
 RETRY_VARIABLE = "aml_endpoint_retry_failed"
@@ -32,7 +32,7 @@ def converge(
     outcome = Outcome(details={"capacity": {}, "summary": [], "gates": {}, "canaries": {}})
     running = {
         endpoint.name: _converge(
-            endpoint, Applier(Writer(arm, assets, outcome, endpoint.name, check_mode), failures, clock)
+            endpoint, Executor(Writer(arm, assets, outcome, endpoint.name, check_mode), failures, clock)
         )
         for endpoint in endpoints
     }
@@ -60,8 +60,8 @@ def _advance(running: dict[str, Iterator[Pause]], problems: list[str]) -> dict[s
     return pauses
 
 
-def _converge(endpoint: Endpoint, applier: Applier) -> Iterator[Pause]:
-    writer, outcome = applier.writer, applier.writer.outcome
+def _converge(endpoint: Endpoint, executor: Executor) -> Iterator[Pause]:
+    writer, outcome = executor.writer, executor.writer.outcome
     snapshot = reader.read(writer.arm, writer.assets, endpoint, wait=not writer.check_mode)
     plan = planner.plan(snapshot)
     outcome.details["capacity"][endpoint.name] = plan.capacity
@@ -69,4 +69,4 @@ def _converge(endpoint: Endpoint, applier: Applier) -> Iterator[Pause]:
         capacity.describe(f"{endpoint.name}/{key}", one) for key, one in plan.capacity.items()
     ]
     outcome.warnings += [*plan.warnings, *reader.busy(snapshot)]
-    yield from applier.apply(plan)
+    yield from executor.apply(plan)

@@ -72,6 +72,8 @@ class GateStep:
     deployment: str
     gate: LoadCheck
     proves: Inputs | None = None
+    # A failure is known by the live deployment. With `autoscale` that changes by itself, so these stand for it.
+    inputs: Inputs | None = None
 
     def describe(self, endpoint: str) -> str:
         return f"load-check {endpoint}/{self.deployment}"
@@ -117,16 +119,18 @@ Step = Union[WriteStep, GateStep, MonitorStep, CanaryStep]
 @dataclass
 class Plan:
     endpoint: str
-    # These can only help callers: a rollback, more capacity, and changes to deployments without traffic.
+    # These can only help callers: a rollback, more capacity, and the deployments that are about to get traffic.
     preparation: list[Step] = field(default_factory=list)
     # These are not begun if one of them is known to fail.
     rollout: list[Step] = field(default_factory=list)
+    # What can wait until the traffic has moved, so that its failure blocks no rollback.
+    completion: list[Step] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     capacity: dict[str, Json] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[Step]:
-        return [*self.preparation, *self.rollout]
+        return [*self.preparation, *self.rollout, *self.completion]
 
 
 def put_back(endpoint: str, live: Json | None, origin: Shares | None, tags: Json | None = None) -> WriteStep:

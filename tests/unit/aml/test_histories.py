@@ -145,7 +145,9 @@ class History:
         assert (world.run(self.declared()).changes, world.azure.writes) == ([], [])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("AML_HISTORIES", "6"))))
+# In 74, a deployment that has failed is fixed and enlarged at once. In 78, an autoscaled one fails its gate.
+# In 87, one is to lose workers behind a rollout that fails.
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("AML_HISTORIES", "4"))), 74, 78, 87}))
 def test_callers_are_served_whatever_happens(world, seed):
     history = History(world, seed)
     history.play(5)

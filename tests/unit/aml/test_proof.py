@@ -237,6 +237,15 @@ def test_one_endpoints_refusal_does_not_stop_anothers_rollback(world, bad, words
     assert world.traffic == {"blue": 100}
 
 
+@pytest.mark.parametrize("has_traffic", [True, False])
+def test_a_deployment_that_has_failed_does_not_stop_a_rollback(world, has_traffic):
+    deployments = gated("blue"), gated("green"), gated("red")
+    world.run(shop(*deployments, traffic={"green": 100}))
+    world.live("green" if has_traffic else "red")["properties"]["provisioningState"] = "Failed"
+    assert "is in the state Failed" in world.fails(shop(*deployments, **ALL_ON_BLUE))
+    assert world.traffic == {"blue": 100}
+
+
 def test_an_endpoint_that_is_listed_twice_is_refused_although_one_entry_is_valid(world):
     assert "has the name twice 2 times" in world.fails({"name": "twice"}, {"name": "Twice", "x": 1}, shop())
     assert world.azure.writes == ["PUT /onlineEndpoints/shop"]

@@ -17,7 +17,7 @@ from .writer import Writer
 
 
 @dataclass(frozen=True)
-class Applier:
+class Executor:
     writer: Writer
     failures: Failures
     clock: Clock
@@ -26,9 +26,8 @@ class Applier:
         for step in plan.preparation:
             yield from self._apply(step)
         try:
-            for step in plan.rollout:
-                self._refuse_a_repeat(step)
-            for step in plan.rollout:
+            self._refuse_known_failures(plan)
+            for step in (*plan.rollout, *plan.completion):
                 yield from self._apply(step)
         except (RefusalError, OSError) as failure:
             if self.writer.check_mode:
@@ -49,6 +48,19 @@ class Applier:
         else:
             yield from CanaryRun(writer, self.failures, self.clock, step).run()
 
+    def _refuse_known_failures(self, plan: Plan) -> None:
+        """Beforehand, so that a run every few minutes pays for no proof and no instance on its way to one."""
+        written: set[str | None] = set()
+        unmade = plan.preparation if self.writer.check_mode else []
+        proved = [step for step in plan.completion if isinstance(step, WriteStep) and step.proves]
+        for step in (*unmade, *plan.rollout, *proved):
+            self._refuse_a_repeat(step)
+            if isinstance(step, WriteStep):
+                written.add(step.deployment)
+            # A deployment that is still to be written is not yet the one that its gate will test.
+            elif isinstance(step, GateStep) and (step.inputs or step.deployment not in written):
+                self.failures.refuse_a_repeat(*self._memory_of_gate(step))
+
     def _refuse_a_repeat(self, step: Step) -> None:
         if isinstance(step, CanaryStep):
             CanaryRun(self.writer, self.failures, self.clock, step).refuse_a_repeat()
@@ -67,6 +79,13 @@ class Applier:
 
     def _memory_of(self, inputs: Inputs) -> tuple[str, str]:
         return f"{self.writer.path(inputs.deployment)}#proof", self.writer.digest(inputs)
+
+    def _memory_of_gate(self, step: GateStep) -> tuple[str, str]:
+        if step.proves:
+            return self._memory_of(step.proves)
+        path = self.writer.path(step.deployment)
+        tested = self.writer.digest(step.inputs) if step.inputs else patched(self.writer.arm.get(path), {"tags": None})
+        return f"{path}#gate", fingerprint(tested, step.gate.settings(), step.gate.body())
 
     def _write(self, step: WriteStep) -> None:
         writer, path = self.writer, self.writer.path(step.deployment)
@@ -113,15 +132,13 @@ class Applier:
 
     def _run_gate(self, step: GateStep) -> None:
         writer, path, gate = self.writer, self.writer.path(step.deployment), step.gate
-        live = writer.arm.call("GET", path)
+        subject, inputs = self._memory_of_gate(step)
         if step.proves:
-            subject, inputs = self._memory_of(step.proves)
             message = (
                 f"{writer.endpoint}/{step.proves.deployment} was not changed, because the change failed its gate "
                 "(load check) on a temporary deployment."
             )
         else:
-            subject, inputs = f"{path}#gate", fingerprint(patched(live, {"tags": None}), gate.settings(), gate.body())
             message = f"{display_name(path)} failed its gate (load check), so no traffic was moved."
         self.failures.refuse_a_repeat(subject, inputs)
         report = load_check.run(writer.arm, writer.endpoint, step.deployment, gate)
@@ -129,7 +146,7 @@ class Applier:
         if not report.passed:
             message += f"\n{report.text()}"
             if any(status in (424, 502) for status, _seconds in report.answers):
-                message += writer.log_tail(step.deployment, live)
+                message += writer.log_tail(step.deployment, writer.arm.get(path))
             self.failures.remember(subject, inputs, message)
             raise RefusalError(message)
         self.failures.forget(subject)
@@ -140,7 +157,7 @@ class Applier:
         writer, arm = self.writer, self.writer.arm
         copies = [step.deployment for step in plan.rollout if isinstance(step, WriteStep) and step.copy_of]
         has_canary = any(isinstance(step, CanaryStep) for step in plan.rollout)
-        if not (copies or has_canary or any(isinstance(step, MonitorStep) for step in plan.rollout)):
+        if not (copies or has_canary or any(isinstance(step, MonitorStep) for step in plan.steps)):
             return ""
         try:
             endpoint = arm.get(writer.path())
