@@ -15,5 +15,5 @@ def refuse_pointer(path: Path, setting: str) -> None:
     if path.is_file() and path.stat().st_size < _MAX_POINTER_BYTES and _POINTER.match(path.read_bytes()):
         raise RefusalError(
             f"{path} in {setting} is a Git LFS pointer, and not the file itself. Install Git LFS, and run "
-            "`git lfs install` and `git lfs pull` in that repository."
+            "`git lfs install` and `git lfs pull` in that repository. Or keep the file outside Git."
         )

@@ -153,6 +153,8 @@ def test_a_script_for_a_newer_python_is_deployed(cloud, sample):
     (sample.parent / "code/score.py").write_text("syntax of tomorrow")
     conda, declared = sample.parent / "conda.yml", shop(blue(file=str(sample)))
     assert "raise the version of `python`" in cloud.refuses(declared)
+    conda.write_text("dependencies: [pip]")
+    assert "syntax error on line 1" in cloud.run(declared, check=True).warnings[0]
     conda.write_text(f"dependencies: [python=3.{sys.version_info.minor + 1}]")
     assert cloud.settles(declared).warnings == []
 
