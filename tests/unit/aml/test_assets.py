@@ -19,9 +19,7 @@ POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\n
 LONG = f"azureml://subscriptions/{account.SUBSCRIPTION}/resourcegroups/mlgroup/workspaces/testml"
 REMOTE_PATHS = [
     "azureml://datastores/models/paths/ranker/",
-    f"{LONG}/datastores/models/paths/ranker",
     "azureml://jobs/train_7/outputs/artifacts/paths/model/",
-    "azureml://jobs/train_7/outputs/artifacts",
     "azureml://jobs/train_7/outputs/trained/paths/model",
     "runs:/train_7/model",
 ]

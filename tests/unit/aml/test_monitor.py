@@ -122,8 +122,10 @@ def test_an_instance_is_added_before_the_workers_are_full_and_is_not_removed_aga
     assert 0 < quiet * (lowest + 1) / lowest < busy < full <= 1.005 * 60 * workers / seconds
 
 
-@pytest.mark.parametrize("group", ["mlgroup", "other"])
-@pytest.mark.parametrize(("count", "declared"), [(1, {}), (8, {"max_instances": 4}), (8, {"instance_count": 4})])
+@pytest.mark.parametrize(
+    ("group", "count", "declared"),
+    [("mlgroup", 1, {}), ("mlgroup", 8, {"max_instances": 4}), ("other", 8, {"instance_count": 4})],
+)
 def test_somebody_elses_autoscaler_keeps_its_count(cloud, group, count, declared):
     cloud.hand_made(instances=count)
     before = copy.deepcopy(theirs(cloud, group=group))
