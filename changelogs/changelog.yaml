@@ -24,7 +24,38 @@ releases:
           The roles' internal filters scaler_config_text, scaler_config_with, tfs_site and tfs_binary_files are gone, and
           the internal modules gitops_service and tfs_* read the role's variables. If a playbook of yours called them,
           use the role instead.
+        - >-
+          aml_endpoint - without load.model_memory_mib, a deployment gets no more workers than it already runs with the
+          same model, or one. Running deployments stay as they are. Add the key before you change the model, add a
+          deployment or raise the load; mlfleet.ops.aml_measure finds it. The filter aml_sizing needs it too.
+        - >-
+          aml_endpoint - a change to a gated deployment with traffic is first proved on a temporary deployment, which
+          needs quota for one more instance and its reserve. To go without the proof, set `prove: false`.
+        - >-
+          aml_endpoint - to lower the instances, workers or concurrency of a hand-made deployment, set `adopt: true`.
+        - >-
+          aml_endpoint - a gate, a load check and verify fail on an answer such as 200 {"error": ...}. If that answer is
+          right, state it in `expect`. A gate also runs when a deployment with at most half of the traffic gets more.
+        - >-
+          aml_endpoint - prompt flow gets at most twice as many processes as cores. If a flow had more, raise
+          max_instances, or set PROMPTFLOW_WORKER_THREADS if the flow is thread-safe.
+        - >-
+          aml_endpoint - Kubernetes deployments are sized from resources.limits only. Running sizes stay. To grow them,
+          set limits or load.workers_per_instance.
+        - >-
+          aml_endpoint - verify fails if a deployment with traffic refused more than 1% of the last hour's requests. Add
+          workspaces/models/read and Microsoft.Insights/metrics/read to your custom role, as docs/permissions.md shows.
+        - >-
+          aml_endpoint - a model's changed `type` or `properties` is deployed. If its `version` is fixed, raise it.
       minor_changes:
+        - >-
+          aml_endpoint - `canary` moves traffic in steps that the gate and Azure Monitor judge, and puts it back on a
+          failure. A gate can state the right answer with `expect`.
+        - aml_endpoint - `autoscale` and `alerts` make Azure Monitor's rules from the `load`.
+        - aml_endpoint - the playbook mlfleet.ops.aml_measure prints a deployment's `load`.
+        - >-
+          aml_endpoint - a rate is sized for Azure's one limit, and needs far fewer instances. Existing deployments keep
+          theirs until the load changes, and a warning names the max_instances that gives them back.
         - >-
           Every role prints a line for each thing that it changes, with or without --diff, and also when it then fails.
           To read failures as text only, add `callback_result_format = yaml` to [defaults] in your ansible.cfg.
@@ -47,6 +78,15 @@ releases:
           scaler - new nodes ask every controller. With a backup controller, run playbooks/scaler_node_image.yml again
           and take a new image.
       bugfixes:
+        - >-
+          aml_endpoint - takes workers and instances away only after traffic has moved, never overwrites an autoscaler's
+          count, and names a deployment that was left behind. One endpoint's fault stops no other.
+        - >-
+          aml_endpoint - a run that should change nothing no longer redeploys environments without a version, models in
+          a datastore or a job, or Kubernetes resources. The output of `az ml ... show` works as a `file`.
+        - aml_endpoint - refuses what Azure forbids before writing, and follows a change through throttling.
+        - aml_endpoint - "promptflow" in a resource's name no longer makes a deployment a flow.
+        - A Git LFS pointer is refused as a model, as code, and as tfs_logging_binary.
         - >-
           A variable that may be somebody else's, such as scale_state or scaler_config_base, gets a warning and no
           longer stops site.yml.
