@@ -47,6 +47,13 @@ releases:
           workspaces/models/read and Microsoft.Insights/metrics/read to your custom role, as docs/permissions.md shows.
         - >-
           aml_endpoint - a model's changed `type` or `properties` is deployed. If its `version` is fixed, raise it.
+        - >-
+          aml_endpoint - what the role makes records its site, which is the inventory's folder and the host, and another
+          site may not change it. What exists stays yours. If you rename either, or run one inventory from folders with
+          different names, set aml_endpoint_site.
+        - >-
+          aml_endpoint - max_instances lowers the count of a deployment with traffic only if the role can see that nobody
+          autoscales it. Add Microsoft.Insights/autoscalesettings/read to your custom role.
       minor_changes:
         - >-
           aml_endpoint - `canary` moves traffic in steps that the gate and Azure Monitor judge, and puts it back on a

@@ -27,6 +27,12 @@ options:
     type: list
     elements: dict
     required: true
+  site:
+    description:
+      - The name under which this inventory owns what it makes. Another site's things are left alone.
+      - If it is empty, nothing gets a site's name, and the endpoints and deployments of every site count as its own.
+    type: str
+    default: ""
   timeout:
     description: Seconds to wait for one operation. After that it continues in Azure, and the next run waits for it.
     type: int
@@ -96,14 +102,17 @@ def converge(module: AmlModule) -> Outcome:
     if refusals and not endpoints:
         raise RefusalError("\n".join(refusals))
     failures = Failures(Path(options["state_dir"]), rollout.RETRY_VARIABLE, options["retry_failed"])
-    arm = module.connect(options["timeout"])
-    return rollout.converge(arm, endpoints, failures, module.check_mode, refusals, options["wait_for_canary"])
+    site, arm = module.site(), module.connect(options["timeout"])
+    return rollout.converge(
+        arm, endpoints, failures, module.check_mode, refusals, options["wait_for_canary"], site=site
+    )
 
 
 def main() -> None:
     module = AmlModule(
         {
             "endpoints": {"type": "list", "elements": "dict", "required": True},
+            "site": {"type": "str", "default": ""},
             "timeout": {"type": "int", "default": 3600},
             "wait_for_canary": {"type": "bool", "default": True},
             "retry_failed": {"type": "bool", "default": False},

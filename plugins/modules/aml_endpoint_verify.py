@@ -21,6 +21,10 @@ options:
     type: list
     elements: dict
     required: true
+  site:
+    description: As for M(mlfleet.ops.aml_endpoint).
+    type: str
+    default: ""
 """
 
 EXAMPLES = r"""
@@ -46,11 +50,13 @@ from ..module_utils._common.outcome import Outcome
 
 def check(module: AmlModule) -> Outcome:
     endpoints, refusals = module.endpoints_and_refusals()
-    return verify(endpoints, module.connect(), refusals)
+    return verify(endpoints, module.connect(), refusals, module.site())
 
 
 def main() -> None:
-    module = AmlModule({"endpoints": {"type": "list", "elements": "dict", "required": True}})
+    module = AmlModule(
+        {"endpoints": {"type": "list", "elements": "dict", "required": True}, "site": {"type": "str", "default": ""}}
+    )
     finish(module, lambda: check(module))
 
 

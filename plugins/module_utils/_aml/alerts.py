@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from .._common.errors import RefusalError
 from .declared import Endpoint
-from .documents import OWNER_TAG, Json, at, is_ours, milliseconds
+from .documents import Json, at, is_managed, milliseconds, owner_tags
 from .monitor import ALERTS, Alerts, Monitored, Write, has_all_of
+from .ownership import refuse_another_sites
 from .sizing import DEFAULT_TIMEOUT_MS
 
 _ADVICE = {
@@ -21,24 +22,26 @@ _SHARE_OF_TIMEOUT = 0.8
 
 def plan(monitored: Monitored, endpoint: Endpoint, deployments: dict[str, Json]) -> list[Write]:
     """Creates, updates and deletes. `deployments` are those in Azure, by name."""
-    alerts = endpoint.alerts if endpoint.state == "present" else None
+    if monitored.alerts_problem:
+        raise RefusalError(monitored.alerts_problem)
+    alerts, tags = endpoint.alerts if endpoint.state == "present" else None, owner_tags(monitored.site)
     wanted = _rules(monitored, endpoint, alerts, deployments) if alerts else {}
     writes = []
     for path, properties in wanted.items():
         live, name = monitored.rules.get(path.lower()), path.rpartition("/")[2]
-        if live and not (is_ours(live) or endpoint.adopt):
-            raise RefusalError(
-                f"The alert rule {name} was not created by this role, so the role will not change it. To allow that, "
-                "set adopt: true on the endpoint."
-            )
-        if not has_all_of(live, {"tags": OWNER_TAG, "properties": properties}):
-            body = {"location": "global", "tags": {**(at(live, "tags") or {}), **OWNER_TAG}, "properties": properties}
+        if live and not is_managed(live):
+            raise RefusalError(f"The role needs the name of the alert rule {name}, which it did not create. Delete it.")
+        if live and not endpoint.adopt:
+            refuse_another_sites(f"The alert rule {name}", live, monitored.site, "change")
+        if not has_all_of(live, {"tags": tags, "properties": properties}):
+            body = {"location": "global", "tags": {**(at(live, "tags") or {}), **tags}, "properties": properties}
             text = f"{'update' if live else 'create'} the alert rule {name}: {_condition(body)}"
             writes.append(Write(path, body, text, _summary(live), _summary(body)))
     return writes + [
         Write(live["id"], None, f"delete the alert rule {live['name']}", _summary(live), "")
         for key, live in monitored.rules.items()
-        if is_ours(live) and key not in map(str.lower, wanted)
+        if monitored.may_delete(live, endpoint.adopt and endpoint.state == "absent")
+        and key not in map(str.lower, wanted)
     ]
 
 

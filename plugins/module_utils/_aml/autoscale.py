@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from .._common.errors import RefusalError
 from .capacity import Autoscaler
 from .declared import Deployment, Endpoint
-from .documents import OWNER_TAG, Json, at, compact, is_ours
+from .documents import Json, at, compact, is_managed, is_ours, owner_tags
 from .monitor import AUTOSCALE, Monitored, Write, has_all_of
+from .ownership import refuse_another_sites
 from .sizing import instances_for, rate_per_instance
 
 _TARGET_UTILIZATION = 0.7  # Microsoft's advice. A new instance takes 10 to 20 minutes, and the rest covers that time
@@ -20,7 +23,7 @@ def autoscaler(monitored: Monitored, deployment: Deployment) -> Autoscaler | Non
     if declared := deployment.autoscale:
         return Autoscaler(declared.min_instances, declared.max_instances, ours=True)
     setting = monitored.settings.get(deployment.name)
-    if not setting or is_ours(setting) or not at(setting, "properties", "enabled"):
+    if not setting or monitored.may_delete(setting) or not at(setting, "properties", "enabled"):
         return None
     return Autoscaler(*bounds(setting), ours=False, name=setting["name"])
 
@@ -39,13 +42,17 @@ def plan(
     if not (declared and load):
         return []
     setting = monitored.settings.get(deployment.name)
-    if setting and not (is_ours(setting) or endpoint.adopt):
+    if setting and not is_managed(setting):  # also with `adopt`, as a revert could not bring its rules back
         raise RefusalError(
             f"{subject} already has the autoscale setting {setting['name']}, which this role did not create, and Azure "
-            "allows only one. To replace its rules, set adopt: true on the endpoint. To keep it, remove `autoscale`."
+            "allows only one. To keep it, remove `autoscale`. To hand over to the role, save its rules, delete it in "
+            "the Azure portal, and run again. The instances stay meanwhile."
         )
-    tags = {**(at(setting, "tags") or {}), **OWNER_TAG}
-    if live and not (is_ours(live) or endpoint.adopt):
+    for existing in () if endpoint.adopt else filter(None, (live, setting)):
+        refuse_another_sites(f"The scaling of {subject}", existing, monitored.site, "change")
+    marks = owner_tags(monitored.site)
+    tags = {**(at(setting, "tags") or {}), **marks}
+    if live and not (is_ours(live, monitored.site) or endpoint.adopt):
         found = tags.setdefault(_FOUND_TAG, str(at(live, "sku", "capacity") or 1))
         if declared.min_instances < int(found):
             raise RefusalError(
@@ -61,7 +68,7 @@ def plan(
         "rules": _rules(target, full, lowest),
     }
     properties = {"enabled": True, "targetResourceUri": target, "profiles": [profile]}
-    if has_all_of(setting, {"tags": OWNER_TAG, "properties": properties}):
+    if has_all_of(setting, {"tags": marks, "properties": properties}):
         return []
     kept = compact({"notifications": at(setting, "properties", "notifications")})
     body = {"location": at(setting, "location") or monitored.location, "tags": tags, "properties": properties | kept}
@@ -73,14 +80,17 @@ def plan(
     return [Write(path, body, text, _summary(setting), _summary(body), deployment.name)]
 
 
-def removals(monitored: Monitored, endpoint: Endpoint) -> list[Write]:
-    """Deletes our settings that are no longer declared, also those whose deployment is gone already."""
-    present = [item for item in endpoint.deployments if "absent" not in (item.state, endpoint.state)]
-    declared = {item.name for item in present if item.autoscale}
+def removals(monitored: Monitored, endpoint: Endpoint, serving: Collection[str] = ()) -> list[Write]:
+    """Deletes our settings that are no longer declared. One of the `serving` that is not listed keeps its own."""
+    listed = {item.name: item for item in endpoint.deployments}
+    gone = {name for name, item in listed.items() if item.state == "absent"}
+    if endpoint.state == "absent":
+        gone = set(monitored.settings)
+    kept = {name for name, item in listed.items() if item.autoscale} | (set(serving) - listed.keys())
     return [
         Write(live["id"], None, f"delete the autoscale setting of {endpoint.name}/{name}", _summary(live), "", name)
         for name, live in monitored.settings.items()
-        if is_ours(live) and name not in declared
+        if monitored.may_delete(live, endpoint.adopt and name in gone) and name not in kept - gone
     ]
 
 

@@ -6,11 +6,12 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .._common.errors import RefusalError
 from .._common.failures import Failures
-from . import load_check, metrics, traffic, verdict
+from . import load_check, metrics, proof, traffic, verdict
 from .arm import OperationFailedError
 from .documents import Json, at, fingerprint, traffic_of
 from .steps import CanaryStep, WriteStep, put_back
@@ -37,6 +38,10 @@ class Pause:
     reason: str
 
 
+def still_billed(name: str) -> str:
+    return f"\n{name} is still running, and billed. Correct it, or revert the change and set state: absent on it."
+
+
 class _FailedError(Exception):
     """Its first line goes into a tag, so it has figures and no answer or log."""
 
@@ -53,12 +58,15 @@ class CanaryRun:
         if failure and not self.step.progress:
             self.failures.refuse(f"The canary of {self.writer.endpoint} failed: {failure}{self._what_remains()}")
 
+    def require_metrics(self) -> None:
+        """No caller is sent to a deployment that these credentials could not judge."""
+        self._requests(next(iter(self.step.gates)), self.clock.now() - 60)
+
     def run(self) -> Iterator[Pause]:
         """Yields whenever it has to wait. The caller may then stop, as the endpoint's tags say where it stands."""
         step, progress = self.step, self.step.progress
         if not progress:
-            # No caller is sent to a deployment that these credentials could not judge.
-            self._requests(next(iter(step.gates)), self.clock.now() - 60)
+            self.require_metrics()
         for stage in step.stages:
             try:
                 if not (progress and progress.current == stage):
@@ -67,7 +75,11 @@ class CanaryRun:
                 yield from self._hold(progress)
             except (_FailedError, OperationFailedError) as failure:
                 raise self._undo(stage, str(failure)) from None
-        self.writer.write(put_back(self.writer.endpoint, self._live(), None))
+        live = self._live()
+        tags = None if traffic.trusted(live) is None else traffic.trusted_tag(step.target)
+        self.writer.write(put_back(self.writer.endpoint, live, None, tags))
+        for name in step.gates:
+            self.failures.forget(self.writer.standing(name))
 
     def _inputs(self) -> str:
         step = self.step
@@ -87,7 +99,8 @@ class CanaryRun:
         return live
 
     def _move(self, progress: Progress | None, stage: Shares) -> Progress:
-        live, moved = self._unchanged(progress), Progress(self.step.origin, self.step.target, stage)
+        live = self._unchanged(progress)
+        moved = Progress(self.step.origin, self.step.target, stage, site=self.writer.site)
         properties: Json = {"traffic": stage}
         if traffic_of(live, "mirrorTraffic").keys() & self.step.target.keys():
             properties["mirrorTraffic"] = {}
@@ -116,10 +129,12 @@ class CanaryRun:
             for name, found in verdicts.items():
                 if found.result == "fail":
                     raise _FailedError(f"{name}: {found.reason}.")
-            waiting = " ".join(f"{name}: {one.reason}." for name, one in verdicts.items() if one.result == "wait")
+            waiting = " ".join(f"{name}: {one.reason}." for name, one in verdicts.items() if one.result != "pass")
             if not waiting:
                 break
-            if is_late:
+            if is_late and all(one.result != "wait" for one in verdicts.values()):
+                progress = self._bear_an_outage(progress, waiting)
+            elif is_late:
                 raise _FailedError(
                     f"{waiting} Missing data is no pass.\nIf the endpoint has few callers, raise canary.hold_seconds "
                     "or the first step. If Azure Monitor is late, raise canary.wait_for_data_seconds."
@@ -134,6 +149,20 @@ class CanaryRun:
             subject = f"{self.writer.endpoint}/{name} at {progress.current[name]}%"
             self.writer.outcome.changes.append(f"pass {subject}: {found.reason}{gate}")
 
+    def _bear_an_outage(self, progress: Progress, reason: str) -> Progress:
+        """One failed read says nothing of the deployment, and may be the first that a late run makes."""
+        now, seconds = self.clock.now(), self.step.settings.wait_for_data_seconds
+        if progress.unread_since is None:
+            progress = dataclasses.replace(progress, unread_since=math.ceil(now))
+            text = f"hold the traffic of {self.writer.endpoint} for up to {seconds:g} s more, to read Azure Monitor"
+            self.writer.write(WriteStep("patch", None, self._live(), {"tags": progress.tags()}, text=text))
+        elif now > progress.unread_since + seconds:
+            raise _FailedError(
+                f"{reason}\nThat says nothing of the deployment. When Azure Monitor can be read again, run with "
+                f"-e {self.failures.retry_variable}=true."
+            )
+        return progress
+
     def _requests(self, name: str, start: float) -> list[metrics.RequestMinute]:
         now = self.clock.now()
         return metrics.requests(self.writer.arm, self.writer.endpoint, name, start, now) if start < now else []
@@ -146,7 +175,7 @@ class CanaryRun:
             if minutes and not limit:
                 limit = self._limit_from_the_old(since)
         except RefusalError as error:
-            return Verdict("wait", f"Azure Monitor cannot be read ({' '.join(str(error).split())})")
+            return Verdict("unread", f"Azure Monitor cannot be read ({' '.join(str(error).split())})")
         return verdict.judge(settings, minutes, since, self.clock.now(), limit)
 
     def _limit_from_the_old(self, since: float) -> float | None:
@@ -178,19 +207,28 @@ class CanaryRun:
         recorded = Progress.of(live)
         reason = f"At {traffic.total(stage, step.gates)}%, {failure.splitlines()[0]}"
         tags = traffic.failure_tags(live, self._inputs(), reason, self.clock.now())
+        if traffic.trusted(live) is None:
+            tags.update(traffic.trusted_tag(recorded.origin if recorded else step.origin))
         is_as_left = recorded and recorded.current == traffic_of(live)
         message = f"The canary of {name} failed at {traffic.total(stage, step.gates)}%. {failure}"
         try:
             self.writer.write(put_back(name, live, step.origin if is_as_left else None, tags))
         except RefusalError as error:
             return RefusalError(f"{message}\nThe traffic could not be put back. Run again now. {error}")
+        with suppress(RefusalError, OSError):  # the failure itself matters more, and Azure has its record
+            for judged in step.gates.keys() - self._copies:
+                self.failures.remember(self.writer.standing(judged), self.writer.digest_of_live(judged), message)
         now = f"is back at {traffic.describe(step.origin)}" if is_as_left else "was left as it is"
+        if not is_as_left and self._copies & traffic_of(live).keys():
+            now += ". The next run gives the share of the temporary copy back to its original"
         return RefusalError(f"{message}\nThe traffic {now}.{self._what_remains()}")
+
+    @property
+    def _copies(self) -> set[str]:
+        return {proof.name_for(inputs.deployment) for inputs in self.step.inputs}
 
     def _what_remains(self) -> str:
         declared = {inputs.deployment for inputs in self.step.inputs}
         return "".join(
-            f"\n{name} is still running, and billed. Correct it, or revert the change and set state: absent on it."
-            for name in self.step.gates
-            if name in declared and name not in self.step.origin
+            still_billed(name) for name in self.step.gates if name in declared and name not in self.step.origin
         )

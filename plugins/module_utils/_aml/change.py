@@ -12,7 +12,6 @@ from . import autoscale, capacity, forbidden
 from .documents import (
     DERIVED_VARIABLES,
     FAILED,
-    OWNER_TAG,
     VARIABLES,
     WORKER_VARIABLES,
     Json,
@@ -22,15 +21,19 @@ from .documents import (
     compact,
     differences,
     fingerprint,
+    is_managed,
     is_ours,
     label,
     milliseconds,
     nest,
+    owner_tags,
     patched,
+    shares,
     state_of,
+    traffic_of,
 )
 from .load_check import LoadCheck
-from .ownership import protect_owner_tag, require_ours
+from .ownership import adoption_tags, protect_owner_tag, require_ours
 from .snapshot import ResolvedDeployment, Snapshot
 from .steps import COUNT, GateStep, Inputs, WriteStep
 
@@ -162,24 +165,34 @@ def plan(snapshot: Snapshot, resolved: ResolvedDeployment) -> Change:
     endpoint, declared, definition = snapshot.declared, resolved.declared, resolved.definition
     live, subject = snapshot.deployments.get(declared.name), f"{endpoint.name}/{declared.name}"
     forbidden.check_deployment(subject, declared, resolved.platform.kind, live, definition.patch)
-    foreign = live is not None and not (is_ours(live) or endpoint.adopt)
+    foreign = live is not None and not (is_managed(live) or endpoint.adopt)
     autoscaler = autoscale.autoscaler(snapshot.monitor, declared)
     try:
         sized = capacity.plan(declared, patched(live, definition.patch), resolved.platform, live, autoscaler, foreign)
     except RefusalError as refusal:
         raise RefusalError(f"{subject}: {refusal}") from None
+    if snapshot.monitor.settings_problem and resolved.platform.kind == "managed":
+        _spare_an_unseen_autoscaler(snapshot, resolved, sized)
     patch, warnings = combine(definition.patch, sized.patch), list(sized.warnings)
     protect_owner_tag(subject, live, patch)
 
     if live is None:
-        new = {"location": snapshot.location, "tags": OWNER_TAG, "sku": {"name": "Default", "capacity": 1}}
+        new = {
+            "location": snapshot.location,
+            "tags": owner_tags(snapshot.site),
+            "sku": {"name": "Default", "capacity": 1},
+        }
         if (at(patch, *_SCALE, "scaleType") or "Default") != "Default":
             new["sku"] = {"name": "Default"}
         patch = combine(new, patch)
-    elif differences(live, definition.patch):  # any deployment may be tuned
-        require_ours(endpoint, declared.name, live, "redefine")
+    elif differences(live, definition.patch):  # a hand-made deployment may be tuned
+        require_ours(snapshot, declared.name, live, "redefine")
+    elif (
+        is_managed(live) and not is_ours(live, snapshot.site) and (differences(live, patch) or state_of(live) in FAILED)
+    ):
+        require_ours(snapshot, declared.name, live, "change")  # two sites would undo each other's tuning
     if endpoint.adopt:
-        patch = combine(patch, {"tags": OWNER_TAG})
+        patch = combine(patch, {"tags": adoption_tags(live, snapshot.site)})
     for keys in _kept(live, patch, resolved.platform) if foreign else ():
         patch = _without(patch, keys)
         warnings.append(
@@ -187,6 +200,21 @@ def plan(snapshot: Snapshot, resolved: ResolvedDeployment) -> Change:
             "lower that, set adopt: true on the endpoint."
         )
     return Change(resolved, live, patch, autoscaler, sized.report, [f"{subject}: {text}" for text in warnings])
+
+
+def _spare_an_unseen_autoscaler(snapshot: Snapshot, resolved: ResolvedDeployment, sized: capacity.Capacity) -> None:
+    """While the autoscale settings cannot be read, a count above the inventory's may be one that callers need."""
+    declared, machine = resolved.declared, resolved.platform.machine
+    count, wanted = at(snapshot.deployments.get(declared.name), *COUNT) or 0, at(sized.patch, *COUNT)
+    serves = declared.name in traffic_of(snapshot.live) | shares(snapshot.declared.traffic)
+    if not (serves and wanted and wanted < count):
+        return
+    action = f"instance_count takes it from {count} instances to {wanted}, although"
+    if declared.max_instances:
+        action = f"It keeps its {count} instances, where the load needs {wanted}, because"
+        del sized.patch["sku"]
+        sized.report.update(compact({"instance_count": count, "quota_cores": machine and machine.quota_cores(count)}))
+    sized.warnings.append(f"{action} an autoscaler may have added them. {snapshot.monitor.settings_problem}")
 
 
 def _kept(live: Json | None, patch: Json, platform: capacity.Platform) -> list[Keys]:

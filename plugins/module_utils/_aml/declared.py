@@ -12,7 +12,7 @@ from typing import Any, Literal, Optional, TypeVar
 from .._common.declared import Declared, parse
 from .._common.errors import RefusalError
 from . import yaml_file
-from .documents import WORKER_VARIABLES, Json, at, combine, compact, shares
+from .documents import SITE_TAG, WORKER_VARIABLES, Json, at, combine, compact, shares
 from .load_check import LoadCheck
 from .monitor import Alerts, Autoscale
 from .sizing import Load, check_range
@@ -30,8 +30,8 @@ _TUNING_KEYS = (
     *("name", "state", "file", "type", "request_settings", "environment_variables", "instance_count"),
     *("load", "max_instances", "autoscale", "server", "gate", "prove"),
 )
-# What a rollout records. A file that was exported meanwhile has them too.
-_OWN_TAGS = ("mlfleet-canary-", "mlfleet-failed-", "mlfleet-proof-")
+# What the role records. A file that was exported meanwhile has them too.
+_OWN_TAGS = ("mlfleet-canary-", "mlfleet-failed-", "mlfleet-proof-", "mlfleet-trusted-", SITE_TAG)
 
 
 def normalized(choice: str) -> str:

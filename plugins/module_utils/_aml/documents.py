@@ -17,6 +17,7 @@ Keys = tuple[str, ...]
 VARIABLES = ("properties", "environmentVariables")
 RESOURCES = ("properties", "containerResourceRequirements")
 OWNER_TAG = {"managed-by": "mlfleet.ops"}
+SITE_TAG = "mlfleet-site"
 WORKER_VARIABLES = {"azureml": "WORKER_COUNT", "promptflow": "PROMPTFLOW_WORKER_NUM"}
 # Azure sets these variables from the properties.
 DERIVED_VARIABLES = {"model": ["AZUREML_MODEL_DIR"], "codeConfiguration": ["AML_APP_ROOT", "AZUREML_ENTRY_SCRIPT"]}
@@ -115,8 +116,22 @@ def state_of(document: Json | None) -> str:
     return str(at(document, "properties", "provisioningState") or "")
 
 
-def is_ours(document: Json) -> bool:
+def is_managed(document: Json) -> bool:
+    """The role made or adopted it, for whichever site."""
     return OWNER_TAG.items() <= (document.get("tags") or {}).items()
+
+
+def site_of(document: Json | None) -> str:
+    return str(at(document, "tags", SITE_TAG) or "")
+
+
+def is_ours(document: Json, site: str) -> bool:
+    """What names no site is every site's. A run that names none does not tell sites apart."""
+    return is_managed(document) and (not site or site_of(document) in ("", site))
+
+
+def owner_tags(site: str) -> dict[str, str]:
+    return {**OWNER_TAG, SITE_TAG: site} if site else dict(OWNER_TAG)
 
 
 def shares(traffic: dict[str, int] | None) -> dict[str, int]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import re
 
-from .documents import Json, at, is_ours, patched
+from .documents import Json, at, is_managed, patched
 from .monitor import Write
 
 _TAG = "mlfleet-limits-before-rollout"
@@ -17,13 +17,13 @@ _LIMITS = ("minimum", "default", "maximum")
 
 
 def is_held(setting: Json) -> bool:
-    return is_ours(setting) and bool(re.fullmatch(r"\d+ \d+ \d+", at(setting, "tags", _TAG) or ""))
+    return is_managed(setting) and bool(re.fullmatch(r"\d+ \d+ \d+", at(setting, "tags", _TAG) or ""))
 
 
 def held(setting: Json, instances: int) -> Json:
     """Unchanged if its minimum is high enough, or if it is not a setting as the role makes them."""
     profiles = setting["properties"]["profiles"]
-    if not is_ours(setting) or len(profiles) != 1 or int(profiles[0]["capacity"]["minimum"]) >= instances:
+    if not is_managed(setting) or len(profiles) != 1 or int(profiles[0]["capacity"]["minimum"]) >= instances:
         return setting
     result = copy.deepcopy(setting)
     limits = result["properties"]["profiles"][0]["capacity"]

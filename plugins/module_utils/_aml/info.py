@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import autoscale, monitor
 from .arm import Arm
-from .documents import VARIABLES, WORKER_VARIABLES, Json, at, is_ours, milliseconds, state_of, traffic_of
+from .documents import VARIABLES, WORKER_VARIABLES, Json, at, is_managed, milliseconds, state_of, traffic_of
 
 
 def endpoints(arm: Arm, name: str | None) -> list[Json]:
@@ -25,7 +25,7 @@ def endpoints(arm: Arm, name: str | None) -> list[Json]:
 
 def deployments(arm: Arm, endpoint: str, name: str | None, log_lines: int) -> list[Json]:
     listing = arm.list(f"{arm.workspace.path(endpoint)}/deployments")
-    settings_by_name = monitor.read(arm, endpoint, autoscaled=False, alerts=None).settings
+    settings_by_name = monitor.visible_settings(arm, endpoint)
     described = []
     for live in (item for item in listing if name is None or item["name"].lower() == name.lower()):
         properties, variables = live["properties"], at(live, *VARIABLES) or {}
@@ -57,8 +57,8 @@ def _autoscale(setting: Json | None) -> Json | None:
     if not setting:
         return None
     limits = dict(zip(("min_instances", "max_instances"), autoscale.bounds(setting)))
-    return {"name": setting["name"], "ours": is_ours(setting), "enabled": setting["properties"]["enabled"], **limits}
+    return {"name": setting["name"], "ours": is_managed(setting), "enabled": setting["properties"]["enabled"], **limits}
 
 
 def _common(live: Json) -> Json:
-    return {"name": live["name"], "state": state_of(live), "ours": is_ours(live), "tags": live.get("tags") or {}}
+    return {"name": live["name"], "state": state_of(live), "ours": is_managed(live), "tags": live.get("tags") or {}}

@@ -235,6 +235,12 @@ def run(arm: Arm, endpoint: str, deployment: str | None, check: LoadCheck, for_s
     return Report(check, answers, seconds, callers.wrong, shown, 0 if for_seconds else check.total - len(answers))
 
 
+def require_access(arm: Arm, endpoint: str) -> None:
+    """Fails as a check would if the credentials may not score."""
+    path = arm.workspace.path(endpoint)
+    _token(arm, path, arm.call("GET", path)["properties"])
+
+
 class _Callers:
     def __init__(self, check: LoadCheck, url: str, headers: dict[str, str], for_seconds: float | None) -> None:
         self._check, self._url, self._headers, self._for_seconds = check, url, headers, for_seconds

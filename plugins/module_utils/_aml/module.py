@@ -7,8 +7,10 @@ from typing import Any, NoReturn
 from ansible.module_utils.basic import AnsibleModule
 
 from .._common.declared import parse
+from .._common.errors import RefusalError
 from .arm import Arm
 from .declared import Endpoint, parse_each, parse_endpoints
+from .traffic import MAX_TAG_LENGTH
 from .workspace import Credentials, Workspace
 
 CREDENTIALS: dict[str, dict[str, Any]] = {
@@ -45,6 +47,12 @@ class AmlModule(AnsibleModule):
 
     def endpoints_and_refusals(self) -> tuple[list[Endpoint], list[str]]:
         return parse_each(self._endpoints)
+
+    def site(self) -> str:
+        site = str(self.params["site"]).strip()
+        if len(site) > MAX_TAG_LENGTH:
+            raise RefusalError(f"aml_endpoint_site has {len(site)} characters. Shorten it to {MAX_TAG_LENGTH}.")
+        return site
 
     def connect(self, timeout: float = 3600) -> Arm:
         workspace = parse(Workspace, self.params["workspace"], "workspace")

@@ -5,7 +5,7 @@ They are resources of the resource group, so Azure does not delete them with the
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Optional
 from urllib.parse import quote
 
@@ -13,7 +13,7 @@ from .._common.declared import Declared
 from .._common.errors import RefusalError, ServiceError
 from .._common.outcome import Outcome
 from .arm import Arm
-from .documents import Json, at, fingerprint, milliseconds
+from .documents import Json, at, fingerprint, is_managed, milliseconds, site_of
 from .sizing import check_range
 
 AUTOSCALE = "autoscalesettings"
@@ -53,12 +53,20 @@ class Alerts(Declared):
 
 @dataclass(frozen=True)
 class Monitored:
-    """What Azure Monitor has for one endpoint. It is empty if the credentials may not look, and nothing is declared."""
+    """What Azure Monitor has for one endpoint. What could not be read is empty, and has its problem stated."""
 
     endpoint_id: str = ""
     location: str = ""
     settings: dict[str, Json] = field(default_factory=dict)  # by the deployment that each scales
     rules: dict[str, Json] = field(default_factory=dict)  # the alert rules that watch the endpoint, by lower-case ID
+    site: str = ""  # for which this run acts
+    settings_problem: str = ""
+    alerts_problem: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def may_delete(self, live: Json, is_adopted: bool = False) -> bool:
+        """Only what names this site. Another site on the same endpoint declares none of it, and must leave it."""
+        return is_managed(live) and (site_of(live) == self.site or (is_adopted and bool(site_of(live))))
 
     def id_of(self, collection: str, name: str) -> str:
         return f"{self.endpoint_id.partition('/providers/')[0]}/providers/Microsoft.Insights/{collection}/{name}"
@@ -96,21 +104,37 @@ class Write:
         outcome.add_diff(self.path.rpartition("/")[2], self.before, self.after)
 
 
-def read(arm: Arm, endpoint: str, autoscaled: bool, alerts: Alerts | None) -> Monitored:
-    """`autoscaled` says whether a deployment of the endpoint declares `autoscale`."""
-    found = Monitored(arm.workspace.path(endpoint), arm.location)
-    endpoint_id, group = found.endpoint_id.lower(), arm.workspace.group
-    # Somebody else's setting may have any name, and be in any resource group.
-    for setting in _list(arm, AUTOSCALE, [arm.workspace.subscription, group], "autoscale" if autoscaled else None):
-        parent, _, name = str(at(setting, "properties", "targetResourceUri")).lower().rpartition("/deployments/")
-        if parent == endpoint_id:
-            found.settings[name] = setting
-    for rule in _list(arm, ALERTS, [group], "alerts" if alerts else None):
-        if endpoint_id in map(str.lower, at(rule, "properties", "scopes") or []):
-            found.rules[rule["id"].lower()] = rule
-    if alerts:
-        _require_action_group(arm, endpoint, found.action_group(alerts))
-    return found
+def read(arm: Arm, endpoint: str, site: str, autoscaled: bool, alerts: Alerts | None) -> Monitored:
+    """It raises nothing, so that Azure Monitor blocks no rollback. `autoscaled`: a deployment declares `autoscale`."""
+    found, problems = Monitored(arm.workspace.path(endpoint), arm.location, site=site), {}
+
+    def note(collection: str, error: RefusalError, is_declared: bool) -> None:
+        problems[collection] = _unreadable(arm, collection, error, is_declared)
+        if not (is_declared or _is_denied(error)):
+            found.warnings.append(f"{endpoint}: {problems[collection]}")
+
+    try:
+        found.settings.update(_settings(arm, endpoint))
+    except RefusalError as error:
+        note(AUTOSCALE, error, autoscaled)
+    try:
+        for rule in _list(arm, ALERTS, arm.workspace.group):
+            if found.endpoint_id.lower() in map(str.lower, at(rule, "properties", "scopes") or []):
+                found.rules[rule["id"].lower()] = rule
+    except RefusalError as error:
+        note(ALERTS, error, bool(alerts))
+    alerts_problem = (problems.get(ALERTS) or _action_group_problem(arm, found.action_group(alerts))) if alerts else ""
+    return replace(found, settings_problem=problems.get(AUTOSCALE, ""), alerts_problem=alerts_problem)
+
+
+def visible_settings(arm: Arm, endpoint: str) -> dict[str, Json]:
+    """By deployment. Empty if the credentials may not look."""
+    try:
+        return _settings(arm, endpoint)
+    except ServiceError as error:
+        if not _is_denied(error):
+            raise
+        return {}
 
 
 def has_all_of(live: Any, wanted: Any, key: str = "") -> bool:
@@ -130,27 +154,56 @@ def _url(path: str) -> str:
     return f"{quote(path)}?api-version={version}"
 
 
-def _list(arm: Arm, collection: str, scopes: list[str], needed_for: str | None) -> list[Json]:
-    """From the first scope that the credentials may read."""
-    for scope in scopes:
-        try:
-            return list(arm.list(_url(f"{scope}/providers/Microsoft.Insights/{collection}")))
-        except ServiceError as error:
-            if error.code == "MissingSubscriptionRegistration":  # the subscription has never used Azure Monitor
-                return []
-            if error.status != 403:
-                raise
-    if needed_for:
-        raise RefusalError(
-            f"`{needed_for}` needs Azure Monitor, which these credentials may not read. Allow the actions read, write "
-            f"and delete of Microsoft.Insights/{collection} on the resource group {arm.workspace.resource_group}."
-        )
-    return []
+def _settings(arm: Arm, endpoint: str) -> dict[str, Json]:
+    """Somebody else's setting may have any name, and be in any resource group."""
+    try:
+        listed = _list(arm, AUTOSCALE, arm.workspace.subscription)
+    except ServiceError as error:
+        if not _is_denied(error):
+            raise
+        listed = _list(arm, AUTOSCALE, arm.workspace.group)
+    settings = {}
+    for setting in listed:
+        parent, _, name = str(at(setting, "properties", "targetResourceUri")).lower().rpartition("/deployments/")
+        if parent == arm.workspace.path(endpoint).lower():
+            settings[name] = setting
+    return settings
 
 
-def _require_action_group(arm: Arm, endpoint: str, path: str) -> None:
-    if arm.get(_url(path)) is None:
-        raise RefusalError(
-            f"{endpoint}: The action group {path} does not exist, so nobody would get the alerts. Correct "
-            "alerts.action_group. For a group in another resource group, give its whole ID."
-        )
+def _list(arm: Arm, collection: str, scope: str) -> list[Json]:
+    try:
+        return list(arm.list(_url(f"{scope}/providers/Microsoft.Insights/{collection}")))
+    except ServiceError as error:
+        if error.code != "MissingSubscriptionRegistration":  # the subscription has never used Azure Monitor
+            raise
+        return []
+
+
+def _is_denied(error: RefusalError) -> bool:
+    return isinstance(error, ServiceError) and error.status == 403
+
+
+def _unreadable(arm: Arm, collection: str, error: RefusalError, is_declared: bool) -> str:
+    things, kind = (
+        "autoscale settings" if collection == AUTOSCALE else "alert rules",
+        f"Microsoft.Insights/{collection}",
+    )
+    if not _is_denied(error):
+        return f"Azure Monitor's {things} could not be read. {error}"
+    actions = f"the actions read, write and delete of {kind}" if is_declared else f"the action {kind}/read"
+    return (
+        f"These credentials may not read Azure Monitor's {things}. Allow {actions} on the resource group "
+        f"{arm.workspace.resource_group}."
+    )
+
+
+def _action_group_problem(arm: Arm, path: str) -> str:
+    try:
+        if arm.get(_url(path)) is not None:
+            return ""
+    except RefusalError as error:
+        return f"The action group of `alerts` could not be read. {error}"
+    return (
+        f"The action group {path} does not exist, so nobody would get the alerts. Correct alerts.action_group. For a "
+        "group in another resource group, give its whole ID."
+    )

@@ -13,11 +13,11 @@ import dataclasses
 from collections.abc import Iterator
 
 from .._common.errors import RefusalError
-from . import alerts, autoscale, capacity, change, floors, forbidden, proof, route, traffic
+from . import alerts, autoscale, capacity, change, floors, forbidden, proof, route, shortfalls, traffic
 from .change import Change
 from .declared import AUTH_MODES, IDENTITY_TYPES, as_text, normalized
-from .documents import FAILED, OWNER_TAG, Json, at, combine, compact, differences, is_ours, label, patched, state_of
-from .ownership import protect_owner_tag, require_ours
+from .documents import FAILED, Json, at, combine, compact, differences, is_ours, label, owner_tags, patched, state_of
+from .ownership import adoption_tags, protect_owner_tag, refuse_during_another_canary, require_ours
 from .snapshot import Snapshot
 from .steps import COUNT, CanaryStep, MonitorStep, Plan, Step, WriteStep, put_back
 from .traffic import Progress, Shares
@@ -27,11 +27,12 @@ def plan(snapshot: Snapshot) -> Plan:
     endpoint = snapshot.declared
     if endpoint.state == "present":
         return _Planner(snapshot).plan()
-    result = Plan(endpoint.name)
+    result = Plan(endpoint.name, warnings=list(snapshot.monitor.warnings))
     if snapshot.live:
-        require_ours(endpoint, None, snapshot.live, "delete")
+        refuse_during_another_canary(snapshot)
+        require_ours(snapshot, None, snapshot.live, "delete")
         for name, live in snapshot.deployments.items():
-            require_ours(endpoint, name, live, "delete")
+            require_ours(snapshot, name, live, "delete")
         result.rollout.append(WriteStep("delete", live=snapshot.live))
     writes = [*autoscale.removals(snapshot.monitor, endpoint), *alerts.plan(snapshot.monitor, endpoint, {})]
     result.rollout += map(MonitorStep, writes)
@@ -61,12 +62,14 @@ def _endpoint_steps(snapshot: Snapshot) -> list[WriteStep]:
             "Remove `canary`, and use a `gate`."
         )
     if live is None:
-        new = {"location": snapshot.location, "identity": identity, "tags": OWNER_TAG}
+        new = {"location": snapshot.location, "identity": identity, "tags": owner_tags(snapshot.site)}
         return [WriteStep("create", patch=combine({**new, "properties": {"authMode": "Key"}}, patch))]
     if endpoint.adopt:
-        patch["tags"].update(OWNER_TAG)
+        patch["tags"].update(adoption_tags(live, snapshot.site))
+        if not is_ours(live, snapshot.site):
+            refuse_during_another_canary(snapshot)
     if differences(live, patch):
-        require_ours(endpoint, None, live, "change")
+        require_ours(snapshot, None, live, "change")
         return [WriteStep("update", live=live, patch=patch)]
     return [WriteStep("repair", live=live, patch=patch)] if state_of(live) in FAILED else []
 
@@ -77,7 +80,7 @@ class _Planner:
         self._endpoint_steps = _endpoint_steps(snapshot)
         self._changes = {item.declared.name: change.plan(snapshot, item) for item in snapshot.resolved}
         self._route = route.read(snapshot)
-        self._originals = proof.originals(snapshot.deployments)
+        self._originals = proof.originals(snapshot.deployments, snapshot.site)
 
         origin, wanted = self._route.origin, self._route.wanted
         idle = [item for item in self._changes.values() if item.name not in origin]
@@ -95,19 +98,55 @@ class _Planner:
                 )
         self._canary = self._plan_canary(origin, self._target, self._newcomers())
         self._resumed = bool(self._canary and self._canary.progress)
-        self._removals = {write.deployment: write for write in autoscale.removals(snapshot.monitor, self._endpoint)}
+        removals = autoscale.removals(snapshot.monitor, self._endpoint, wanted | self._route.wanted_mirror)
+        self._removals = {write.deployment: write for write in removals}
         self._settings = dict(snapshot.monitor.settings)  # as the steps so far leave them
 
     def plan(self) -> Plan:
-        reports = {name: item.report for name, item in self._changes.items()}
-        steps = list(self._preparation()), list(self._rollout()), list(self._completion())
-        return Plan(self._name, *steps, list(self._warnings()), reports)
+        way, result = self._route, Plan(self._name, problems=list(self._obstacles()))
+        result.capacity = {name: item.report for name, item in self._changes.items()}
+        result.copies = {**self._originals, **{copy: name for name, copy in self._canary_proofs.items()}}
+        is_risky = any(item.is_risky and self._before.get(name) for name, item in self._changes.items())
+        if result.problems and not (self._resumed or (way.is_rollback and not (is_risky or self._canary))):
+            result.preparation = self._undoing()
+            return result
+        result.preparation, result.rollout = list(self._preparation()), list(self._rollout())
+        result.completion = [] if result.problems else list(self._completion())
+        result.warnings = [*self._snapshot.monitor.warnings, *self._warnings()]
+        if not self._resumed:
+            gainers = [name for name in way.wanted if way.gains(name) and not way.has_most(name)]
+            result.unlisted = [name for name in gainers if name not in self._changes]
+        if self._proved:
+            result.declaration, result.inputs = repr(self._endpoint), [item.inputs for item in self._changes.values()]
+        try:
+            writes = alerts.plan(self._snapshot.monitor, self._endpoint, self._snapshot.deployments)
+            result.alerts = [MonitorStep(write, can_wait=True) for write in writes]
+        except RefusalError as refusal:
+            if not self._snapshot.live:  # it has no caller yet who could need the rest
+                raise
+            result.problems.append(f"The alert rules of {self._name} were not written. {refusal}")
+        return result
+
+    def _obstacles(self) -> Iterator[str]:
+        """They stop all but a rollback, and the judging or undoing of a canary that has begun."""
+        problem = self._snapshot.monitor.settings_problem
+        if problem and any(item.resolved.declared.autoscale for item in self._changes.values()):
+            yield f"The `autoscale` of {self._name} cannot be applied. {problem}"
+        for name, item in self._changes.items():
+            has_begun = self._resumed and (name in self._canary_proofs or self._route.gains(name))
+            if not has_begun and (shortfall := shortfalls.find(self._name, item, self._route, bool(self._canary))):
+                yield shortfall
+
+    def _undoing(self) -> list[Step]:
+        way = self._route
+        if self._resumed or not (way.progress or way.live != way.origin):
+            return []
+        tags = None if way.trusted is None else traffic.trusted_tag(way.trusted)
+        return [put_back(self._name, self._snapshot.live, None if way.live == way.origin else way.origin, tags)]
 
     def _preparation(self) -> Iterator[Step]:
-        snapshot, way = self._snapshot, self._route
-        undoing = not self._resumed and (way.progress or way.live != way.origin)
-        if undoing:
-            yield put_back(self._name, snapshot.live, None if way.live == way.origin else way.origin)
+        snapshot, way, undoing = self._snapshot, self._route, self._undoing()
+        yield from undoing
         yield from (step for step in self._endpoint_steps if not (undoing and step.action == "repair"))
         for name in self._originals:
             if name not in way.origin and not (self._resumed and name in self._target):
@@ -117,8 +156,7 @@ class _Planner:
         for name, steps in {**growing, **{item.name: item.steps() for item in self._new}}.items():
             yield from self._scaling(steps)
             if self._is_settled(name):
-                yield from self._autoscale(self._changes[name])
-        yield from map(MonitorStep, alerts.plan(snapshot.monitor, self._endpoint, snapshot.deployments))
+                yield from self._autoscale(self._changes[name], can_wait=True)
 
     def _rollout(self) -> Iterator[Step]:
         if not self._resumed:
@@ -126,7 +164,7 @@ class _Planner:
             yield from self._first_gates()
             for name in self._proved:
                 gets_traffic = name in self._canary_proofs
-                yield from proof.steps(self._name, self._changes[name], self._snapshot.deployments, gets_traffic)
+                yield from proof.steps(self._snapshot, self._changes[name], gets_traffic)
                 if not gets_traffic:
                     yield WriteStep("delete", proof.name_for(name))
         for name, steps in self._before.items():
@@ -210,7 +248,8 @@ class _Planner:
         way, live = self._route, self._snapshot.live
         current, mirror = way.origin, way.mirror
         if live and (self._target != current or way.wanted_mirror != mirror):
-            require_ours(self._endpoint, None, live, "move the traffic of")
+            require_ours(self._snapshot, None, live, "move the traffic of")
+            refuse_during_another_canary(self._snapshot)
         if self._canary:
             yield self._canary
             current = self._target
@@ -228,7 +267,8 @@ class _Planner:
         if (current, mirror) != (way.wanted, way.wanted_mirror):
             properties = {**way.declared, **({"traffic": way.wanted} if current != way.wanted else {})}
             before = live and combine(live, {"properties": {"traffic": current, "mirrorTraffic": mirror}})
-            yield WriteStep("update", live=before, patch={"properties": properties})
+            tags = {} if way.trusted is None or current == way.wanted else {"tags": traffic.trusted_tag(way.wanted)}
+            yield WriteStep("update", live=before, patch={"properties": properties, **tags})
 
     def _completion(self) -> Iterator[Step]:
         deployments = self._snapshot.deployments
@@ -238,11 +278,14 @@ class _Planner:
             if not self._is_settled(name):
                 yield from self._autoscale(item)
         yield from map(MonitorStep, self._removals.values())
+        for name in sorted(self._settings.keys() - self._changes.keys() - self._removals.keys()):
+            if floors.is_held(setting := self._settings[name]) and self._snapshot.monitor.may_delete(setting):
+                yield MonitorStep(floors.write(self._name, name, setting, floors.released(setting)))
         copies = [*self._canary_proofs.values(), *(name for name in self._originals if name in self._route.origin)]
         yield from (WriteStep("delete", name, deployments.get(name)) for name in copies)
         for name in (item.name for item in self._endpoint.deployments if item.state == "absent"):
             if name in deployments and name not in self._originals:
-                require_ours(self._endpoint, name, deployments[name], "delete")
+                require_ours(self._snapshot, name, deployments[name], "delete")
                 yield WriteStep("delete", name, deployments[name])
 
     def _is_moved(self, name: str) -> bool:
@@ -275,22 +318,24 @@ class _Planner:
                     way.has_most(name) and name not in self._canary_proofs
                 ):  # a rollback waits only for what it needs now
                     floor = min(floor, round(count * way.wanted[name] / way.origin[name]))
-            if (setting := self._settings.get(name)) and (held := floors.held(setting, floor)) != setting:
+            setting = self._settings.get(name)
+            if setting and is_ours(setting, self._snapshot.site) and (held := floors.held(setting, floor)) != setting:
                 self._settings[name] = held
-                yield MonitorStep(floors.write(self._name, name, setting, held))
+                can_wait = way.is_rollback and not self._canary
+                yield MonitorStep(floors.write(self._name, name, setting, held), can_wait)
             if item and floor > count:
                 yield item.scaled_to(floor)
 
-    def _autoscale(self, item: Change) -> Iterator[Step]:
+    def _autoscale(self, item: Change, can_wait: bool = False) -> Iterator[Step]:
         declared, setting = item.resolved.declared, self._settings.get(item.name)
-        if not declared.autoscale:
+        if not declared.autoscale or self._snapshot.monitor.settings_problem:
             return
         settings = {item.name: floors.released(setting)} if setting else {}
         monitored = dataclasses.replace(self._snapshot.monitor, settings=settings)
         writes = autoscale.plan(monitored, self._endpoint, declared, item.live, item.report["worker_count"])
         if setting and floors.is_held(setting) and not writes:
             writes = [floors.write(self._name, item.name, setting, settings[item.name])]
-        yield from map(MonitorStep, writes)
+        yield from (MonitorStep(write, can_wait) for write in writes)
 
     def _warnings(self) -> Iterator[str]:
         way, deployments = self._route, self._snapshot.deployments
@@ -306,10 +351,11 @@ class _Planner:
                 yield from self._too_small(item)
         in_use = {*(item.name for item in self._endpoint.deployments), *way.wanted, *way.wanted_mirror}
         for name in sorted(deployments.keys() - in_use - self._originals.keys()):
-            if is_ours(deployments[name]):
+            if is_ours(deployments[name], self._snapshot.site):
+                state = "When its traffic has moved, it" if name in way.origin else "It has no traffic, but"
                 yield (
-                    f"{self._name}/{name} was created by this role, and is not in the inventory. It has no traffic, "
-                    f"but is still billed. To delete it, add {{name: {name}, state: absent}} to the deployments."
+                    f"{self._name}/{name} was created by this role, and is not in the inventory. {state} is still "
+                    f"billed. To delete it, add {{name: {name}, state: absent}} to the deployments."
                 )
 
     def _too_small(self, item: Change) -> Iterator[str]:

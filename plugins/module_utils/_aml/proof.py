@@ -8,7 +8,6 @@ from .._common.errors import RefusalError
 from .change import Change
 from .documents import (
     DERIVED_VARIABLES,
-    OWNER_TAG,
     VARIABLES,
     Json,
     at,
@@ -16,9 +15,11 @@ from .documents import (
     fingerprint,
     is_ours,
     nest,
+    owner_tags,
     patched,
     state_of,
 )
+from .snapshot import Snapshot
 from .steps import GateStep, Step, WriteStep
 
 INPUTS_TAG = "mlfleet-proof-inputs"
@@ -30,9 +31,9 @@ def name_for(deployment: str) -> str:
     return f"{deployment[:19].rstrip('-')}-proof-{fingerprint(deployment)[:4]}"
 
 
-def originals(deployments: dict[str, Json]) -> dict[str, str]:
-    """By each proof that exists, the deployment that it is a copy of."""
-    found = {name: at(live, "tags", _ORIGINAL_TAG) for name, live in deployments.items() if is_ours(live)}
+def originals(deployments: dict[str, Json], site: str) -> dict[str, str]:
+    """By each proof that this site has, the deployment that it is a copy of."""
+    found = {name: at(live, "tags", _ORIGINAL_TAG) for name, live in deployments.items() if is_ours(live, site)}
     # Somebody may have copied a proof with its tags.
     return {name: original for name, original in found.items() if original and name == name_for(original)}
 
@@ -41,15 +42,16 @@ def is_up_to_date(live: Json | None, change: Change) -> bool:
     return state_of(live) == "Succeeded" and bool(at(live, "tags", INPUTS_TAG) == change.inputs.digest({}))
 
 
-def steps(endpoint: str, change: Change, deployments: dict[str, Json], for_a_canary: bool) -> list[Step]:
+def steps(snapshot: Snapshot, change: Change, for_a_canary: bool) -> list[Step]:
     """Unless it is to get traffic, it has one instance, and one instance's share of the gate's callers."""
     name, gate = name_for(change.name), change.resolved.declared.gate
-    if name in deployments and name not in originals(deployments):
+    endpoint, deployments = snapshot.declared.name, snapshot.deployments
+    if name in deployments and name not in originals(deployments, snapshot.site):
         raise RefusalError(
             f"The role needs the name {endpoint}/{name} to prove the change to {change.name}, but another deployment "
             "has it. Delete that deployment."
         )
-    patch = combine(change.patch, {"tags": {**OWNER_TAG, _ORIGINAL_TAG: change.name}})
+    patch = combine(change.patch, {"tags": {**owner_tags(snapshot.site), _ORIGINAL_TAG: change.name}})
     patch.pop("sku", None)
     instances = change.instances_at_peak if for_a_canary else 1
     if at(patched(change.live, patch), "properties", "scaleSettings", "scaleType") in (None, "Default"):

@@ -11,7 +11,7 @@ from .documents import FINAL_STATES, Json, at, combine, patched, state_of
 from .snapshot import ResolvedDeployment, Snapshot
 
 
-def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool) -> Snapshot:
+def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool, site: str) -> Snapshot:
     """With `wait`, it first waits for operations that are still running, such as those of an interrupted run."""
     path = arm.workspace.path(endpoint.name)
     get = arm.get_when_idle if wait else arm.get
@@ -40,7 +40,7 @@ def read(arm: Arm, assets: Assets, endpoint: Endpoint, wait: bool) -> Snapshot:
         for item in endpoint.deployments
         if item.state == "present"
     ]
-    monitored = monitor.read(arm, endpoint.name, autoscaled, alerts)
+    monitored = monitor.read(arm, endpoint.name, site, autoscaled, alerts)
     return Snapshot(endpoint, live, deployments, resolved, arm.location, compute_id, monitored)
 
 

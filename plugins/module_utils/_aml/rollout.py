@@ -26,13 +26,14 @@ def converge(
     refusals: Sequence[str] = (),
     wait_for_canary: bool = True,
     clock: Clock | None = None,
+    site: str = "",
 ) -> Outcome:
     """`refusals` are those of the endpoints that could not be parsed."""
     clock, assets, problems = clock or Clock(), Assets(arm), list(refusals)
     outcome = Outcome(details={"capacity": {}, "summary": [], "gates": {}, "canaries": {}})
     running = {
         endpoint.name: _converge(
-            endpoint, Executor(Writer(arm, assets, outcome, endpoint.name, check_mode), failures, clock)
+            endpoint, Executor(Writer(arm, assets, outcome, endpoint.name, check_mode, site), failures, clock, problems)
         )
         for endpoint in endpoints
     }
@@ -62,7 +63,7 @@ def _advance(running: dict[str, Iterator[Pause]], problems: list[str]) -> dict[s
 
 def _converge(endpoint: Endpoint, executor: Executor) -> Iterator[Pause]:
     writer, outcome = executor.writer, executor.writer.outcome
-    snapshot = reader.read(writer.arm, writer.assets, endpoint, wait=not writer.check_mode)
+    snapshot = reader.read(writer.arm, writer.assets, endpoint, wait=not writer.check_mode, site=writer.site)
     plan = planner.plan(snapshot)
     outcome.details["capacity"][endpoint.name] = plan.capacity
     outcome.details["summary"] += [

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._common.errors import RefusalError
-from . import proof
+from . import proof, traffic
 from .documents import FAILED, Json, at, compact, shares, state_of, traffic_of
 from .snapshot import Snapshot
 from .traffic import Progress, Shares, renamed
@@ -20,6 +20,7 @@ class Route:
     wanted_mirror: Shares
     declared: Json  # as properties of the endpoint
     progress: Progress | None
+    trusted: Shares | None  # stands for `origin` where a share may have come from a canary that did not pass
 
     def gains(self, name: str) -> bool:
         return self.wanted.get(name, 0) > self.origin.get(name, 0)
@@ -29,22 +30,34 @@ class Route:
 
     def has_most(self, name: str) -> bool:
         """Traffic that goes to such a deployment is a rollback, which nothing should delay."""
-        return self.origin.get(name, 0) > 50
+        return name in self.origin and (self.origin if self.trusted is None else self.trusted).get(name, 0) > 50
+
+    @property
+    def is_rollback(self) -> bool:
+        gainers = list(filter(self.gains, self.wanted))
+        return bool(gainers) and all(map(self.has_most, gainers))
 
 
 def read(snapshot: Snapshot) -> Route:
-    endpoint, live, progress = snapshot.declared, traffic_of(snapshot.live), Progress.of(snapshot.live)
-    originals = proof.originals(snapshot.deployments)
+    endpoint, live, trusted = snapshot.declared, traffic_of(snapshot.live), traffic.trusted(snapshot.live)
+    progress = None if traffic.other_site_with_a_canary(snapshot.live, snapshot.site) else Progress.of(snapshot.live)
+    originals = proof.originals(snapshot.deployments, snapshot.site)
     if progress and progress.current == live and progress.origin.keys() <= snapshot.deployments.keys():
         origin = progress.origin
-    else:  # a proof that has passed its canary has all of its original's traffic
-        origin = renamed(live, {name: original for name, original in originals.items() if original in live})
+    else:
+        trusted = progress.origin if progress and trusted is None else trusted
+        unjudged = {  # a proof that has passed its canary has all of its original's traffic
+            name: original
+            for name, original in originals.items()
+            if original in live or (trusted and original in trusted and original in snapshot.deployments)
+        }
+        origin = renamed(live, unjudged)
     # `traffic: {}` is what `az ml` writes by default, so it changes nothing. Going offline needs an explicit zero.
     given = compact({"traffic": endpoint.traffic or None, "mirrorTraffic": endpoint.mirror_traffic})
     declared = {key: shares(value) for key, value in given.items()}
     mirror = traffic_of(snapshot.live, "mirrorTraffic")
     wanted = declared.get("traffic", renamed(origin, originals))
-    route = Route(live, origin, wanted, mirror, declared.get("mirrorTraffic", mirror), declared, progress)
+    route = Route(live, origin, wanted, mirror, declared.get("mirrorTraffic", mirror), declared, progress, trusted)
     _check(snapshot, route, originals)
     return route
 

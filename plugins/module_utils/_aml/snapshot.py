@@ -27,3 +27,7 @@ class Snapshot:
     location: str
     compute_id: str | None = None
     monitor: Monitored = field(default_factory=Monitored)
+
+    @property
+    def site(self) -> str:
+        return self.monitor.site

@@ -82,6 +82,7 @@ class GateStep:
 @dataclass(frozen=True)
 class MonitorStep:
     write: Write
+    can_wait: bool = False  # its failure fails the run, and stops no other step
 
     def describe(self, _endpoint: str) -> str:
         return self.write.text
@@ -125,12 +126,20 @@ class Plan:
     rollout: list[Step] = field(default_factory=list)
     # What can wait until the traffic has moved, so that its failure blocks no rollback.
     completion: list[Step] = field(default_factory=list)
+    # Written once the traffic has moved or is being held, so that they delay nothing.
+    alerts: list[MonitorStep] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # they fail the run, and stop none of its steps
     warnings: list[str] = field(default_factory=list)
     capacity: dict[str, Json] = field(default_factory=dict)
+    copies: dict[str, str] = field(default_factory=dict)  # by each proof that may have traffic, its original
+    unlisted: list[str] = field(default_factory=list)  # the deployments that gain traffic, and have no entry
+    # If a proof is made: all that is declared, for the endpoint and for each deployment.
+    declaration: str = ""
+    inputs: list[Inputs] = field(default_factory=list)
 
     @property
     def steps(self) -> list[Step]:
-        return [*self.preparation, *self.rollout, *self.completion]
+        return [*self.preparation, *self.rollout, *self.completion, *self.alerts]
 
 
 def put_back(endpoint: str, live: Json | None, origin: Shares | None, tags: Json | None = None) -> WriteStep:

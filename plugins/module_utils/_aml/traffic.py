@@ -12,13 +12,14 @@ from datetime import datetime, timezone
 from fractions import Fraction
 
 from .._common.errors import RefusalError
-from .documents import Json, at
+from .documents import Json, at, site_of
 
 Shares = dict[str, int]  # in percent, by deployment. None is zero
 
 MAX_TAG_LENGTH = 256
-_ORIGIN, _TARGET, _CURRENT, _SINCE = (f"mlfleet-canary-{part}" for part in ("from", "to", "at", "since"))
-NO_CANARY = dict.fromkeys((_ORIGIN, _TARGET, _CURRENT, _SINCE))
+NO_CANARY = dict.fromkeys(f"mlfleet-canary-{part}" for part in ("from", "to", "at", "since", "unread", "site"))
+_ORIGIN, _TARGET, _CURRENT, _SINCE, _UNREAD, _SITE = NO_CANARY
+_TRUSTED = "mlfleet-trusted-traffic"
 _FAILED = "mlfleet-failed-"
 _FAILURES_KEPT = 5  # a resource may have 50 tags
 
@@ -67,6 +68,8 @@ class Progress:
     target: Shares
     current: Shares
     since: float | None = None  # when its hold began. That is unknown until Azure has moved the traffic
+    unread_since: float | None = None  # when Azure Monitor first could not be read after the hold's deadline
+    site: str = ""
 
     @classmethod
     def of(cls, endpoint: Json | None) -> Progress | None:
@@ -74,8 +77,11 @@ class Progress:
         if not tags.keys() & NO_CANARY.keys():
             return None
         try:
-            since = datetime.fromisoformat(tags[_SINCE]).timestamp() if _SINCE in tags else None
-            return cls(_parsed(tags[_ORIGIN]), _parsed(tags[_TARGET]), _parsed(tags[_CURRENT]), since)
+            since, unread = (
+                datetime.fromisoformat(tags[tag]).timestamp() if tags.get(tag) else None for tag in (_SINCE, _UNREAD)
+            )
+            origin, target, current = (_parsed(tags[tag]) for tag in (_ORIGIN, _TARGET, _CURRENT))
+            return cls(origin, target, current, since, unread, tags.get(_SITE) or "")
         except (KeyError, ValueError):
             raise RefusalError(
                 f"The tags mlfleet-canary-* of {at(endpoint, 'name')} are damaged, so the role cannot continue or undo "
@@ -84,8 +90,30 @@ class Progress:
 
     def tags(self) -> dict[str, str | None]:
         shares = {_ORIGIN: self.origin, _TARGET: self.target, _CURRENT: self.current}
-        since = None if self.since is None else timestamp(self.since)
-        return {**{tag: _written(value) for tag, value in shares.items()}, _SINCE: since}
+        times = {_SINCE: self.since, _UNREAD: self.unread_since}
+        return {
+            **{tag: _written(value) for tag, value in shares.items()},
+            **{tag: None if value is None else timestamp(value) for tag, value in times.items()},
+            _SITE: self.site or None,
+        }
+
+
+def other_site_with_a_canary(endpoint: Json | None, site: str) -> str | None:
+    owner = at(endpoint, "tags", _SITE) or site_of(endpoint)
+    return owner if site and owner and owner != site and at(endpoint, "tags", _CURRENT) else None
+
+
+def trusted(endpoint: Json | None) -> Shares | None:
+    """Where the role last settled the traffic. It is recorded once a canary has failed, or was cut short by hand."""
+    text = at(endpoint, "tags", _TRUSTED)
+    try:
+        return None if text is None else _parsed(text)
+    except ValueError:
+        return {}
+
+
+def trusted_tag(shares: Shares) -> dict[str, str | None]:
+    return {_TRUSTED: _written(shares)[:MAX_TAG_LENGTH].strip() or "none"}
 
 
 def _written(shares: Shares) -> str:

@@ -14,7 +14,7 @@ _SLOWER, _NOISE_SECONDS = 2, 0.1
 
 @dataclass(frozen=True)
 class Verdict:
-    result: Literal["pass", "fail", "wait"]
+    result: Literal["pass", "fail", "wait", "unread"]
     reason: str
 
 

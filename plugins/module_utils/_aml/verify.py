@@ -23,7 +23,7 @@ _SIZED_SHARE = 0.001  # of its requests, a deployment that is sized for a rate m
 _BROKEN_SHARE = 0.01
 
 
-def verify(endpoints: list[Endpoint], arm: Arm, refusals: Sequence[str] = ()) -> Outcome:
+def verify(endpoints: list[Endpoint], arm: Arm, refusals: Sequence[str] = (), site: str = "") -> Outcome:
     """`refusals` say why other endpoints of the inventory are not valid."""
     findings = [Finding("workspace", True, f"signed in to {arm.workspace.name}")]
     findings += [Finding("inventory", False, refusal) for refusal in refusals]
@@ -31,7 +31,7 @@ def verify(endpoints: list[Endpoint], arm: Arm, refusals: Sequence[str] = ()) ->
     assets = Assets(arm)
     for endpoint in endpoints:
         try:
-            for finding in _check_endpoint(arm, reader.read(arm, assets, endpoint, wait=False), warnings):
+            for finding in _check_endpoint(arm, reader.read(arm, assets, endpoint, wait=False, site=site), warnings):
                 findings.append(finding)
         except (RefusalError, OSError) as error:  # the other endpoints are still checked
             findings.append(Finding(endpoint.name, False, str(error)))
@@ -46,7 +46,7 @@ def _check_endpoint(arm: Arm, snapshot: Snapshot, warnings: list[str]) -> Iterat
     if plan.steps and not problems:
         steps = "; ".join(step.describe(endpoint.name) for step in plan.steps)
         problems = [f"Azure does not match the inventory. Run the role, which will {steps}."]
-    yield _finding(endpoint.name, problems, "matches the inventory")
+    yield _finding(endpoint.name, [*problems, *plan.problems], "matches the inventory")
     if endpoint.state == "absent" or not snapshot.live:
         return
     if not problems:

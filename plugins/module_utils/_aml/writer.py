@@ -16,6 +16,7 @@ from .documents import (
     combine,
     diff_text,
     differences,
+    fingerprint,
     label,
     nest,
     patched,
@@ -25,6 +26,7 @@ from .documents import (
 from .steps import COUNT, Inputs, WriteStep
 
 _LOG_LINES = 30
+_WHAT_RUNS = ("model", "environmentId", "codeConfiguration", "environmentVariables", "requestSettings")
 _LABELLED = (("properties", "model"), ("properties", "environmentId"))
 
 
@@ -35,6 +37,7 @@ class Writer:
     outcome: Outcome
     endpoint: str
     check_mode: bool
+    site: str
     _uploaded: dict[int, Json] = field(default_factory=dict)  # by each Upload's identity, the patch that sets its ID
 
     def path(self, deployment: str | None = None) -> str:
@@ -56,6 +59,14 @@ class Writer:
 
     def digest(self, inputs: Inputs) -> str:
         return inputs.digest(self.with_uploads({}, inputs.uploads))
+
+    def standing(self, deployment: str) -> str:
+        """The subject under which a deployment that failed a gate or a canary is known without its declaration."""
+        return f"{self.path(deployment)}#standing"
+
+    def digest_of_live(self, deployment: str) -> str:
+        live = self.arm.get(self.path(deployment))
+        return fingerprint([at(live, "properties", key) for key in _WHAT_RUNS])
 
     def write(self, step: WriteStep, patch: Json | None = None) -> None:
         """`patch` is the step's, with the IDs of its uploads."""

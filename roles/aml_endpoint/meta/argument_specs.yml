@@ -18,6 +18,10 @@ argument_specs:
         type: list
         elements: dict
         default: []
+      aml_endpoint_site: &site
+        description: The name under which this inventory owns what it makes, such as `prod/testml`.
+        type: str
+        default: "{{ inventory_dir | default('', true) | basename }}/{{ inventory_hostname }}"
       aml_endpoint_timeout:
         description: Seconds to wait for one operation.
         type: int
@@ -41,6 +45,7 @@ argument_specs:
       aml_endpoint_workspace: *workspace
       aml_endpoint_credentials: *credentials
       aml_endpoint_endpoints: *endpoints
+      aml_endpoint_site: *site
 
   load_check:
     short_description: Send test requests to an endpoint, and report throughput, latency and errors

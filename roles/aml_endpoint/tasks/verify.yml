@@ -9,4 +9,5 @@
     workspace: "{{ aml_endpoint_workspace }}"
     credentials: "{{ aml_endpoint_credentials }}"
     endpoints: "{{ aml_endpoint_endpoints }}"
+    site: "{{ aml_endpoint_site }}"
   register: __aml_endpoint_verified

@@ -36,7 +36,7 @@ def world(world):
 
 
 def own_tags(world):
-    return [tag for tag in world.live()["tags"] if tag.startswith("mlfleet-")]
+    return [tag for tag in world.live()["tags"] if tag.startswith("mlfleet-") and tag != "mlfleet-site"]
 
 
 def minimums(world):

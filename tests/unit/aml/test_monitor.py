@@ -150,14 +150,12 @@ def test_a_disabled_setting_does_not_own_the_count_and_is_never_deleted(cloud):
     assert kept(cloud) == [1, 0]
 
 
-def test_somebody_elses_setting_is_replaced_only_with_adopt(cloud):
+@pytest.mark.parametrize("adopt", [False, True])
+def test_a_hand_made_setting_is_never_replaced_so_that_no_revert_can_lose_it(cloud, adopt):
     cloud.hand_made()
     theirs(cloud)
-    assert "already has the autoscale setting by hand" in cloud.refuses(shop(scaled()))
-    cloud.settles(shop(scaled(), adopt=True))
-    [setting] = cloud.azure.monitor.all("autoscalesettings")
-    assert (setting["name"], setting["properties"]["notifications"]) == ("by hand", ["mail"])
-    assert setting["tags"]["managed-by"] == "mlfleet.ops"
+    message = cloud.refuses(shop(scaled(), adopt=adopt))
+    assert re.search("already has the autoscale setting by hand.*To hand over to the role", message)
 
 
 def test_autoscale_takes_no_instance_from_somebody_elses_deployment(cloud):

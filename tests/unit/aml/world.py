@@ -14,6 +14,7 @@ from ansible_collections.mlfleet.ops.plugins.module_utils._aml import declared, 
 from ansible_collections.mlfleet.ops.plugins.module_utils._aml.canary import Clock
 from ansible_collections.mlfleet.ops.plugins.module_utils._common.failures import Failures
 
+from lab.azure import account
 from lab.azure.endpoints import ENDPOINTS, Endpoints
 from lab.azure.server import Azure
 from lab.azure.store import Store
@@ -78,12 +79,12 @@ class World(Cloud):
         monkeypatch.setattr("pydantic.TypeAdapter", _TYPE_ADAPTERS)
         self._arm = self.connect()
 
-    def run(self, *endpoints, check=False, retry=False, wait=True):
+    def run(self, *endpoints, check=False, retry=False, wait=True, site="prod/testml"):
         self.azure.writes.clear()
         parsed, refusals = declared.parse_each(copy.deepcopy(list(endpoints)))
         failures = Failures(self.folder / "state", rollout.RETRY_VARIABLE, retry)
         clock = Clock(lambda: self.now, lambda seconds: self.wait(max(seconds, 120)))  # fewer looks at each hold
-        return rollout.converge(self._arm, parsed, failures, check, refusals, wait, clock)
+        return rollout.converge(self._arm, parsed, failures, check, refusals, wait, clock, site)
 
     def wait(self, seconds):
         metrics = self.azure.endpoints.metrics
@@ -116,6 +117,19 @@ class World(Cloud):
     def hand_made(self, name="blue", **settings):
         self._start(live := super().hand_made(name, **settings))
         return live
+
+    def deny(self, words, status=403, method=None):
+        """Azure refuses each request that has the words in its address."""
+        error = account.ServiceError(status, "Denied", "No.").response
+        self.azure.intercept = lambda request: (
+            error if words in request.target.lower() and method in (None, request.method) else None
+        )
+
+    def allow_all(self):
+        self.azure.intercept = lambda _request: None
+
+    def move_by_hand(self, shares):
+        self.live()["properties"]["traffic"] = dict(shares)
 
     def scale(self, name, instances):
         """As an autoscaler does."""
