@@ -52,8 +52,8 @@ releases:
           site may not change it. What exists stays yours. If you rename either, or run one inventory from folders with
           different names, set aml_endpoint_site.
         - >-
-          aml_endpoint - max_instances lowers the count of a deployment with traffic only if the role can see that nobody
-          autoscales it. Add Microsoft.Insights/autoscalesettings/read to your custom role.
+          aml_endpoint - max_instances lowers the count of a deployment with traffic only if the role can see that
+          nobody autoscales it. Add Microsoft.Insights/autoscalesettings/read to your custom role.
       minor_changes:
         - >-
           aml_endpoint - `canary` moves traffic in steps that the gate and Azure Monitor judge, and puts it back on a
