@@ -21,9 +21,9 @@ releases:
           therefore answer before a group is made or changed. Existing groups get the mark by themselves; a rebuilt
           cluster needs take_over_from, as docs/scaler-cloud.md describes.
         - >-
-          The roles' internal filters scaler_config_text, scaler_config_with, tfs_site and tfs_binary_files are gone, and
-          the internal modules gitops_service and tfs_* read the role's variables. If a playbook of yours called them,
-          use the role instead.
+          The roles' internal filters scaler_config_text, scaler_config_with, tfs_site and tfs_binary_files are gone,
+          and the internal modules gitops_service and tfs_* read the role's variables. If a playbook of yours called
+          them, use the role instead.
         - >-
           aml_endpoint - without load.model_memory_mib, a deployment gets no more workers than it already runs with the
           same model, or one. Running deployments stay as they are. Add the key before you change the model, add a
@@ -67,14 +67,14 @@ releases:
           Every role prints a line for each thing that it changes, with or without --diff, and also when it then fails.
           To read failures as text only, add `callback_result_format = yaml` to [defaults] in your ansible.cfg.
         - >-
-          Messages, log lines, task names, alert descriptions and panel titles are reworded. The first run therefore updates the
-          alert rules and dashboards. JSON keys, metric labels and stored files are unchanged. If you use
+          Messages, log lines, task names, alert descriptions and panel titles are reworded. The first run therefore
+          updates the alert rules and dashboards. JSON keys, metric labels and stored files are unchanged. If you use
           --start-at-task or search logs for messages, look the new ones up.
         - Every program that a role starts has a time limit.
         - aml_endpoint - prints capacity and load reports as text, and returns them as `summary`.
         - gitops - masks the values of gitops_environment in messages and records, and logs results as YAML.
         - >-
-          scaler - the first run may make the placeholder nodes again under new names. They run no job, so nothing is lost.
+          scaler - the first run may make the placeholder nodes again under new names. They never run a job.
         - scaler - `scaler plan` lists exactly what the next round does.
         - scaler - supports Slurm 26.05, and preflight names a topology that dynamic nodes cannot join.
         - scaler - adds `scaler remove NODE` and slurm.health-check-reasons.
