@@ -45,7 +45,8 @@ def requests(arm: Arm, endpoint: str, deployment: str | None, start: float, end:
     counts: dict[_Span, Counter[int]] = defaultdict(Counter)
     for minute, status, count in _points(arm, path, "RequestsPerMinute", "average", span, [*only, "statusCode eq '*'"]):
         counts[minute][int(status) if status.isdecimal() else 0] += round(count)
-    p95 = {minute: ms / 1000 for minute, _, ms in _points(arm, path, "RequestLatency_P95", "average", span, only)}
+    latencies = _points(arm, path, "RequestLatency_P95", "average", span, only)
+    p95 = {minute: ms / 1000 for minute, _dimension, ms in latencies}
     return [RequestMinute(*minute, dict(+counts[minute]), p95.get(minute)) for minute in sorted(counts)]
 
 

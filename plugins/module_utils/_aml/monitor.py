@@ -164,7 +164,7 @@ def _settings(arm: Arm, endpoint: str) -> dict[str, Json]:
         listed = _list(arm, AUTOSCALE, arm.workspace.group)
     settings = {}
     for setting in listed:
-        parent, _, name = str(at(setting, "properties", "targetResourceUri")).lower().rpartition("/deployments/")
+        parent, _kind, name = str(at(setting, "properties", "targetResourceUri")).lower().rpartition("/deployments/")
         if parent == arm.workspace.path(endpoint).lower():
             settings[name] = setting
     return settings

@@ -17,8 +17,10 @@ from .documents import Json, at, site_of
 Shares = dict[str, int]  # in percent, by deployment. None is zero
 
 MAX_TAG_LENGTH = 256
-NO_CANARY = dict.fromkeys(f"mlfleet-canary-{part}" for part in ("from", "to", "at", "since", "unread", "site"))
-_ORIGIN, _TARGET, _CURRENT, _SINCE, _UNREAD, _SITE = NO_CANARY
+_ORIGIN, _TARGET, _CURRENT, _SINCE, _UNREAD, _SITE = (
+    f"mlfleet-canary-{part}" for part in ("from", "to", "at", "since", "unread", "site")
+)
+NO_CANARY = dict.fromkeys((_ORIGIN, _TARGET, _CURRENT, _SINCE, _UNREAD, _SITE))
 _TRUSTED = "mlfleet-trusted-traffic"
 _FAILED = "mlfleet-failed-"
 _FAILURES_KEPT = 5  # a resource may have 50 tags
