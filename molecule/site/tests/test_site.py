@@ -95,5 +95,5 @@ def test_verify_reports_all_four_outcomes(request, controller, run):
     done = run(request.getfixturevalue(controller), "verify", "--diff")
     assert changed_hosts(done) == set()
     assert [role for role in ROLES if not done.says(f"PASS {role} on")] == []
-    assert done.says("ok my-endpoint/blue scoring:")
+    assert done.says("ok my-endpoint/blue scoring: scores its sample request")
     assert done.says("5 of 5 passed")

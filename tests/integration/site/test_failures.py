@@ -24,7 +24,7 @@ def test_a_tag_selects_one_role_whose_failure_still_fails_the_run(run):
     others_are_bad = dead_site(master={"scaler_state": "gone"}, controller={"aml_endpoint_timeout": "long"})
     done = run("site.yml", others_are_bad, "--tags=gpu_monitoring", succeeds=False)
     assert set(re.findall(r"TASK \[mlfleet\.ops\.(\w+)", done.output)) == {"gpu_monitoring"}
-    assert (done.code, done.says("These tasks failed earlier in this run: ")) == (2, True)
+    assert (done.code, done.says("These tasks failed earlier in this run: Apply the GPU exporters")) == (2, True)
 
 
 def test_a_role_in_another_playbook_validates_too(run, tmp_path):
